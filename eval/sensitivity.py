@@ -16,9 +16,9 @@ import jaxran
 from jaxran import Metrics, Scenario, radio
 from jaxran.cell import summary
 from jaxran.cell.batch import cell_keys, cells_per_device, simulate_rows
+from jaxran.io import files
+from jaxran.io.traces import load_trace
 from jaxran.radio.grid import shape_of
-from jaxran.report import files
-from jaxran.report.traces import load_trace
 from jaxran.ric.env import Reward
 from jaxran.run.intervals import Interval, mean_interval
 

@@ -6,7 +6,7 @@ Names load on first use, so that a program can choose its devices before JAX sta
 import importlib
 from typing import Any
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 
 _HOMES = {
     "InputError": "errors",

@@ -8,11 +8,12 @@ import jax
 import numpy as np
 
 from jaxran import checks
-from jaxran.radio.channel import LogDistance
-from jaxran.radio.fading import Rayleigh
-from jaxran.radio.harm import Harm, Linear
+from jaxran.radio.channel.log_distance import LogDistance
+from jaxran.radio.fading.rayleigh import Rayleigh
+from jaxran.radio.harm import Harm
+from jaxran.radio.harm.linear import Linear
 from jaxran.radio.model import Model
-from jaxran.radio.traffic import MAX_PACKETS_PER_MS, Poisson
+from jaxran.radio.traffic.poisson import MAX_PACKETS_PER_MS, Poisson
 from jaxran.settings import Settings, flag, number, part, series, size, whole
 
 MAX_USERS = 256

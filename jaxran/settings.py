@@ -5,6 +5,7 @@ One declaration serves the checks, the scenario file, the flags and the saved re
 
 import dataclasses
 import math
+from collections.abc import Collection
 from typing import Any, ClassVar, Self, dataclass_transform
 
 import jax
@@ -14,7 +15,7 @@ import numpy as np
 from jaxran import checks
 from jaxran.errors import InputError, unknown
 
-STATIC_KINDS = ("size", "flag", "label")  # a new value of one of these means a new compilation
+STATIC_KINDS = ("size", "flag", "choice", "text", "label")  # a new value means a new compilation
 
 
 def number(default: Any, low: float = -math.inf, high: float = math.inf, *, doc: str) -> Any:
@@ -40,6 +41,16 @@ def series(low: float, high: float, *, whole: bool = False, doc: str) -> Any:
 def flag(default: bool, *, doc: str) -> Any:
     """A static choice between true and false."""
     return _field(default, "flag", doc)
+
+
+def choice(default: Any, options: Collection[Any], *, doc: str) -> Any:
+    """A static choice among some words or numbers. Words match in any letter case."""
+    return _field(default, "choice", doc, options=tuple(options))
+
+
+def text(default: str | None, *, doc: str) -> Any:
+    """Static text, which the class's own `check` judges."""
+    return _field(default, "text", doc)
 
 
 def label(*, doc: str) -> Any:
@@ -143,7 +154,7 @@ class Settings:
         return valid
 
 
-def _field(default: Any, kind: str, doc: str, **limits: float) -> Any:
+def _field(default: Any, kind: str, doc: str, **limits: Any) -> Any:
     return dataclasses.field(default=default, metadata={"kind": kind, "doc": doc, **limits})
 
 
@@ -168,6 +179,13 @@ def _in_range(field: dataclasses.Field[Any], value: Any) -> checks.Flag:
 def _tidy(field: dataclasses.Field[Any], value: Any) -> Any:
     """Give each kind one Python type, so that `1` and `1.0` share a compilation."""
     spec = field.metadata
+    if value is None and field.default is None:
+        return None
+    if spec["kind"] == "choice":
+        return _chosen(field.name, value, spec["options"])
+    if spec["kind"] == "text":
+        checks.require(isinstance(value, str), f"{field.name} must be text, got {value!r}")
+        return value
     if spec["kind"] == "size":
         return checks.size(field.name, value, spec["low"], spec["high"])
     if spec["kind"] == "part":
@@ -177,7 +195,7 @@ def _tidy(field: dataclasses.Field[Any], value: Any) -> Any:
         is_flag = np.ndim(value) == 0 and not checks.is_traced(value) and value in (False, True)
         checks.require(is_flag, f"{field.name} must be true or false, got {value!r}")
         return bool(value)
-    if spec["kind"] == "label" or (value is None and field.default is None):
+    if spec["kind"] == "label":
         return value
     if spec["kind"] == "series":
         value = (jnp if checks.is_traced(value) else np).asarray(value)
@@ -187,3 +205,11 @@ def _tidy(field: dataclasses.Field[Any], value: Any) -> Any:
     _in_range(field, value)
     kind = int if spec.get("whole") else float
     return kind(value) if np.ndim(value) == 0 else np.asarray(value, kind)
+
+
+def _chosen(name: str, value: Any, options: tuple[Any, ...]) -> Any:
+    if isinstance(value, str):
+        value = value.strip().lower().replace("-", "_")
+    if np.ndim(value) or checks.is_traced(value) or isinstance(value, bool) or value not in options:
+        raise InputError(f"{name} must be one of {', '.join(map(str, options))}; got {value!r}")
+    return options[options.index(value)]

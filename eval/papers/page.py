@@ -8,7 +8,7 @@ from PIL import Image
 from eval.papers import setayesh_claims, setayesh_figures, zhang_claims, zhang_figures
 from eval.papers.claims import Claim, Verdict
 from eval.papers.study import Study
-from jaxran.report import files
+from jaxran.io import files
 
 PAPERS = {
     "setayesh": (setayesh_figures.FIGURES, setayesh_claims.claims),

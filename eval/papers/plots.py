@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from eval.papers.study import Study
-from jaxran.report import files
+from jaxran.io import files
 from jaxran.report.figures import figure
 from jaxran.run.intervals import mean_interval
 

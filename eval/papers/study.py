@@ -11,7 +11,8 @@ import jax
 import pandas as pd
 
 from jaxran import InputError
-from jaxran.report import console, files
+from jaxran.io import files
+from jaxran.report import console
 from jaxran.run.compiled import make_room_to_compile
 
 FORMAT_VERSION = 1

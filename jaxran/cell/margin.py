@@ -6,7 +6,7 @@ from jax import Array
 from scipy.special import ndtri
 
 from jaxran.radio.grid import MINI_SLOTS, Grid
-from jaxran.radio.link import PacketLink
+from jaxran.radio.phy.short_packets import PacketLink
 from jaxran.scenario import Scenario
 
 _QUANTILES = ndtri((np.arange(32) + 0.5) / 32)

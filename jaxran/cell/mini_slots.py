@@ -8,7 +8,7 @@ import jax.numpy as jnp
 from jax import Array, lax
 
 from jaxran.cell.referee import UrllcVerdict, judge_urllc
-from jaxran.radio import draws
+from jaxran.ops import draws
 from jaxran.schedulers.problems import NOBODY, UrllcProblem, UrllcScheduler
 
 Pose = Callable[[Array], UrllcProblem]  # the complete problem of sending [users] packets

@@ -10,8 +10,10 @@ import jax.numpy as jnp
 from jax import Array
 
 from jaxran import checks
+from jaxran.ops.ranking import total_by_user
 from jaxran.radio.grid import MINI_SLOTS, Grid
-from jaxran.radio.harm import Harm, Linear
+from jaxran.radio.harm import Harm
+from jaxran.radio.harm.linear import Linear
 from jaxran.schedulers.problems import (
     BUDGET_SLACK,
     NOBODY,
@@ -21,7 +23,6 @@ from jaxran.schedulers.problems import (
     UrllcProblem,
     of_owner,
 )
-from jaxran.schedulers.ranking import total_by_user
 
 _LINEAR = Linear()
 

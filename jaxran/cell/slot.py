@@ -8,10 +8,10 @@ from jax import Array
 
 from jaxran.cell import mini_slots, referee
 from jaxran.cell.margin import puncture_margin
-from jaxran.radio import draws
+from jaxran.ops import draws
 from jaxran.radio.grid import MINI_SLOTS, Band, Grid, Shape, make_grid
-from jaxran.radio.link import PacketLink
 from jaxran.radio.model import Link, init_state
+from jaxran.radio.phy.short_packets import PacketLink
 from jaxran.scenario import Scenario, SliceConfig
 from jaxran.schedulers.problems import (
     NOBODY,

@@ -9,10 +9,10 @@ import numpy as np
 import tyro
 
 from jaxran.cli.options import Seeded
+from jaxran.io import traces
+from jaxran.io.drive_log import Reading
+from jaxran.io.scenario_file import build, read_toml
 from jaxran.radio import MODELS
-from jaxran.report import traces
-from jaxran.report.drive_log import Reading
-from jaxran.report.scenario_file import build, read_toml
 from jaxran.scenario import Scenario, SliceConfig
 from jaxran.schedulers import EmbbScheduler, UrllcScheduler, catalog
 from jaxran.settings import Settings

@@ -9,7 +9,8 @@ import numpy as np
 from jaxran import checks
 from jaxran.cell.batch import cell_keys
 from jaxran.cli.env_options import WithEnv
-from jaxran.report import console, files, policy_tables
+from jaxran.io import files
+from jaxran.report import console, policy_tables
 from jaxran.report.training import described
 from jaxran.ric import contest
 from jaxran.ric.agent import Controller

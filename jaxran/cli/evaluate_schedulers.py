@@ -9,8 +9,9 @@ import numpy as np
 
 from jaxran import bounds, checks
 from jaxran.cli.cell_options import WithScenario
+from jaxran.io import files, scenario_file
 from jaxran.learn import scoring
-from jaxran.report import console, files, scenario_file
+from jaxran.report import console
 from jaxran.report.figures import figure
 from jaxran.schedulers import catalog
 from jaxran.schedulers.attention import Attention, Slice

@@ -8,7 +8,8 @@ from typing import Any
 import jax
 
 from jaxran import checks
-from jaxran.report import console, files
+from jaxran.io import files
+from jaxran.report import console
 
 
 @dataclasses.dataclass(kw_only=True)

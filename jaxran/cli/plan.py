@@ -7,11 +7,12 @@ from pathlib import Path
 import pandas as pd
 
 from jaxran.cli.cell_options import WithSchedulers, flags_for, given
+from jaxran.io import files, scenario_file
 from jaxran.plan.bench import candidates
 from jaxran.plan.capacity import Capacity, check_loaded, search_loads
 from jaxran.plan.search import CELLS, Plan, planner
 from jaxran.plan.sla import Sla
-from jaxran.report import console, files, plan_tables, scenario_file
+from jaxran.report import console, plan_tables
 from jaxran.scenario import POWER_SHARES
 
 FORMAT_VERSION = 1

@@ -9,7 +9,8 @@ import numpy as np
 from jaxran import checks, queue
 from jaxran.cli.queue_options import DEFAULT_CHANNELS, CheckedQueueFlags
 from jaxran.errors import InputError
-from jaxran.report import console, files, queue_tables
+from jaxran.io import files
+from jaxran.report import console, queue_tables
 
 FORMAT_VERSION = 1
 _CURVE_POINTS = 101

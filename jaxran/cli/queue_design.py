@@ -8,8 +8,9 @@ import jax
 
 from jaxran import queue
 from jaxran.cli.queue_options import CheckedQueueFlags
+from jaxran.io import files
 from jaxran.queue.target import check_design
-from jaxran.report import console, files, queue_tables
+from jaxran.report import console, queue_tables
 
 FORMAT_VERSION = 1
 

@@ -10,8 +10,9 @@ import numpy as np
 from jaxran import bo, queue
 from jaxran.cli.queue_options import QueueFlags
 from jaxran.errors import InputError
+from jaxran.io import files
 from jaxran.queue.search import check_search
-from jaxran.report import console, files, queue_tables
+from jaxran.report import console, queue_tables
 from jaxran.run.intervals import Interval, mean_interval
 
 FORMAT_VERSION = 1

@@ -12,8 +12,9 @@ from jaxran.cell import summary
 from jaxran.cell.batch import MAX_CELLS, cell_keys, simulate_cells
 from jaxran.cell.timeline import MAX_SLOTS, init, next_slot
 from jaxran.cli.cell_options import SliceFlags, WithSchedulers, given
+from jaxran.io import files, scenario_file, traces
 from jaxran.radio.grid import make_grid, shape_of
-from jaxran.report import cell_tables, console, files, scenario_file, traces
+from jaxran.report import cell_tables, console
 from jaxran.scenario import Scenario, SliceConfig
 
 FORMAT_VERSION = 1

@@ -8,8 +8,10 @@ from pathlib import Path
 import tyro
 
 from jaxran.cli.options import Output
-from jaxran.report import console, files, sweep_file, sweep_summary
+from jaxran.io import files
+from jaxran.report import console, sweep_summary
 from jaxran.report.sweep import FORMAT_VERSION, opened
+from jaxran.sweep import file as sweep_file
 
 
 @dataclasses.dataclass(kw_only=True)

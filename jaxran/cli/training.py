@@ -9,8 +9,9 @@ import tyro
 
 from jaxran import checks
 from jaxran.cli.cell_options import WithScenario
+from jaxran.io import files
 from jaxran.learn.reinforce import Recipe, scheduler_trainer
-from jaxran.report import console, files
+from jaxran.report import console
 from jaxran.report.training import WEIGHTS, train_in_folder
 from jaxran.run.training import Trainer
 from jaxran.scenario import Scenario

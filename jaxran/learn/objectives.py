@@ -7,10 +7,11 @@ import jax.numpy as jnp
 from jax import Array
 
 from jaxran.cell import referee
-from jaxran.radio.harm import Harm, Linear
+from jaxran.ops.ranking import count
+from jaxran.radio.harm import Harm
+from jaxran.radio.harm.linear import Linear
 from jaxran.schedulers import EmbbAllocation, EmbbProblem, UrllcAllocation, UrllcProblem
 from jaxran.schedulers.problems import SATISFIED_AT
-from jaxran.schedulers.ranking import count
 
 
 class Punctures(NamedTuple):

@@ -1,15 +1,17 @@
 """The air interface: the PRB grid, the short-packet link, and the models that a scenario holds."""
 
-from jaxran.radio.bursts import Bursts
-from jaxran.radio.channel import LogDistance
-from jaxran.radio.fading import Rayleigh
-from jaxran.radio.harm import Convex, Linear, Threshold
+from jaxran.radio.channel.log_distance import LogDistance
+from jaxran.radio.channel.trace import Trace
+from jaxran.radio.channel.urban import UrbanMacro, UrbanMicro
+from jaxran.radio.fading.multipath import Multipath
+from jaxran.radio.fading.rayleigh import Rayleigh
+from jaxran.radio.harm.convex import Convex
+from jaxran.radio.harm.linear import Linear
+from jaxran.radio.harm.threshold import Threshold
 from jaxran.radio.model import Link
-from jaxran.radio.multipath import Multipath
-from jaxran.radio.periodic import Periodic
-from jaxran.radio.trace import Trace
-from jaxran.radio.traffic import Poisson
-from jaxran.radio.urban import UrbanMacro, UrbanMicro
+from jaxran.radio.traffic.bursts import Bursts
+from jaxran.radio.traffic.periodic import Periodic
+from jaxran.radio.traffic.poisson import Poisson
 from jaxran.settings import Settings
 
 # The names in scenario files and flags, for each field of `Scenario`. The default comes first.

@@ -6,7 +6,8 @@ from typing import Any
 import numpy as np
 
 from jaxran.cell.summary import LABELS
-from jaxran.report import console, files
+from jaxran.io import files
+from jaxran.report import console
 from jaxran.report.figures import figure
 from jaxran.ric import contest
 from jaxran.scenario import pick

@@ -11,10 +11,12 @@ import jax
 import numpy as np
 
 from jaxran.errors import InputError
-from jaxran.report import console, files, sweep_file
-from jaxran.report.sweep_file import SweepFile
+from jaxran.io import files
+from jaxran.report import console
 from jaxran.run.chunks import Progress, no_progress
 from jaxran.sweep import cluster
+from jaxran.sweep import file as sweep_file
+from jaxran.sweep.file import SweepFile
 from jaxran.sweep.run import run
 
 if TYPE_CHECKING:

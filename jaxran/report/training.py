@@ -8,7 +8,8 @@ from typing import Any
 import numpy as np
 from jax import Array
 
-from jaxran.report import console, files, scenario_file
+from jaxran.io import files, scenario_file
+from jaxran.report import console
 from jaxran.report.figures import figure
 from jaxran.run.training import CHECKPOINT, Curve, Trainer, fit
 from jaxran.scenario import Scenario, SliceConfig

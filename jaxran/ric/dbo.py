@@ -13,7 +13,7 @@ from jax.tree_util import Partial
 from jaxran.cell.timeline import next_slot
 from jaxran.learn.objectives import embb_outcome
 from jaxran.radio.grid import MINI_SLOTS
-from jaxran.radio.link import PacketLink
+from jaxran.radio.phy.short_packets import PacketLink
 from jaxran.ric.env import SlicingEnv
 from jaxran.ric.episodes import Policy, Sight, at_slot
 from jaxran.scenario import Scenario, SliceConfig, config_grid, pick

@@ -11,7 +11,8 @@ import jax
 import jax.numpy as jnp
 from jax import Array, lax
 
-from jaxran.schedulers import ranking
+from jaxran.ops import ranking
+from jaxran.ops.ranking import count
 from jaxran.schedulers.power import FAR, admit_power, water_fill
 from jaxran.schedulers.problems import (
     NOBODY,
@@ -22,7 +23,6 @@ from jaxran.schedulers.problems import (
     held_by,
     scheduler,
 )
-from jaxran.schedulers.ranking import count
 from jaxran.schedulers.serve_first import serve_first
 
 RISK_AVERSION = 0.002  # per Mbit/s: the weight of the variance of the users' rates

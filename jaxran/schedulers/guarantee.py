@@ -13,7 +13,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 
-from jaxran.schedulers import ranking
+from jaxran.ops import ranking
 from jaxran.schedulers.power import FAR, admit_power, nats_needed
 from jaxran.schedulers.problems import (
     NOBODY,

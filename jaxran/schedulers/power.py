@@ -12,7 +12,7 @@ from typing import NamedTuple
 import jax.numpy as jnp
 from jax import Array, lax
 
-from jaxran.schedulers import ranking
+from jaxran.ops import ranking
 from jaxran.schedulers.problems import NOBODY, EmbbAllocation, EmbbProblem, held_by, of_owner
 
 FAR = 1e15  # a floor or a level that no budget reaches, and whose sums stay finite

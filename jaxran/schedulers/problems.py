@@ -14,8 +14,8 @@ import numpy as np
 from jax import Array
 
 from jaxran import checks
+from jaxran.ops import ranking
 from jaxran.scenario import MAX_BLOCKS, MAX_USERS
-from jaxran.schedulers import ranking
 
 NOBODY = -1
 BUDGET_SLACK = 1 + 1e-5  # allows for float32 rounding in a sum of powers

@@ -11,9 +11,9 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 
-from jaxran.schedulers import ranking
+from jaxran.ops import ranking
+from jaxran.ops.ranking import count, order_keys, pack, size, sum_up_to, total
 from jaxran.schedulers.problems import NOBODY, UrllcAllocation, UrllcProblem, of_owner, scheduler
-from jaxran.schedulers.ranking import count, order_keys, pack, size, sum_up_to, total
 
 _TOO_DEAR = 2.0  # costs are shares of the budget, and are capped here
 _POWER_WEIGHTS = np.array([1e-2, 1.0, 1e2])  # of a share of the power, against one of the PRBs

@@ -7,7 +7,7 @@ import pytest
 import jaxran
 from jaxran import InputError, Scenario, SliceConfig, radio, schedulers
 from jaxran.cell import mini_slots, referee, summary
-from jaxran.radio.link import PacketLink
+from jaxran.radio.phy.short_packets import PacketLink
 from jaxran.schedulers import UrllcAllocation, UrllcProblem
 
 KEY = jax.random.key(1)

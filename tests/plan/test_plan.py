@@ -8,8 +8,8 @@ import pandas as pd
 import pytest
 
 import jaxran
+from jaxran.io import scenario_file
 from jaxran.plan.bench import candidates
-from jaxran.report import scenario_file
 
 KEY = jax.random.key(0)
 CELL = {"embb_users": 1, "urllc_users": 1, "blocks": 4, "radius_m": 300, "urllc_packets_per_ms": 3}

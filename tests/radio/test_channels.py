@@ -6,7 +6,7 @@ from scipy.special import j0
 
 from jaxran import InputError, Scenario, radio
 from jaxran.radio import Link
-from jaxran.radio.multipath import RAYS
+from jaxran.radio.fading.multipath import RAYS
 
 KEY = jax.random.key(0)
 # 3GPP TR 38.901 at 5 GHz and 10, 100, 1000 and 5000 m, as listed in ns-3's test suite

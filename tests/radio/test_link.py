@@ -2,7 +2,7 @@ import jax.numpy as jnp
 import numpy as np
 import pytest
 
-from jaxran.radio.link import PacketLink, short_packet_bits
+from jaxran.radio.phy.short_packets import PacketLink, short_packet_bits
 
 
 @pytest.mark.parametrize(

@@ -12,7 +12,7 @@ import pytest
 import xarray as xr
 
 import jaxran
-from jaxran.report import sweep_file
+from jaxran.sweep import file as sweep_file
 from jaxran.sweep.run import run
 
 SWEEP = """

@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 
 import jaxran
-from jaxran.report import sweep_file
+from jaxran.sweep import file as sweep_file
 
 EXAMPLES = sorted((Path(__file__).parents[2] / "examples").glob("sweep*.toml"))
 MANY = "{from = 1, to = 2, count = 100000}"

@@ -8,7 +8,7 @@ import jax.numpy as jnp
 from jax import Array, lax
 
 from jaxran.errors import InputError
-from jaxran.radio import draws
+from jaxran.ops import draws
 from jaxran.schedulers.attention.network import MASKED, Decoder, Encoder, Encoding, View
 from jaxran.schedulers.problems import NOBODY
 

@@ -9,11 +9,11 @@ from typing import NamedTuple
 import jax.numpy as jnp
 from jax import Array
 
+from jaxran.ops.ranking import total
 from jaxran.schedulers.attention.decoding import Picks, log_feature
 from jaxran.schedulers.attention.network import View
 from jaxran.schedulers.power import nats_needed
 from jaxran.schedulers.problems import NOBODY, EmbbProblem
-from jaxran.schedulers.ranking import total
 
 _LOOKAHEAD = (1 / 16, 1 / 8, 1 / 4, 1 / 2)  # further shares of the band that a user might get
 _LARGEST_LOG = 25.0

@@ -9,11 +9,11 @@ from typing import NamedTuple
 import jax.numpy as jnp
 from jax import Array
 
-from jaxran.schedulers import ranking
+from jaxran.ops import ranking
+from jaxran.ops.ranking import count, total
 from jaxran.schedulers.attention.decoding import Picks, log_feature
 from jaxran.schedulers.attention.network import View
 from jaxran.schedulers.problems import NOBODY, UrllcAllocation, UrllcProblem
-from jaxran.schedulers.ranking import count, total
 
 
 class Spent(NamedTuple):

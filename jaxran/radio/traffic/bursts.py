@@ -11,10 +11,10 @@ from typing import Any
 import jax.numpy as jnp
 from jax import Array
 
-from jaxran.radio import draws
+from jaxran.ops import draws
 from jaxran.radio.grid import MINI_SLOTS
 from jaxran.radio.model import Link
-from jaxran.radio.traffic import leaders, poisson_counts
+from jaxran.radio.traffic.poisson import leaders, poisson_counts
 from jaxran.settings import Settings, number
 
 

@@ -11,7 +11,7 @@ import numpy as np
 from jax import Array
 
 from jaxran import checks
-from jaxran.radio import draws
+from jaxran.ops import draws
 from jaxran.radio.grid import BLOCK_MHZ, noise_dbw
 from jaxran.radio.model import Link
 from jaxran.settings import Settings, flag, label, number, series

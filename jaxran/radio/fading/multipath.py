@@ -16,7 +16,7 @@ from typing import Any, NamedTuple
 import jax.numpy as jnp
 from jax import Array, lax
 
-from jaxran.radio import draws
+from jaxran.ops import draws
 from jaxran.radio.model import Link
 from jaxran.settings import Settings, number
 

@@ -10,8 +10,8 @@ import numpy as np
 
 from jaxran import checks
 from jaxran.errors import InputError, unknown
+from jaxran.io import model_tables
 from jaxran.radio import MODELS
-from jaxran.report import model_tables
 from jaxran.scenario import PER_USER, Scenario, SliceConfig, scale_split
 from jaxran.settings import Settings
 

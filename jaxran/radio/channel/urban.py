@@ -10,8 +10,8 @@ from jax import Array
 from jax.typing import ArrayLike
 
 from jaxran import checks
-from jaxran.radio import draws
-from jaxran.radio.channel import drop
+from jaxran.ops import draws
+from jaxran.radio.channel.log_distance import drop
 from jaxran.radio.model import Link
 from jaxran.settings import Settings, number
 

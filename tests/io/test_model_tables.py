@@ -5,8 +5,8 @@ import numpy as np
 import pytest
 
 from jaxran import InputError, Scenario, SliceConfig, radio
-from jaxran.report.scenario_file import build, read_toml, to_toml
-from jaxran.report.traces import load_trace
+from jaxran.io.scenario_file import build, read_toml, to_toml
+from jaxran.io.traces import load_trace
 
 EXAMPLES = Path(__file__).parents[2] / "examples"
 BUILT_IN = [(t, m) for t in radio.MODELS for m in radio.MODELS[t].values() if m is not radio.Trace]

@@ -2,7 +2,7 @@ import jax
 import numpy as np
 import pytest
 
-from jaxran.schedulers import ranking
+from jaxran.ops import ranking
 
 
 @pytest.mark.parametrize("length", [1, 5, 24, 25, 131])

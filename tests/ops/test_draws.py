@@ -6,8 +6,11 @@ from jax.extend.random import threefry_2x32
 from scipy import stats
 
 from jaxran import Scenario
-from jaxran.radio import channel, draws, fading, traffic
+from jaxran.ops import draws
+from jaxran.radio.channel import log_distance as channel
+from jaxran.radio.fading import rayleigh as fading
 from jaxran.radio.model import Link
+from jaxran.radio.traffic import poisson as traffic
 
 KEY = jax.random.key(7)
 

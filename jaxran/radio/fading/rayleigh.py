@@ -5,7 +5,7 @@ from typing import Any
 import jax.numpy as jnp
 from jax import Array
 
-from jaxran.radio import draws
+from jaxran.ops import draws
 from jaxran.radio.model import Link
 from jaxran.settings import Settings
 

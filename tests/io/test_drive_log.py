@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 
 from jaxran import InputError
-from jaxran.report import drive_log
-from jaxran.report.drive_log import Reading, read_log
+from jaxran.io import drive_log
+from jaxran.io.drive_log import Reading, read_log
 
 # Across midnight and a month's end: a repeated second, a skipped one, a missing SNR, a long gap
 START = datetime.datetime(2020, 1, 31, 23, 59, 58)

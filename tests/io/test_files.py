@@ -3,7 +3,7 @@ import csv
 import pytest
 
 from jaxran import InputError, Scenario, SliceConfig
-from jaxran.report import files, scenario_file
+from jaxran.io import files, scenario_file
 from jaxran.report.figures import figure
 
 TEXT = "# café\n[scenario]\npower_w = 2\n\n[slices]\nembb_power_share = 0.5\n"

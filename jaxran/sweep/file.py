@@ -11,8 +11,8 @@ import numpy as np
 
 from jaxran import checks
 from jaxran.errors import InputError, unknown
+from jaxran.io import model_tables, scenario_file
 from jaxran.radio import MODELS
-from jaxran.report import model_tables, scenario_file
 from jaxran.settings import Settings
 from jaxran.sweep import axes, knobs, layout, tasks
 from jaxran.sweep.axes import Axis, Range

@@ -7,7 +7,7 @@ import numpy as np
 from jax import Array, lax
 from scipy.special import gammaln
 
-from jaxran.radio import draws
+from jaxran.ops import draws
 from jaxran.radio.grid import MINI_SLOTS
 from jaxran.radio.model import Link
 from jaxran.settings import Settings

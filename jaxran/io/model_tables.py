@@ -11,9 +11,9 @@ import jax
 import numpy as np
 
 from jaxran.errors import InputError, unknown
+from jaxran.io import traces
+from jaxran.io.drive_log import Reading
 from jaxran.radio import MODELS, Trace
-from jaxran.report import traces
-from jaxran.report.drive_log import Reading
 from jaxran.settings import Settings
 
 _READING = ("files", *Reading._fields)

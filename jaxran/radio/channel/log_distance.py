@@ -4,7 +4,7 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
-from jaxran.radio import draws
+from jaxran.ops import draws
 from jaxran.radio.model import Link
 from jaxran.settings import Settings
 

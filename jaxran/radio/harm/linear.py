@@ -1,0 +1,12 @@
+"""Harm in proportion to the punctures."""
+
+from jax import Array
+
+from jaxran.settings import Settings
+
+
+class Linear(Settings):
+    """The user loses the share x: just what was punctured."""
+
+    def __call__(self, sent_mbps: Array, spared_mbps: Array) -> Array:
+        return spared_mbps

@@ -1,0 +1,1 @@
+"""Models of the link: what schedulers are told of the channel, and what users decode."""
