@@ -10,7 +10,7 @@ import jax.numpy as jnp
 from jax import Array
 
 from jaxran import checks
-from jaxran.ops.ranking import total_by_user
+from jaxran.ops.sums import of_owner, total_by_user
 from jaxran.radio.grid import MINI_SLOTS, Grid
 from jaxran.radio.harm import Harm
 from jaxran.radio.harm.linear import Linear
@@ -21,7 +21,6 @@ from jaxran.schedulers.problems import (
     EmbbProblem,
     UrllcAllocation,
     UrllcProblem,
-    of_owner,
 )
 
 _LINEAR = Linear()

@@ -7,7 +7,7 @@ import jax.numpy as jnp
 from jax import Array
 
 from jaxran.cell import referee
-from jaxran.ops.ranking import count
+from jaxran.ops.sums import count
 from jaxran.radio.harm import Harm
 from jaxran.radio.harm.linear import Linear
 from jaxran.schedulers import EmbbAllocation, EmbbProblem, UrllcAllocation, UrllcProblem

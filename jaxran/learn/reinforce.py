@@ -13,12 +13,12 @@ from jax import Array
 from jaxran import checks
 from jaxran.learn import draw
 from jaxran.learn.objectives import embb_outcome, urllc_outcome
+from jaxran.ops.sums import held_by
 from jaxran.run.chunks import mean_over_devices
 from jaxran.run.training import MAX_STEPS, Trainer, adam, static
 from jaxran.scenario import Scenario
 from jaxran.schedulers import UrllcScheduler, guarantee, serve_first
 from jaxran.schedulers.attention import Attention, Slice
-from jaxran.schedulers.problems import held_by
 
 MAX_BATCH = 100_000_000
 # Decoder steps x pairs in flight on a device; each holds about 100 bytes for the backward pass.

@@ -8,37 +8,15 @@ and then one population count ranks a PRB within it.
 
 import functools
 from collections.abc import Callable
-from typing import Any
 
-import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 
+from jaxran.ops.compiler import kernel
+
 MAX_LENGTH = 2048  # an index must fit in the bits that `tag` takes
 _WORD = 24  # bits in use; the usual 48 PRBs then need no padding
-
-
-def kernel(function: Callable[..., Any]) -> Callable[..., Any]:
-    """Compile `function` apart from its callers on the CPU, with its inputs and results stored.
-
-    XLA's CPU backend inlines cheap operations into each use until loops are too tangled to
-    vectorise, and `optimization_barrier` does not stop it. A branch that it cannot resolve does.
-    """
-    compiled = jax.jit(function)
-
-    @functools.wraps(function)
-    def call(*args: Any) -> Any:
-        if jax.default_backend() != "cpu":
-            return compiled(*args)
-        shapes = compiled.eval_shape(*args)
-
-        def never(*_: Any) -> Any:
-            return jax.tree.map(lambda like: jnp.zeros(like.shape, like.dtype), shapes)
-
-        return lax.cond(lax.optimization_barrier(True), compiled, never, *args)
-
-    return call
 
 
 def tag(values: Array, tags: Array) -> Array:
@@ -104,26 +82,6 @@ def order_of(rank: Array) -> Array:
     """[length] the index that stands at each place: `argsort`, given the ranks."""
     index = jnp.arange(len(rank), dtype=rank.dtype)
     return jnp.zeros_like(rank).at[rank].set(index, mode="promise_in_bounds")
-
-
-def count(mask: Array) -> Array:
-    """How many entries are true. XLA's CPU backend adds floats faster than integers."""
-    return total(mask, jnp.float32(1)).astype(jnp.int32)
-
-
-def total(mask: Array, values: Any) -> Array:
-    """The sum of the `values` in `mask`."""
-    return jnp.sum(jnp.where(mask, values, 0), axis=-1)
-
-
-def total_by_user(owner: Array, values: Array, users: int) -> Array:
-    """[..., users] the sum of `values` ([..., users or 1, prbs]) over each user's PRBs."""
-    return _total_where_equal(owner, jnp.arange(users, dtype=owner.dtype), values)
-
-
-@kernel
-def _total_where_equal(owner: Array, users: Array, values: Array) -> Array:
-    return total(owner == users[:, None], values)
 
 
 def _row(array: Array) -> Array:

@@ -11,8 +11,8 @@ import jax
 import jax.numpy as jnp
 from jax import Array, lax
 
-from jaxran.ops import ranking
-from jaxran.ops.ranking import count
+from jaxran.ops import ranking, sums
+from jaxran.ops.sums import count, held_by
 from jaxran.schedulers.power import FAR, admit_power, water_fill
 from jaxran.schedulers.problems import (
     NOBODY,
@@ -20,7 +20,6 @@ from jaxran.schedulers.problems import (
     EmbbProblem,
     UrllcAllocation,
     UrllcProblem,
-    held_by,
     scheduler,
 )
 from jaxran.schedulers.serve_first import serve_first
@@ -62,7 +61,7 @@ def resource_proportional(key: Array, problem: UrllcProblem) -> UrllcAllocation:
 
     turns = ranking.order_of(users - 1 - ranking.ranks(problem.power_w.min(axis=1)))
     owner = lax.scan(take_turn, jnp.full(len(group), NOBODY, jnp.int32), turns)[0]
-    bill_w = jnp.minimum(ranking.total_by_user(owner, problem.power_w, len(problem.power_w)), FAR)
+    bill_w = jnp.minimum(sums.total_by_user(owner, problem.power_w, len(problem.power_w)), FAR)
     paid = ranking.sum_up_to(ranking.order_keys(bill_w), bill_w) <= problem.budget_w
     return UrllcAllocation(jnp.where(paid[owner], owner, NOBODY))
 

@@ -3,8 +3,9 @@
 import jax.numpy as jnp
 from jax import Array
 
+from jaxran.ops.sums import of_owner
 from jaxran.schedulers.power import water_fill
-from jaxran.schedulers.problems import NOBODY, EmbbAllocation, EmbbProblem, of_owner, scheduler
+from jaxran.schedulers.problems import NOBODY, EmbbAllocation, EmbbProblem, scheduler
 
 
 @scheduler

@@ -13,16 +13,11 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 
-from jaxran.ops import ranking
+from jaxran.ops import ranking, sums
+from jaxran.ops.compiler import kernel
+from jaxran.ops.sums import of_owner
 from jaxran.schedulers.power import FAR, admit_power, nats_needed
-from jaxran.schedulers.problems import (
-    NOBODY,
-    SATISFIED_AT,
-    EmbbAllocation,
-    EmbbProblem,
-    of_owner,
-    scheduler,
-)
+from jaxran.schedulers.problems import NOBODY, SATISFIED_AT, EmbbAllocation, EmbbProblem, scheduler
 
 _PRICES = np.geomspace(0.7, 32, 8)  # of a PRB, in multiples of the mean power on one
 _COURTESY, _HUNGER = 0.5, 1.5  # see `_preferences`
@@ -45,8 +40,8 @@ class Offers(NamedTuple):
 def guarantee(key: Array, problem: EmbbProblem) -> EmbbAllocation:
     """Follow the admit rule, counting on only 1 - `margin` of each PRB's rate."""
     log_gain = jnp.log(jnp.clip((1 - problem.margin) * problem.gain, 1 / FAR, FAR))
-    prbs = jnp.maximum(ranking.count(problem.usable), 1)
-    strength = ranking.total(problem.usable, log_gain) / prbs
+    prbs = jnp.maximum(sums.count(problem.usable), 1)
+    strength = sums.total(problem.usable, log_gain) / prbs
     offers = _offers(problem, log_gain, _preferences(problem, log_gain, strength, prbs))
 
     def attempt(markups: Array) -> EmbbAllocation:
@@ -62,10 +57,10 @@ def best_of(problem: EmbbProblem, allocations: EmbbAllocation) -> EmbbAllocation
 
     def nats_by_user(owner: Array, power_w: Array) -> Array:
         nats = (1 - problem.margin) * jnp.log1p(power_w * of_owner(problem.gain, owner))
-        return ranking.total_by_user(owner, nats, len(problem.gain))
+        return sums.total_by_user(owner, nats, len(problem.gain))
 
     nats = jax.vmap(nats_by_user)(*allocations)
-    satisfied, rate = ranking.count(nats >= SATISFIED_AT * nats_needed(problem)), nats.sum(axis=-1)
+    satisfied, rate = sums.count(nats >= SATISFIED_AT * nats_needed(problem)), nats.sum(axis=-1)
     best = jnp.argmax(jnp.where(satisfied == satisfied.max(), rate, -1))
     return jax.tree.map(lambda leaf: leaf[best], allocations)
 
@@ -92,7 +87,7 @@ def _offers(problem: EmbbProblem, log_gain: Array, keys: Array) -> Offers:
     rivals = ranking.rivals(keys)
     counts = 1 + ranking.size(rivals)
     reduced = problem.usable & (problem.margin > 0)
-    margin = ranking.total(reduced, problem.margin) / jnp.maximum(ranking.count(reduced), 1)
+    margin = sums.total(reduced, problem.margin) / jnp.maximum(sums.count(reduced), 1)
     width = counts - margin * (reduced + ranking.size(rivals & ranking.pack(reduced)))
     log_mean = ranking.sum_up_to(keys, (1 - problem.margin) * log_gain) / width
     spread = jnp.maximum(log_mean - log_gain, 0)
@@ -123,17 +118,17 @@ def _plan(
 
     # The strongest user adds what is left to its own share.
     others = jnp.arange(len(strength)) != jnp.argmax(strength)
-    left = prbs - ranking.total(others, counts)
-    left_w = jnp.maximum(budget_w - markups[0] * ranking.total(others, cost_w), 0)
-    best_gain = jnp.exp(ranking.total(problem.usable, log_gain.max(axis=0)) / prbs)
+    left = prbs - sums.total(others, counts)
+    left_w = jnp.maximum(budget_w - markups[0] * sums.total(others, cost_w), 0)
+    best_gain = jnp.exp(sums.total(problem.usable, log_gain.max(axis=0)) / prbs)
     nats = left * jnp.log(1 + best_gain * left_w / jnp.maximum(left, 1))
     slack = 1 - markups[1] * cost_w.sum(axis=-1) / jnp.maximum(budget_w, 1 / FAR)
     merit = jnp.where(slack > 0, nats / (1 + nats.max()), slack)
-    best = jnp.argmax(2 * ranking.count(admitted) + merit)
+    best = jnp.argmax(2 * sums.count(admitted) + merit)
     return counts[best].astype(jnp.int32), cost_w[best]
 
 
-@ranking.kernel
+@kernel
 def _lowest_bids(offers: Offers, price_w: Array) -> Array:
     """[prices, users] the least watts + price x PRBs, tagged with its PRBs to spare an argmin."""
     return ranking.tag(offers.power_w + price_w[..., None] * offers.prbs, offers.prbs).min(axis=-1)
@@ -150,6 +145,6 @@ def _pick(rivals: Array, counts: Array, cost_w: Array, usable: Array) -> Array:
     return lax.scan(take_turn, jnp.full(usable.shape, NOBODY, jnp.int32), turns)[0]
 
 
-@ranking.kernel
+@kernel
 def _take(owner: Array, free: Array, packed: Array, user: Array, rivals: Array, n: Array) -> Array:
     return jnp.where(free & (ranking.size(rivals & packed) < n), user, owner)

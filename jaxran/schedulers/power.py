@@ -12,11 +12,13 @@ from typing import NamedTuple
 import jax.numpy as jnp
 from jax import Array, lax
 
-from jaxran.ops import ranking
-from jaxran.schedulers.problems import NOBODY, EmbbAllocation, EmbbProblem, held_by, of_owner
+from jaxran.ops import ranking, sums
+from jaxran.ops.compiler import kernel
+from jaxran.ops.sums import held_by, of_owner
+from jaxran.schedulers.problems import NOBODY, EmbbAllocation, EmbbProblem
 
 FAR = 1e15  # a floor or a level that no budget reaches, and whose sums stay finite
-_lowest = ranking.kernel(jnp.min)  # fused with what uses it, it is ten times slower
+_lowest = kernel(jnp.min)  # fused with what uses it, it is ten times slower
 
 
 class Prbs(NamedTuple):
@@ -41,7 +43,7 @@ def admit_power(problem: EmbbProblem, owner: Array) -> EmbbAllocation:
     held = held_by(prbs.owner, len(problem.gain))
     level = _levels(prbs, held, nats_needed(problem))
     held_w = prbs.weight * jnp.maximum(level - prbs.floor, 0)
-    cost_w = ranking.total(held, held_w)
+    cost_w = sums.total(held, held_w)
     admitted = ranking.sum_up_to(ranking.order_keys(cost_w), cost_w) <= problem.budget_w
     held_w = jnp.where(jnp.any(held & admitted[:, None], axis=0), held_w, 0)
     floor = jnp.where(held_w > 0, level, prbs.floor)
@@ -68,7 +70,7 @@ def penalty_power(
     def powers(common: Array) -> Array:
         def too_high(raised: Array) -> Array:
             nats = prbs.weight * jnp.maximum(common + raised[:, None] - log_floor, 0)
-            rate_mbps = ranking.total(held, nats) * problem.prb_mhz / math.log(2)
+            rate_mbps = sums.total(held, nats) * problem.prb_mhz / math.log(2)
             return jnp.expm1(raised) > 2 * penalty * (target_mbps - rate_mbps)
 
         raised = _bisect(too_high, jnp.zeros_like(most), most)

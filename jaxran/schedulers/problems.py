@@ -14,13 +14,11 @@ import numpy as np
 from jax import Array
 
 from jaxran import checks
-from jaxran.ops import ranking
 from jaxran.scenario import MAX_BLOCKS, MAX_USERS
 
 NOBODY = -1
 BUDGET_SLACK = 1 + 1e-5  # allows for float32 rounding in a sum of powers
 SATISFIED_AT = 0.999  # of the minimum rate
-_FEW_USERS = 16  # up to here, one select a user is faster than a sum over them
 
 
 class EmbbProblem(NamedTuple):
@@ -123,20 +121,6 @@ def idle(problem: EmbbProblem | UrllcProblem) -> Any:
     if isinstance(problem, UrllcProblem):
         return UrllcAllocation(nobody)
     return EmbbAllocation(nobody, jnp.zeros_like(nobody, problem.gain.dtype))
-
-
-def held_by(owner: Array, users: int) -> Array:
-    """[users, prbs] true where the user holds the PRB."""
-    return owner == jnp.arange(users, dtype=owner.dtype)[:, None]
-
-
-@ranking.kernel
-def of_owner(values: Array, owner: Array) -> Array:
-    """[prbs] the owner's entry of `values` ([users, prbs] or [users, 1]); 0 for nobody."""
-    if 0 < len(values) <= _FEW_USERS:
-        each = (jnp.where(owner == user, row, 0) for user, row in enumerate(values))
-        return functools.reduce(jnp.add, each)
-    return jnp.sum(jnp.where(held_by(owner, len(values)), values, 0), axis=0)
 
 
 def _matrix(name: str, value: Any) -> Array:

@@ -11,9 +11,11 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 
-from jaxran.ops import ranking
-from jaxran.ops.ranking import count, order_keys, pack, size, sum_up_to, total
-from jaxran.schedulers.problems import NOBODY, UrllcAllocation, UrllcProblem, of_owner, scheduler
+from jaxran.ops import ranking, sums
+from jaxran.ops.compiler import kernel
+from jaxran.ops.ranking import order_keys, pack, size, sum_up_to
+from jaxran.ops.sums import count, of_owner, total
+from jaxran.schedulers.problems import NOBODY, UrllcAllocation, UrllcProblem, scheduler
 
 _TOO_DEAR = 2.0  # costs are shares of the budget, and are capped here
 _POWER_WEIGHTS = np.array([1e-2, 1.0, 1e2])  # of a share of the power, against one of the PRBs
@@ -49,7 +51,7 @@ def serve_first(key: Array, problem: UrllcProblem) -> UrllcAllocation:
     admitted = _admit(needed, least, prbs)
     row = _pick(menu, jnp.where(admitted, needed, 0), jnp.where(admitted, least, 0))
 
-    bill = ranking.total_by_user(row, menu.cost, len(needed))
+    bill = sums.total_by_user(row, menu.cost, len(needed))
     served = admitted & (sum_up_to(order_keys(bill), bill) <= 1)
     stock = Stock(
         owner=_owners(row, jnp.where(served, menu.user, NOBODY)),
@@ -146,18 +148,18 @@ def _salvage(menu: Menu, stock: Stock, needed: Array, carried: Array) -> Array:
     return lax.while_loop(lambda s: s.waiting.any(), take_turn, without_hopeless(stock)).owner
 
 
-@ranking.kernel
+@kernel
 def _total_below(rank: Array, limit: Array, values: Array) -> Array:
     return total(rank < limit[:, None], values)
 
 
-@ranking.kernel
+@kernel
 def _split_cost(menu: Menu, rank_in_kind: Array, occupied: Array, clear: Array) -> Array:
     quota = jnp.where(menu.occupied, occupied[:, None], clear[:, None])
     return total(rank_in_kind < quota, menu.cost)
 
 
-@ranking.kernel
+@kernel
 def _take(
     row: Array, taker: Array, free: Array, alike: Array, occupied: Array, quota: tuple[Array, Array]
 ) -> Array:
@@ -165,11 +167,11 @@ def _take(
     return jnp.where((row == NOBODY) & wanted, taker, row)
 
 
-@ranking.kernel
+@kernel
 def _owners(row: Array, user: Array) -> Array:
     return (of_owner(user[:, None] + 1, row) - 1).astype(jnp.int32)
 
 
-@ranking.kernel
+@kernel
 def _places(cheaper: Array, packed: Array, free: Array) -> Array:
     return jnp.where(free, size(cheaper & packed), len(free))

@@ -9,7 +9,7 @@ from typing import NamedTuple
 import jax.numpy as jnp
 from jax import Array
 
-from jaxran.ops.ranking import total
+from jaxran.ops.sums import total
 from jaxran.schedulers.attention.decoding import Picks, log_feature
 from jaxran.schedulers.attention.network import View
 from jaxran.schedulers.power import nats_needed

@@ -10,7 +10,7 @@ import jax.numpy as jnp
 from jax import Array
 
 from jaxran.ops import ranking
-from jaxran.ops.ranking import count, total
+from jaxran.ops.sums import count, total
 from jaxran.schedulers.attention.decoding import Picks, log_feature
 from jaxran.schedulers.attention.network import View
 from jaxran.schedulers.problems import NOBODY, UrllcAllocation, UrllcProblem
