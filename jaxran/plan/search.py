@@ -13,8 +13,9 @@ from jaxran.cell.timeline import MAX_SLOTS
 from jaxran.plan.bench import MAX_CONFIGS, Bench, candidates
 from jaxran.plan.limits import Limit, find_limit
 from jaxran.plan.race import Standings, race
-from jaxran.plan.sla import Score, Sla, score, share_of
+from jaxran.plan.sla import Score, Sla, score
 from jaxran.run.chunks import Progress, no_progress
+from jaxran.run.intervals import binomial_interval
 from jaxran.scenario import Scenario, SliceConfig, pick, stack
 from jaxran.schedulers import EmbbScheduler, UrllcScheduler, guarantee, serve_first
 
@@ -85,7 +86,7 @@ class Planner:
         metrics = pick(self.run(scenario, [index], range(self.cells, (1 + FRESH) * self.cells)), 0)
         result = score(self.sla, metrics, scenario.block_error)
         if self.slots_for(scenario) < self.sla.slots_needed(scenario):
-            hope = share_of(self.sla.might_comply(metrics, scenario.block_error))
+            hope = binomial_interval(self.sla.might_comply(metrics, scenario.block_error))
             return ("not met" if hope.high < self.sla.cell_share else "too few slots"), result
         if result.cell_share.low >= self.sla.cell_share:
             return "met", result

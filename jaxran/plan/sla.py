@@ -9,7 +9,7 @@ from scipy import special
 from jaxran import checks
 from jaxran.cell import summary
 from jaxran.cell.metrics import Metrics, urllc_loss
-from jaxran.run.intervals import Interval
+from jaxran.run.intervals import Interval, binomial_interval, binomial_limits
 from jaxran.scenario import Scenario
 from jaxran.settings import Settings, number
 
@@ -38,7 +38,7 @@ class Sla(Settings):
 
     def cells_needed(self, cells: int) -> int:
         """How many of `cells` must comply to show the share. It may be more than `cells`."""
-        return int(np.sum(share_limits(np.arange(cells + 1), cells)[0] < self.cell_share))
+        return int(np.sum(binomial_limits(np.arange(cells + 1), cells)[1] < self.cell_share))
 
     def judge(self, metrics: Metrics, block_error: Any) -> tuple[np.ndarray, np.ndarray]:
         """Whether each cell meets the eMBB target, and whether it meets URLLC's."""
@@ -81,7 +81,7 @@ def score(sla: Sla, metrics: Metrics, block_error: float) -> Score:
     means = summary.estimates(metrics, block_error)
     return Score(
         len(embb),
-        share_of(embb & urllc),
+        binomial_interval(embb & urllc),
         float(embb.mean()),
         float(urllc.mean()),
         means["embb_throughput_mbps"],
@@ -89,15 +89,3 @@ def score(sla: Sla, metrics: Metrics, block_error: float) -> Score:
         means["urllc_loss"],
         bool(np.any(metrics.urllc_lost)),
     )
-
-
-def share_of(flags: np.ndarray) -> Interval:
-    """The share of true flags, with its interval."""
-    return Interval(float(flags.mean()), *map(float, share_limits(flags.sum(), flags.size)))
-
-
-def share_limits(count: Any, total: int) -> tuple[np.ndarray, np.ndarray]:
-    """Clopper and Pearson's exact 95 % limits for a share of independent trials."""
-    low = np.where(count > 0, special.betaincinv(count, total - count + 1, 0.025), 0)
-    high = np.where(count < total, special.betaincinv(count + 1, total - count, 0.975), 1)
-    return low, high

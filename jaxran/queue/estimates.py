@@ -13,12 +13,11 @@ from jaxran.queue.montecarlo import simulate
 from jaxran.queue.policy import checked_policy
 from jaxran.queue.states import States
 from jaxran.run.chunks import Progress, chunk_size, map_rows, no_progress, on_devices
-from jaxran.run.intervals import Interval, mean_interval, share_interval
+from jaxran.run.intervals import Interval, rare_mean_interval
 
 RUNS = 32
 MINI_SLOTS_RANGE = (10_000, 10**10)
 _ESTIMATED = (*QueueMetrics._fields, "embb_cost", "objective")
-_RARE_EVENTS = 5 * RUNS  # below this many, the runs' means are too skewed for Student's interval
 
 
 def estimate(
@@ -53,17 +52,9 @@ def estimate(
     runs = map_rows(on_devices(run), rows, (key, policy), size, lambda n: progress(n / RUNS))
     per_packet = one_packet / max(arrival_rate, one_packet)
     return {
-        name: _interval(means, per_packet if name in ("loss", "waited_share") else one_packet)
+        name: rare_mean_interval(
+            means, per_packet if name in ("loss", "waited_share") else one_packet
+        )
         for name, means in runs._asdict().items()
         if name in _ESTIMATED
     }
-
-
-def _interval(means: np.ndarray, one_event: float) -> Interval:
-    """With no event seen, the limit is that of a Poisson count: 3.7 events would have shown."""
-    events = means / one_event
-    if not events.any():
-        return Interval(0.0, 0.0, -math.log(0.025) * one_event / RUNS)
-    if events.sum() < _RARE_EVENTS and means.max() < 0.5:
-        return share_interval(events, np.full(RUNS, 1 / one_event))
-    return mean_interval(means, lowest=0)

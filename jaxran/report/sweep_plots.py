@@ -26,7 +26,8 @@ def plot_sweep(folder: Path, results: xr.Dataset, metrics: Iterable[str]) -> Non
         only_seeds = set(results[metric].squeeze().dims) == {"seed"}
         found = over_seeds(results.rename(seed="seed ") if only_seeds else results, metric)
         draw = _scatter if {"point", "trial"} & set(found.dims) else _grid
-        draw(folder / f"{metric}.png", found, _label(results[metric]), title)
+        note = "\n(triangles: no loss seen, upper bound)" * bool(found["bound"].any())
+        draw(folder / f"{metric}.png", found, _label(results[metric]) + note, title)
         if f"{metric}_curve" in results:
             curves = over_seeds(results, f"{metric}_curve")
             _curves(folder / f"{metric}_curve.png", curves, _label(results[metric]), title)
@@ -59,6 +60,8 @@ def _grid(path: Path, found: xr.Dataset, label: str, title: str) -> None:
                 axes.set_ylabel(label)
                 continue
             _heat_map(axes, facet["mean"].transpose(second, x), found["mean"], label)
+            y_at, x_at = np.nonzero(facet["bound"].transpose(second, x).values)
+            axes.plot(x_at, y_at, "wv", fillstyle="none", markersize=3)
             if rows == 2:
                 width, widths = (each["high"] - each["low"] for each in (facet, found))
                 below = panels[len(facets) + column]
@@ -74,8 +77,9 @@ def _lines(axes: Any, found: xr.Dataset, x: Any, series: Any) -> None:
         name, color = _naming(line, [series] if series else []), f"C{number}"
         if is_number:
             marker = "o" if len(at) <= 30 else None
-            axes.plot(at, line["mean"], color=color, marker=marker, markersize=3, label=name)
+            axes.plot(at, _measured(line), color=color, marker=marker, markersize=3, label=name)
             axes.fill_between(at, line["low"], line["high"], color=color, alpha=0.2, lw=0)
+            _mark_bounds(axes, at, line, color)
         else:
             _dots(axes, at + 0.5 * (number + 0.5) / len(lines) - 0.25, line, color, name)
     _x_axis(axes, found[x])
@@ -149,7 +153,16 @@ def _combinations(found: xr.Dataset, along: str) -> list[tuple[str, xr.Dataset]]
 
 def _dots(axes: Any, at: np.ndarray, found: xr.Dataset, color: str, name: str) -> None:
     axes.vlines(at, found["low"], found["high"], color=color, alpha=0.4, lw=1)
-    axes.plot(at, found["mean"], "o", color=color, markersize=3.5, label=name)
+    axes.plot(at, _measured(found), "o", color=color, markersize=3.5, label=name)
+    _mark_bounds(axes, at, found, color)
+
+
+def _measured(found: xr.Dataset) -> xr.DataArray:
+    return found["mean"].where(~found["bound"])
+
+
+def _mark_bounds(axes: Any, at: np.ndarray, found: xr.Dataset, color: str) -> None:
+    axes.plot(at, found["mean"].where(found["bound"]), "v", color=color, fillstyle="none")
 
 
 def _x_axis(axes: Any, values: xr.DataArray) -> None:

@@ -8,7 +8,7 @@ import xarray as xr
 
 from jaxran.cell.summary import UNITS
 from jaxran.report import console
-from jaxran.run.intervals import mean_limits
+from jaxran.run.intervals import mean_limits, pooled_limits
 from jaxran.sweep.layout import Estimate
 
 _MOST_ROWS, _MOST_ERRORS = 24, 5
@@ -19,23 +19,34 @@ def over_seeds(results: xr.Dataset, metric: str) -> xr.Dataset:
     """A metric's `mean`, `low` and `high`: across seeds if there are several, else as stored.
 
     A mean over seeds is NaN if any of them failed, since the others would flatter the point.
+    Where `bound` is true no packet was lost, and `mean` is the upper limit of the loss.
     """
     values = results[metric]
+    unseen = xr.zeros_like(values, bool)
+    if metric == "urllc_loss":
+        unseen = results["urllc_lost"] == 0
+    limits = {end: results.get(f"{metric}_{end}", values * np.nan) for end in ("low", "high")}
+    found = xr.Dataset({"mean": values, **limits, "bound": unseen})
     if results.sizes.get("seed", 1) == 1:
-        limits = {end: results.get(f"{metric}_{end}", values * np.nan) for end in ("low", "high")}
-        found = xr.Dataset({"mean": values, **limits})
-        return found.isel(seed=0, drop=True, missing_dims="ignore")
-    mean, low, high = mean_limits(values.transpose(..., "seed").values)
-    if f"{metric}_high" in results:  # seeds that all agree, on no loss for one, prove no more
-        unseen = results[f"{metric}_high"].transpose(..., "seed").values.mean(axis=-1)
-        high = np.where(high > low, high, unseen)
+        found = found.isel(seed=0, drop=True, missing_dims="ignore")
+    else:
+        found = _pooled(found.transpose(..., "seed"), metric)
+    return found.assign(mean=found["high"].where(found["bound"], found["mean"]))
+
+
+def _pooled(seeds: xr.Dataset, metric: str) -> xr.Dataset:
+    """Student's limits across seeds, or the seeds' own limits pooled where those would mislead."""
+    mean, low, high = mean_limits(seeds["mean"].values)
+    _, own_low, own_high = pooled_limits(*(seeds[end].values for end in ("mean", "low", "high")))
+    # A few seeds can all miss the rare cells that lose most, and equal seeds show no spread.
+    use_own = (metric == "urllc_loss") | ((high == low) & ~np.isnan(own_high))
+    low, high = np.where(use_own, [own_low, own_high], [low, high])
     if metric.removesuffix("_curve") not in _SIGNED:
         is_share = UNITS.get(metric.removesuffix("_curve")) == "1"
         low, high = np.maximum(low, 0), np.minimum(high, 1 if is_share else np.inf)
-    like = values.isel(seed=0).drop_vars("seed")
-    return xr.Dataset(
-        {"mean": like.copy(data=mean), "low": like.copy(data=low), "high": like.copy(data=high)}
-    )
+    bound = seeds["bound"].all("seed")
+    ends = {"mean": mean, "low": low, "high": high}
+    return xr.Dataset({end: bound.copy(data=data) for end, data in ends.items()} | {"bound": bound})
 
 
 def errors(results: xr.Dataset) -> list[dict[str, Any]]:
@@ -98,6 +109,8 @@ def show_results(results: xr.Dataset, metrics: tuple[str, ...]) -> None:
     if any(each["low"].notnull().any() for each in pooled.values()):
         across = "seeds" if results.sizes.get("seed", 1) > 1 else "cells"
         console.say(f"In brackets are 95 % intervals across {across}.")
+    if any(each["bound"].any() for each in pooled.values()):
+        console.say("After < is an upper bound: no packet was lost there. More cells tighten it.")
 
 
 def as_text(value: Any) -> str:
@@ -109,9 +122,11 @@ def _where(point: xr.DataArray) -> dict[str, Any]:
     return {str(name): value.item() for name, value in point.coords.items()}
 
 
-def _with_limits(mean: float, low: float, high: float) -> str:
+def _with_limits(mean: float, low: float, high: float, bound: bool) -> str:
     if np.isnan(mean):
         return "failed"
+    if bound:
+        return f"< {high:.2g}"
     limits = "" if np.isnan(low) else f" ({console.digits(low)} to {console.digits(high)})"
     return console.digits(mean) + limits
 

@@ -1,4 +1,9 @@
-"""95 % confidence intervals from independent samples, such as cells or repeats."""
+"""Every 95 % confidence interval, from independent samples such as cells or repeats.
+
+`mean_*` is for a mean, `share_*` for a share of packets pooled over cells, `binomial_*` for a share
+of the samples themselves, and `rare_mean_interval` for a mean of rare events in like runs. The
+`*_interval` functions give one `Interval`, and the `*_limits` functions do many at once.
+"""
 
 import math
 from typing import NamedTuple
@@ -6,6 +11,10 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike
 from scipy import special
+
+_TAIL = 0.025  # the chance left on each side
+_RARE_EVENTS_A_RUN = 5  # below this, the runs' means are too skewed for Student's interval
+_LOG_ODDS_RANGE, _BISECTIONS = 80.0, 44
 
 
 class Interval(NamedTuple):
@@ -35,26 +44,115 @@ def mean_limits(samples: ArrayLike, level: float = 0.95) -> np.ndarray:
 
 
 def share_interval(events: ArrayLike, trials: ArrayLike) -> Interval:
-    """An interval for sum(events) / sum(trials), where each entry is one independent sample.
+    """An interval for sum(events) / sum(trials), such as the share of packets lost.
 
-    Events bunch in a few samples, so this is Fay and Feuer's (1997) gamma interval with the
-    variance of a ratio estimator; its upper limit allows for one more sample like the worst seen.
-    With no events the upper limit is the share of samples that could have any and still go
-    unseen, since nothing says how bad such a sample would be.
+    It holds when a few samples have most of the events, even if none of those was drawn, and fewer
+    events never raise a limit. With no events, `high` is a one-sided bound of about 3 / samples.
+
+    Args:
+        events: The count in each independent sample, such as the packets that a cell lost.
+        trials: The most that each count could have been, such as the packets that arrived.
+
+    Example:
+        mean, low, high = share_interval(metrics.urllc_lost, metrics.urllc_arrived)
     """
-    hits, tries = np.asarray(events, np.float64).ravel(), np.asarray(trials, np.float64).ravel()
-    total, count = float(hits.sum()), int(np.count_nonzero(tries))
-    if total == 0:
-        return Interval(0.0, 0.0, 1 - 0.05 ** (1 / count) if count else 1.0)
-    share = float(total / tries.sum())
-    if count < 2:
-        return Interval(share, math.nan, math.nan)
-    variance = float(np.sum((hits - share * tries) ** 2)) * count / (count - 1)
-    variance = max(variance, total * (1 - share), 1e-12)
-    worst = hits.max()
+    return Interval(*share_limits(np.ravel(events), np.ravel(trials)).tolist())
+
+
+def share_limits(events: ArrayLike, trials: ArrayLike) -> np.ndarray:
+    """[3, ...] `share_interval` over the last axis.
+
+    This is Gaffke's bound for a ratio. One sample is added, in which every trial is an event for
+    the upper limit and none is for the lower. The limit is a quantile of the share when each sample
+    gets a random exponential weight. Samples of one trial give about Clopper and Pearson's limits.
+    """
+    events, trials = np.asarray(events, np.float64), np.asarray(trials, np.float64)
+    total, samples = trials.sum(axis=-1), np.count_nonzero(trials, axis=-1)
+    scale = np.where(total > 0, total, 1)[..., None]
+    events, trials = events / scale, trials / scale
+    share = events.sum(axis=-1)
+    added = np.where(total > 0, np.sum(trials**2, axis=-1), 1)  # a typical sample's size
+    excess = events - share[..., None] * trials
+    moments = {
+        (i, j): np.sum(excess**i * trials**j, axis=-1) for i in range(4) for j in range(4 - i)
+    }
+
+    # Axis 0 has the lower limit and then the upper one.
+    worst = np.reshape([0.0, 1.0], (2,) + (1,) * share.ndim)
+    chance = np.stack([np.full(share.shape, 1 - _TAIL), np.where(share > 0, _TAIL, 2 * _TAIL)])
+    log_odds = np.zeros(chance.shape)
+    for halving in range(1, _BISECTIONS + 1):
+        limit = special.expit(log_odds)
+        # Sums over the samples of (events - limit * trials) ** power.
+        sums = [
+            (added * (worst - limit)) ** power
+            + sum(
+                math.comb(power, j) * (share - limit) ** j * moments[power - j, j]
+                for j in range(power + 1)
+            )
+            for power in (1, 2, 3)
+        ]
+        rises = _chance_above_zero(*sums) > chance
+        log_odds += np.where(rises, _LOG_ODDS_RANGE, -_LOG_ODDS_RANGE) / 2**halving
+    low, high = special.expit(log_odds)
+    low = np.where(share > 0, np.minimum(low, share), 0)
+    high = np.where(total > 0, np.maximum(high, share), 1)
+    return np.array([share, *np.where((samples == 1) & (share > 0), np.nan, [low, high])])
+
+
+def _chance_above_zero(first: np.ndarray, second: np.ndarray, third: np.ndarray) -> np.ndarray:
+    """P(sum(a * E) > 0) for standard exponentials E, given the sums of a, a ** 2 and a ** 3.
+
+    The sum is taken as a shifted gamma variable with the same first three moments.
+    """
+    deviation = np.sqrt(np.maximum(second, 1e-200))
+    shape = 1 / np.clip((third / deviation**3) ** 2, 1e-8, 1)
+    side = np.where(third < 0, -1, 1)
+    above = special.gammaincc(shape, np.maximum(shape - side * first / deviation * shape**0.5, 0))
+    return np.where(side > 0, above, 1 - above)
+
+
+def pooled_limits(means: ArrayLike, lows: ArrayLike, highs: ArrayLike) -> np.ndarray:
+    """[3, ...] the average over the last axis of independent estimates that have their own limits.
+
+    The distances to the limits add in squares, as in Zou and Donner's method, so skew is kept.
+    """
+    means = np.asarray(means, np.float64)
+    below, above = (np.linalg.norm(ends - means, axis=-1) for ends in (lows, highs))
+    total = means.sum(axis=-1)
+    return np.array([total, total - below, total + above]) / means.shape[-1]
+
+
+def binomial_interval(flags: ArrayLike) -> Interval:
+    """The share of independent samples whose flag is true, with its exact interval."""
+    count, total = np.count_nonzero(flags), np.size(flags)
+    return Interval(*binomial_limits(count, total).tolist())
+
+
+def binomial_limits(count: ArrayLike, total: int) -> np.ndarray:
+    """[3, ...] the share `count / total`, and Clopper and Pearson's limits for it."""
+    count = np.asarray(count)
+    low = np.where(count > 0, special.betaincinv(count, total - count + 1, _TAIL), 0)
+    high = np.where(count < total, special.betaincinv(count + 1, total - count, 1 - _TAIL), 1)
+    return np.array([count / total, low, high])
+
+
+def rare_mean_interval(means: ArrayLike, one_event: float) -> Interval:
+    """An interval for the mean of like runs, to whose own mean an event adds at most `one_event`.
+
+    With few events it is Fay and Feuer's (1997) gamma interval, whose upper limit allows for one
+    more run like the worst. With none, that is a Poisson count's limit of 3.7 events.
+    """
+    means = np.asarray(means, np.float64)
+    events = means / one_event
+    total, worst = events.sum(), max(events.max(), 1)
+    if total >= _RARE_EVENTS_A_RUN * means.size or means.max() >= 0.5:
+        return mean_interval(means, lowest=0)
+    variance = max(means.size * events.var(ddof=1), total)
 
     def quantile(mean: float, variance: float, level: float) -> float:
-        return float(special.gammaincinv(mean**2 / variance, level) * variance / mean / tries.sum())
+        count = special.gammaincinv(mean**2 / variance, level) * variance / mean if mean else 0
+        return float(count * one_event / means.size)
 
-    high = quantile(total + worst, variance + worst**2, 0.975)
-    return Interval(share, quantile(total, variance, 0.025), min(high, 1.0))
+    high = quantile(total + worst, variance + worst**2, 1 - _TAIL)
+    return Interval(float(means.mean()), quantile(total, variance, _TAIL), high)

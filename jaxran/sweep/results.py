@@ -68,6 +68,8 @@ class Results:
             for ending in ("", "_low", "_high", "_curve")
             if name + ending in self.values
         }
+        if "urllc_lost" in variables:  # where false, only `urllc_loss_high` says anything
+            variables["loss_seen"] = shaped(self.values["urllc_lost"] > 0, None)
         if any(values.ndim > 1 for values in self.values.values()):
             coordinates["progress"] = np.arange(1, CURVE_POINTS + 1) / CURVE_POINTS
         if sweep.tuning:

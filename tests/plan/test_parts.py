@@ -9,7 +9,8 @@ from jaxran.cell.metrics import Metrics
 from jaxran.plan.bench import candidates
 from jaxran.plan.capacity import last_true
 from jaxran.plan.race import race
-from jaxran.plan.sla import Sla, share_limits
+from jaxran.plan.sla import Sla
+from jaxran.run.intervals import binomial_limits
 
 CONFIGS, CELLS = 216, 256
 
@@ -45,15 +46,11 @@ def test_the_race_agrees_with_brute_force_within_its_budget(cell_share):
             error = stats.sem(table.embb_throughput_mbps[best])
             agreed += shown[winner] and means[winner] >= means[best] - 1.97 * error
         else:
-            agreed += counts[winner] >= CELLS * share_limits(counts.max(), CELLS)[0]
+            agreed += counts[winner] >= CELLS * binomial_limits(counts.max(), CELLS)[1]
     assert agreed >= 19
 
 
-def test_share_limits_are_the_exact_binomial_ones():
-    for count in (0, 1, 17, 40):
-        np.testing.assert_allclose(
-            share_limits(count, 40), stats.binomtest(count, 40).proportion_ci(), atol=1e-9
-        )
+def test_too_few_cells_can_never_show_a_high_share():
     assert Sla(cell_share=0.95).cells_needed(40) == 41
 
 

@@ -5,7 +5,8 @@ import numpy as np
 import pytest
 
 from jaxran import queue
-from jaxran.queue.estimates import RUNS, _interval
+from jaxran.queue.estimates import RUNS
+from jaxran.run.intervals import rare_mean_interval
 
 STATES = queue.channel_states(2, [0.2, 1.0], [0.3, 0.7])
 WEIGHTS = np.array([[0.9, 0.8], [0.3, 0.1], [1.0, 0.5]])
@@ -40,6 +41,6 @@ def test_any_backlog_aware_policy_has_its_exact_loss_and_cost():
 @pytest.mark.parametrize("mean", [0.01, 0.3, 4.0, 50.0])
 def test_intervals_cover_a_poisson_mean_even_when_nothing_is_seen(mean):
     runs = np.random.default_rng(0).poisson(mean, (400, RUNS))
-    intervals = [_interval(counts / 1000, one_event=1 / 1000) for counts in runs]
+    intervals = [rare_mean_interval(counts / 1000, one_event=1 / 1000) for counts in runs]
     assert np.mean([i.low <= mean / 1000 <= i.high for i in intervals]) > 0.92
     assert all(i.high > 0 for i in intervals)
