@@ -144,6 +144,8 @@ class Controller:
 
         def like(settings: dict[str, Any]) -> Controller:
             configs = SliceConfig(**settings["configs"])
+            rows = np.shape(configs.embb_blocks)  # a field that the file lacks is one default
+            configs = jax.tree.map(lambda leaf: np.broadcast_to(leaf, rows), configs)
             agent = Agent.for_configs(configs, settings["units"], settings["hidden"])
             observation = np.zeros(len(OBSERVATION_HIGH), np.float32)
             return cls(

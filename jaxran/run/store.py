@@ -14,9 +14,8 @@ from safetensors import numpy as safetensors_numpy
 
 import jaxran
 from jaxran.errors import InputError
+from jaxran.run import migrations
 from jaxran.run.atomic import replacing
-
-FORMAT_VERSION = 1
 
 
 def save(path: Path, kind: str, tree: Any, settings: Mapping[str, Any]) -> None:
@@ -25,7 +24,7 @@ def save(path: Path, kind: str, tree: Any, settings: Mapping[str, Any]) -> None:
     arrays = {name: np.array(leaf, order="C") for name, leaf in _by_name(_keyless(tree)).items()}
     header = {
         "format": f"jaxran.{kind}",
-        "format_version": str(FORMAT_VERSION),
+        "format_version": str(migrations.version_of(kind)),
         "jaxran_version": jaxran.__version__,
         "settings": json.dumps(settings),
         "crc32": _checksum(arrays),
@@ -42,7 +41,41 @@ def shipped(name: str) -> Path:
 def load(
     path: Path, kind: str, like: Callable[[dict[str, Any]], Any]
 ) -> tuple[Any, dict[str, Any]]:
-    """Read a tree and its settings. `like(settings)` gives the shapes that it must have."""
+    """Read a tree and its settings. `like(settings)` gives a tree of the shapes that it must have.
+
+    A file of an earlier version passes through `migrations.STEPS`. A leaf that it still lacks takes
+    the value in `like`'s tree, unless that tree gives only a shape.
+    """
+    header, arrays = _read(path, kind)
+    try:
+        settings = json.loads(header["settings"])
+        template = like(settings)
+    except (KeyError, TypeError, json.JSONDecodeError) as error:
+        raise InputError(f"{path} has settings that do not fit a {kind} file: {error}") from error
+    steps = migrations.STEPS.get(kind, [])[int(header["format_version"]) - 1 :]
+    if steps or header.get("jaxran_version") != jaxran.__version__:
+        known = {k: v for k, v in _by_name(template).items() if type(v) is not jax.ShapeDtypeStruct}
+        initial = jax.device_get(_keyless(known))
+        for step in steps:
+            arrays = step(arrays, initial)
+        arrays = {name: np.asarray(leaf) for name, leaf in initial.items()} | arrays
+    wanted = _by_name(jax.eval_shape(_keyless, template))
+    for name in sorted(wanted.keys() | arrays.keys()):
+        need, have = (getattr(side.get(name), "shape", "nothing") for side in (wanted, arrays))
+        if need != have:
+            raise InputError(f"{path} does not match: {name} should be {need} but is {have}")
+    leaves = [arrays[name].astype(leaf.dtype) for name, leaf in wanted.items()]
+    keyless = jax.tree.unflatten(jax.tree.structure(template), leaves)
+
+    def restore(like: Any, leaf: Any) -> Any:
+        if not _is_key(like):
+            return leaf
+        return jax.random.wrap_key_data(leaf, impl=jax.random.key_impl(like))
+
+    return jax.tree.map(restore, template, keyless), settings
+
+
+def _read(path: Path, kind: str) -> tuple[dict[str, str], migrations.Arrays]:
     try:
         with safetensors.safe_open(path, "numpy") as file:
             header = file.metadata() or {}
@@ -54,35 +87,19 @@ def load(
         raise InputError(f"{path} cannot be read: {error}") from error
     if header.get("crc32") != _checksum(arrays):
         raise InputError(f"{path} is damaged: its arrays do not match their checksum")
-    try:
-        settings = json.loads(header["settings"])
-        template = like(settings)
-    except (KeyError, TypeError, json.JSONDecodeError) as error:
-        raise InputError(f"{path} has settings that do not fit a {kind} file: {error}") from error
-    wanted = _by_name(jax.eval_shape(_keyless, template))
-    for name in sorted(wanted.keys() | arrays.keys()):
-        need, have = (getattr(side.get(name), "shape", "nothing") for side in (wanted, arrays))
-        if need != have:
-            raise InputError(f"{path} does not match: {name} should be {need} but is {have}")
-    leaves = [arrays[name].astype(leaf.dtype) for name, leaf in wanted.items()]
-    keyless = jax.tree.unflatten(jax.tree.structure(template), leaves)
-
-    def restore(like: Any, leaf: Any) -> Any:
-        return jax.random.wrap_key_data(leaf) if _is_key(like) else leaf
-
-    return jax.tree.map(restore, template, keyless), settings
+    return header, arrays
 
 
 def _check_header(path: Path, header: Mapping[str, str], kind: str) -> None:
     if header.get("format") != f"jaxran.{kind}":
         raise InputError(f"{path} holds {header.get('format', 'other data')}, not jaxran.{kind}")
-    if header.get("format_version") != str(FORMAT_VERSION):
-        found = header.get("format_version")
-        raise InputError(f"{path} has format version {found}; this jaxran reads {FORMAT_VERSION}")
+    found, newest = header.get("format_version"), migrations.version_of(kind)
+    if found not in map(str, range(1, newest + 1)):
+        raise InputError(f"{path} has format version {found}; this jaxran reads up to {newest}")
 
 
 def _is_key(leaf: Any) -> bool:
-    return jax.dtypes.issubdtype(leaf.dtype, jax.dtypes.prng_key)
+    return hasattr(leaf, "dtype") and jax.dtypes.issubdtype(leaf.dtype, jax.dtypes.prng_key)
 
 
 def _keyless(tree: Any) -> Any:

@@ -67,14 +67,15 @@ def fit(
     )
     everywhere = jax.NamedSharding(mesh(), jax.P())
     step = jax.jit(trainer.step, out_shardings=everywhere)
-    shapes = jax.eval_shape(lambda: step(trainer.init(key)))
-    curve = {name: np.zeros(trainer.steps, np.float32) for name in shapes[1]}
+    # Fresh, resumed and later states all get one type and placement, and so one compilation.
+    state = jax.device_put(jax.jit(trainer.init)(key), everywhere)
+    curve = {name: np.zeros(trainer.steps, np.float32) for name in step.eval_shape(state)[1]}
 
     def like(stored: dict[str, Any]) -> Any:
         changed = _differences(stored["run"], identity)
         if changed:
             raise InputError(f"{folder} holds another training, with {', '.join(changed)}")
-        return shapes[0], {name: values[: stored["done"]] for name, values in curve.items()}
+        return state, {name: values[: stored["done"]] for name, values in curve.items()}
 
     done = 0
     if folder is not None and (folder / CHECKPOINT).exists():
@@ -82,12 +83,9 @@ def fit(
         done = stored["done"]
         for name, values in past.items():
             curve[name][:done] = values
+        state = jax.device_put(state, everywhere)
         progress(done)
-    else:
-        state = jax.jit(trainer.init)(key)
 
-    # Fresh, resumed and later states all get one type and placement, and so one compilation.
-    state = jax.device_put(state, everywhere)
     saved_at = time.monotonic()
     while done < trainer.steps:
         state, scalars = step(state)
@@ -116,5 +114,5 @@ def _finite(state: Any) -> Array:
 
 def _differences(old: Any, new: Any, name: str = "") -> list[str]:
     if isinstance(old, dict) and isinstance(new, dict):
-        return [d for key in old | new for d in _differences(old.get(key), new.get(key), key)]
+        return [d for key in old for d in _differences(old[key], new.get(key), key)]
     return [] if old == new else [f"{name} = {old} rather than {new}"]
