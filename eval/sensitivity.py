@@ -114,13 +114,13 @@ class Study:
     def _play(self, scenario: Scenario, configs: np.ndarray, cells: int, stage: int) -> Metrics:
         """[configs, cells] results. Stages share one shape and chunk size, so one compilation."""
         keys = cell_keys(jax.random.fold_in(jax.random.key(self.seed), stage), 0, cells)
-        shape = shape_of(CONFIGS, scenario.blocks)
+        shape = shape_of(CONFIGS, scenario)
         metrics = simulate_rows(
             keys[np.tile(np.arange(cells), len(configs))],
             scenario,
             jaxran.SliceConfig(),
             self.slots,
-            vary=vars(jaxran.pick(CONFIGS, np.repeat(configs, cells))),
+            vary=jaxran.pick(CONFIGS, np.repeat(configs, cells)).values(),
             shape=shape,
             per_device=min(cells_per_device(scenario, shape), 1024),
         )

@@ -14,7 +14,7 @@ from jaxran.radio.harm import Harm
 from jaxran.radio.harm.linear import Linear
 from jaxran.radio.model import Model
 from jaxran.radio.traffic.poisson import MAX_PACKETS_PER_MS, Poisson
-from jaxran.settings import Settings, flag, number, part, series, size, whole
+from jaxran.settings import Settings, derived, flag, number, part, series, size, whole
 
 MAX_USERS = 256
 MAX_BLOCKS = 275
@@ -25,6 +25,11 @@ PER_USER = {
     "min_rate_factors": "embb_users",
     "load_factors": "urllc_users",
 }
+_OF_URLLC = (
+    *("urllc_packets_per_ms", "packet_bytes", "block_error", "snr_threshold_db", "urllc_wait"),
+    *("traffic", "harm"),
+)
+COUNTS = {"embb_blocks": 8, "shared_blocks": 2, "urllc_blocks": 2}  # the default proportions
 
 Real = Any  # a Python number, an array or a tracer
 
@@ -71,6 +76,45 @@ class Scenario(Settings):
         """[URLLC users] each user's mean load, or [] if they are all the same."""
         return _scaled(self.urllc_packets_per_ms, self.load_factors)
 
+    def total_load_per_ms(self) -> Real:
+        """The mean load of all URLLC users together."""
+        factors = self.urllc_users if self.load_factors is None else self.load_factors.sum(axis=-1)
+        return self.urllc_packets_per_ms * factors
+
+    def without_effect(self) -> dict[str, str]:
+        """The settings that cannot change this scenario's results, each with the reason.
+
+        Names are those of `Scenario` and `SliceConfig`, or dotted ones of a model.
+        """
+        reasons: dict[str, str] = {}
+
+        def note(reason: str, *names: str) -> None:
+            for name in names:
+                reasons.setdefault(name, reason)
+                if isinstance(model := getattr(self, name, None), Settings):
+                    reasons.update({f"{name}.{field}": reason for field in model.values()})
+
+        for name, model in self.models().items():
+            note(f"under this {name} model", *getattr(model, "ignores", ()))
+        if self.noise_dbm_per_prb is not None:
+            note("while noise_dbm_per_prb is set", "noise_figure_db")
+        placed = [
+            getattr(self, f"{name}_distances_m") is not None or not getattr(self, f"{name}_users")
+            for name in ("embb", "urllc")
+        ]
+        if all(placed):
+            note("when every user's distance is listed", "radius_m", "min_distance_m")
+        if not self.embb_users:
+            note("with no eMBB users", "min_rate_mbps", "harm")
+        if not self.urllc_users:
+            note("with no URLLC users", *_OF_URLLC)
+        return reasons
+
+    def models(self) -> dict[str, Any]:
+        """The swappable parts that are set, by field."""
+        parts = (name for name in self.values() if self.field(name).metadata["kind"] == "part")
+        return {name: getattr(self, name) for name in parts if getattr(self, name) is not None}
+
     def highest_load(self) -> Real:
         """The `urllc_packets_per_ms` at which the busiest user's bursts reach the limit."""
         peak = getattr(self.traffic, "peak_to_mean", 1.0)
@@ -95,7 +139,7 @@ class Scenario(Settings):
             f"urllc_packets_per_ms is too high: with load_factors and in a burst, no user may pass "
             f"{MAX_PACKETS_PER_MS} packets per ms",
         )
-        for model in (self.channel, self.fading, self.traffic, self.harm):
+        for model in self.models().values():
             if hasattr(model, "check_in"):
                 valid &= model.check_in(self)
         return valid
@@ -108,14 +152,54 @@ def _scaled(value: Real, factors: Real) -> Real:
 
 
 class SliceConfig(Settings):
-    """The band, laid out as eMBB | shared | URLLC, and the power split. All can be traced."""
+    """The band, laid out as eMBB | shared | URLLC, and the power split. All can be traced.
+
+    Counts of blocks that are left out share the rest of the band as 8 : 2 : 2. They read as those
+    proportions until `fitted` puts them in a band.
+    """
 
     embb_numerology: Real = whole(1, 0, 2, doc="eMBB's PRBs are 180, 360 or 720 kHz wide")
     urllc_numerology: Real = whole(2, 0, 2, doc="URLLC's numerology, no less than eMBB's")
-    embb_blocks: Real = whole(8, 0, MAX_BLOCKS, doc="Blocks for eMBB alone")
-    shared_blocks: Real = whole(2, 0, MAX_BLOCKS, doc="Blocks where URLLC may puncture eMBB")
-    urllc_blocks: Real = whole(2, 0, MAX_BLOCKS, doc="Blocks for URLLC alone")
+    embb_blocks: Real = whole(None, 0, MAX_BLOCKS, doc="Blocks for eMBB alone")
+    shared_blocks: Real = whole(None, 0, MAX_BLOCKS, doc="Blocks where URLLC may puncture eMBB")
+    urllc_blocks: Real = whole(None, 0, MAX_BLOCKS, doc="Blocks for URLLC alone")
     embb_power_share: Real = number(0.75, 0, 1, doc="eMBB's share of the power; URLLC has the rest")
+    left_out: Real = derived(doc="One bit for each count of blocks that was not given")
+
+    def __post_init__(self) -> None:
+        bits = 0 if self.left_out is None else self.left_out
+        for bit, (name, share) in enumerate(COUNTS.items()):
+            if getattr(self, name) is None:
+                vars(self)[name], bits = share, bits | 1 << bit
+        vars(self)["left_out"] = bits if checks.is_traced(bits) or np.any(bits) else None
+        super().__post_init__()
+
+    def replace(self, **changes: Any) -> Self:
+        given = sum(1 << bit for bit, name in enumerate(COUNTS) if name in changes)
+        bits = None if self.left_out is None or given == 7 else self.left_out & (7 - given)
+        return super().replace(**{"left_out": bits, **changes})
+
+    def fitted(self, scenario: Scenario) -> Self:
+        """The same config with every count given: those left out fill the scenario's band."""
+        if self.left_out is None:
+            return self
+        counts = _counts(self)
+        xp = jax.numpy if checks.is_traced([counts, self.left_out]) else np
+        is_open = (xp.asarray(self.left_out)[..., None] >> np.arange(3)) & 1 > 0
+        given = xp.where(is_open, 0, counts)
+        rest = xp.maximum(scenario.blocks - given.sum(axis=-1, keepdims=True), 0)
+        return self._with(given + _apportion(xp.where(is_open, counts, 0), rest))
+
+    def rescaled(self, old_blocks: int, new_blocks: int) -> Self:
+        """The same proportions in another band, if the counts fill the old one."""
+        counts = _counts(self)
+        fills = counts.sum(axis=-1) == old_blocks
+        fills &= self.left_out is None or self.left_out == 0
+        scaled = np.where(fills[..., None], _apportion(counts, new_blocks), counts)
+        return self._with(scaled).replace(left_out=self.left_out)
+
+    def _with(self, counts: Any) -> Self:
+        return self.replace(**{name: counts[..., i] for i, name in enumerate(COUNTS)})
 
     def check(self) -> checks.Flag:
         return super().check() & checks.at_most(
@@ -124,9 +208,25 @@ class SliceConfig(Settings):
 
     def check_fits(self, scenario: Scenario) -> checks.Flag:
         """Like `check`, for the rule that the three parts fit in the scenario's band."""
-        used = self.embb_blocks + self.shared_blocks + self.urllc_blocks
+        used = _counts(self.fitted(scenario)).sum(axis=-1)
         names = "embb_blocks + shared_blocks + urllc_blocks"
         return checks.at_most(names, used, "blocks", scenario.blocks)
+
+
+def _counts(config: SliceConfig) -> Any:
+    """[..., 3] the config's counts of blocks."""
+    counts = [getattr(config, name) for name in COUNTS]
+    xp = jax.numpy if checks.is_traced(counts) else np
+    return xp.stack(xp.broadcast_arrays(*counts), axis=-1).astype(int)
+
+
+def _apportion(shares: Any, total: Any) -> Any:
+    """[..., 3] whole numbers that sum to `total`, by largest remainders. No shares get nothing."""
+    whole = shares.sum(axis=-1, keepdims=True)
+    counts, remainders = divmod(shares * total, whole + (whole == 0))
+    claim = 3 * remainders - np.arange(3)  # ties go to the first
+    place = (claim[..., None, :] > claim[..., None]).sum(axis=-1)
+    return counts + ((place < total - counts.sum(axis=-1, keepdims=True)) & (whole > 0))
 
 
 NUMEROLOGY_PAIRS = ((0, 0), (0, 1), (0, 2), (1, 1), (1, 2), (2, 2))
@@ -167,14 +267,23 @@ def config_grid(
 def scale_split(split: Sequence[int], blocks: int) -> tuple[int, ...]:
     """Whole numbers of blocks in the proportions of `split`, by largest remainders."""
     checks.require(sum(split) > 0, f"a split must have some blocks, got {tuple(split)}")
-    counts, remainders = np.divmod(np.array(split) * blocks, sum(split))
-    counts[np.argsort(-remainders, kind="stable")[: blocks - counts.sum()]] += 1
-    return tuple(counts.tolist())
+    return tuple(_apportion(np.array(split), blocks).tolist())
 
 
 def stack(trees: Sequence[checks.Tree]) -> checks.Tree:
     """Stack configs, or scenarios of equal sizes, along a new leading axis."""
-    return jax.tree.map(lambda *leaves: np.stack(leaves), *trees)
+
+    def join(*leaves: Any) -> Any:
+        if all(leaf is None for leaf in leaves):
+            return None
+        if isinstance(trees[0], SliceConfig):  # only some of them may have left counts out
+            return np.stack([0 if leaf is None else leaf for leaf in leaves])
+        checks.require(
+            all(leaf is not None for leaf in leaves), "a field that one entry sets, all must set"
+        )
+        return np.stack(leaves)
+
+    return jax.tree.map(join, *trees, is_leaf=lambda node: node is None)
 
 
 def pick(stacked: checks.Tree, index: Any) -> checks.Tree:

@@ -15,7 +15,8 @@ import numpy as np
 from jaxran import checks
 from jaxran.errors import InputError, unknown
 
-STATIC_KINDS = ("size", "flag", "choice", "text", "label")  # a new value means a new compilation
+# A new value of one of these means a new compilation.
+STATIC_KINDS = ("size", "extent", "flag", "choice", "text", "label")
 
 
 def number(default: Any, low: float = -math.inf, high: float = math.inf, *, doc: str) -> Any:
@@ -31,6 +32,16 @@ def whole(default: Any, low: int, high: int, *, doc: str) -> Any:
 def size(default: Any, low: int, high: int, *, doc: str) -> Any:
     """An integer field that sets array shapes. A new value means a new compilation."""
     return _field(default, "size", doc, low=low, high=high)
+
+
+def extent(default: Any, low: float, high: float, *, doc: str) -> Any:
+    """A real-valued field that sets array shapes. A new value means a new compilation."""
+    return _field(default, "extent", doc, low=low, high=high)
+
+
+def derived(*, doc: str) -> Any:
+    """An optional integer that the class works out itself, and that no file, flag or axis sets."""
+    return _field(None, "derived", doc)
 
 
 def series(low: float, high: float, *, whole: bool = False, doc: str) -> Any:
@@ -126,6 +137,11 @@ class Settings:
             raise unknown(f"field of {type(self).__name__}", home, fields)
         return _part_field(home, getattr(self, home), rest) if dot else fields[home]
 
+    def values(self) -> dict[str, Any]:
+        """The fields that a user can set, by name."""
+        names = [f.name for f in dataclasses.fields(self) if f.metadata["kind"] != "derived"]
+        return {name: getattr(self, name) for name in names}
+
     def numbers(self) -> dict[str, Any]:
         """The real-valued fields that are set, by name."""
         names = [f.name for f in dataclasses.fields(self) if f.metadata["kind"] == "number"]
@@ -188,14 +204,18 @@ def _tidy(field: dataclasses.Field[Any], value: Any) -> Any:
         return value
     if spec["kind"] == "size":
         return checks.size(field.name, value, spec["low"], spec["high"])
+    if spec["kind"] == "extent":
+        is_plain = not (checks.is_traced(value) or np.ndim(value))
+        checks.require(is_plain, f"{field.name} sets array shapes, so it must be one plain number")
     if spec["kind"] == "part":
-        checks.require(callable(value), f"{field.name} must be callable, got {value!r}")
+        is_model = callable(value) or isinstance(value, Settings)
+        checks.require(is_model, f"{field.name} must be callable, got {value!r}")
         return as_pytree(value)
     if spec["kind"] == "flag":
         is_flag = np.ndim(value) == 0 and not checks.is_traced(value) and value in (False, True)
         checks.require(is_flag, f"{field.name} must be true or false, got {value!r}")
         return bool(value)
-    if spec["kind"] == "label":
+    if spec["kind"] in ("label", "derived"):
         return value
     if spec["kind"] == "series":
         value = (jnp if checks.is_traced(value) else np).asarray(value)

@@ -53,3 +53,43 @@ def test_splits_scale_to_any_band(blocks):
 def test_a_stack_without_vmap_is_refused():
     with pytest.raises(InputError, match=r"power_w .* vmap"):
         jaxran.init(jax.random.key(0), Scenario(power_w=np.ones(6)))
+
+
+def counts(config):
+    return [np.asarray(getattr(config, f"{part}_blocks")).tolist() for part in PARTS]
+
+
+PARTS = ("embb", "shared", "urllc")
+
+
+@pytest.mark.parametrize(
+    ("given", "blocks", "expected"),
+    [
+        ({}, 12, [8, 2, 2]),
+        ({}, 135, [90, 23, 22]),
+        ({"shared_blocks": 4}, 135, [105, 4, 26]),
+        ({"embb_blocks": 0, "shared_blocks": 0}, 7, [0, 0, 7]),
+        ({"embb_blocks": 12}, 12, [12, 0, 0]),
+        ({"embb_blocks": 1, "shared_blocks": 2, "urllc_blocks": 3}, 135, [1, 2, 3]),
+    ],
+)
+def test_counts_left_out_fill_the_band(given, blocks, expected):
+    scenario = Scenario(blocks=blocks)
+    for config in (SliceConfig(**given), SliceConfig().replace(**given)):
+        assert counts(config.fitted(scenario)) == expected
+        assert counts(jax.jit(SliceConfig.fitted)(config, scenario)) == expected
+        mixed = jaxran.stack([jaxran.pick(jaxran.config_grid(blocks), 0), config])
+        assert counts(jaxran.pick(mixed.fitted(scenario), 1)) == expected
+
+
+def test_only_a_config_that_fills_its_band_is_rescaled():
+    assert counts(SliceConfig().fitted(Scenario()).rescaled(12, 24)) == [16, 4, 4]
+    idle = SliceConfig(embb_blocks=1, shared_blocks=2, urllc_blocks=3)
+    assert idle.rescaled(12, 24) == idle
+
+
+def test_settings_without_effect_are_named():
+    assert Scenario().without_effect() == {}
+    assert set(Scenario.paper().without_effect()) == {"noise_figure_db"}
+    placed = Scenario(embb_users=1, embb_distances_m=[50], urllc_users=0)
+    assert {"radius_m", "packet_bytes"} <= set(placed.without_effect())

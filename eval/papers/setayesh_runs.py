@@ -65,8 +65,8 @@ def by_numerology(study: Study) -> pd.DataFrame:
         config = SliceConfig(
             embb_numerology=numerology, urllc_numerology=numerology, shared_blocks=0, urllc_blocks=4
         )
-        configs = pd.DataFrame(vars(rivals.env.configs))
-        (action,) = np.flatnonzero((configs == pd.Series(vars(config))).all(axis=1))
+        configs = pd.DataFrame(rivals.env.configs.values())
+        (action,) = np.flatnonzero((configs == pd.Series(config.values())).all(axis=1))
         learned = rivals.play_over_attention(FIXED, study.sizes.trials, action)
         entries = {HIERARCHY: learned, CONTROLLER: rivals.play(FIXED, action)}
         return _by_interval({name: entry.record for name, entry in entries.items()})

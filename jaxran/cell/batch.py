@@ -13,7 +13,7 @@ from jaxran.cell.metrics import Metrics, summarise
 from jaxran.cell.timeline import MAX_SLOTS, CellState, advance, init
 from jaxran.radio.grid import MINI_SLOTS, Shape, shape_of
 from jaxran.run.chunks import Progress, chunk_size, map_chunks, no_progress, on_devices
-from jaxran.scenario import Scenario, SliceConfig
+from jaxran.scenario import Scenario, SliceConfig, pick
 from jaxran.schedulers import EmbbScheduler, UrllcScheduler, guarantee, serve_first
 from jaxran.settings import as_pytree
 
@@ -42,9 +42,45 @@ def simulate_cells(
     return simulate_rows(keys, scenario, config, slots, embb=embb, urllc=urllc, progress=progress)
 
 
+def simulate_configs(
+    key: Array,
+    scenario: Scenario,
+    configs: SliceConfig,
+    cells: range,
+    slots: int,
+    **options: Any,
+) -> Metrics:
+    """[configs, cells] metrics of a stack of configs, each on the same numbered cells of a run.
+
+    The options are those of `simulate_rows`.
+    """
+    configs = configs.fitted(scenario)
+    count = len(configs.embb_blocks)
+    words = np.asarray(jax.random.key_data(cell_keys(key, cells.start, len(cells))))
+    tiled: Any = np.tile(words[:, :2], (count, 1))  # on the host, so that nothing compiles
+    metrics = simulate_rows(
+        jax.random.wrap_key_data(tiled, impl="threefry2x32"),
+        scenario,
+        pick(configs, 0),
+        slots,
+        vary={name: np.repeat(v, len(cells)) for name, v in configs.values().items()},
+        **options,
+    )
+    return jax.tree.map(lambda leaf: leaf.reshape(count, -1, *leaf.shape[1:]), metrics)
+
+
 def cell_keys(key: Array, first: int, count: int) -> Array:
     """The keys of cells `first` to `first + count - 1` of a run."""
-    return jax.vmap(jax.random.fold_in, in_axes=(None, 0))(key, np.arange(first, first + count))
+    numbers = np.arange(first, first + count, dtype=np.uint32)
+    if jax.random.key_data(key).shape == (2,):
+        return jax.vmap(jax.random.fold_in, in_axes=(None, 0))(key, numbers)
+    return _fold_in_turn(key, numbers)
+
+
+@jax.jit
+def _fold_in_turn(key: Array, numbers: Array) -> Array:
+    """A loop, since `vmap` changes what `unsafe_rbg` keys give."""
+    return jax.lax.map(functools.partial(jax.random.fold_in, key), numbers)
 
 
 def simulate_rows(
@@ -64,8 +100,9 @@ def simulate_rows(
     slots = checks.size("slots", slots, 1, MAX_SLOTS)
     vary = dict(vary or {})
     scenarios, configs = varied(scenario, config, vary)
+    configs = configs.fitted(scenario)
     configs.check_fits(scenarios)
-    shape = shape or shape_of(configs, scenario.blocks)
+    shape = shape or shape_of(configs, scenario)
     start, carry_on = _compiled(shape)
     common = (scenario, config, as_pytree(embb), as_pytree(urllc))
 
@@ -90,7 +127,7 @@ def varied(
     scenario: Scenario, config: SliceConfig, values: Mapping[str, Any]
 ) -> tuple[Scenario, SliceConfig]:
     """Set each named field on whichever of the two has it."""
-    slices = {name: value for name, value in values.items() if name in vars(config)}
+    slices = {name: value for name, value in values.items() if name in config.values()}
     others = {name: value for name, value in values.items() if name not in slices}
     return scenario.replace(**others), config.replace(**slices)
 

@@ -66,6 +66,17 @@ def init(key: Array, scenario: Scenario) -> CellState:
     return CellState(slot.start(key, scenario.as_floats()), zero_totals(scenario.embb_users), valid)
 
 
+def redraw(state: CellState, key: Array, scenario: Scenario) -> CellState:
+    """The same users, with fading and traffic drawn afresh from `key`."""
+    old, new = state.dynamics, slot.start(key, scenario.as_floats())
+    embb, urllc = (
+        fresh._replace(channel=kept.channel)
+        for fresh, kept in ((new.embb, old.embb), (new.urllc, old.urllc))
+    )
+    new = new._replace(slot=old.slot, embb=embb, urllc=urllc, mean_rate_mbps=old.mean_rate_mbps)
+    return state._replace(dynamics=new)
+
+
 def advance(
     state: CellState,
     scenario: Scenario,
@@ -80,9 +91,10 @@ def advance(
 
     A traced config runs on the finest grid, unless `shape` gives a smaller one that holds it.
     """
+    config = config.fitted(scenario)
     valid = config.check_fits(scenario) & checks.in_range("slots", slots, 0, MAX_SLOTS, whole=True)
     state = state._replace(valid=state.valid & valid)
-    shape = shape or shape_of(config, scenario.blocks)
+    shape = shape or shape_of(config, scenario)
     return _advance(state, scenario, config, slots, as_pytree(embb), as_pytree(urllc), shape)
 
 
@@ -96,8 +108,9 @@ def next_slot(
     shape: Shape | None = None,
 ) -> slot.Slot:
     """Every problem, allocation and outcome of the slot that `advance` would play next."""
+    config = config.fitted(scenario)
     valid = state.valid & config.check_fits(scenario) & config.check() & scenario.check()
-    shape = shape or shape_of(config, scenario.blocks)
+    shape = shape or shape_of(config, scenario)
     played = _next_slot(state, scenario, config, as_pytree(embb), as_pytree(urllc), shape)
     return checks.nan_unless(valid, played)
 

@@ -88,7 +88,7 @@ def _save(folder: Path, args: Args, plan: Plan, capacity: Capacity | None, sla: 
     heading = f"# SLA: {plan_tables.wording(sla)}\n# Verdict: {plan.verdict}, with {schedulers}\n"
     text = heading + scenario_file.to_toml(plan.scenario, plan.config)
     files.write_text(folder / "scenario.toml", text)
-    rows = [vars(config) | plan_tables.row(score) for config, score in plan.entries]
+    rows = [config.values() | plan_tables.row(score) for config, score in plan.entries]
     files.write_csv(folder / "configs.csv", pd.DataFrame(rows))
     plot_candidates(folder / "configs.png", plan, sla)
     for name in ("capacity.csv", "capacity.png"):  # of a plan that --overwrite replaces

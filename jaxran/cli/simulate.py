@@ -94,5 +94,5 @@ def _save_slot(folder: Path, args: Args, scenario: Scenario, config: SliceConfig
     keys = cell_keys(args.key(), 0, min(args.cells, 8))
     slots = [next_slot(init(k, scenario), scenario, config, embb=embb, urllc=urllc) for k in keys]
     cell = int(np.argmax([np.sum(np.asarray(slot.punctured)) for slot in slots]))
-    grid = make_grid(scenario, config, shape_of(config, scenario.blocks))
+    grid = make_grid(scenario, config, shape_of(config, scenario))
     plot_slot(folder / "slot.png", slots[cell], grid, config, f"First slot of cell {cell}")

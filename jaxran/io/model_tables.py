@@ -17,6 +17,7 @@ from jaxran.radio import MODELS, Trace
 from jaxran.settings import Settings
 
 _READING = ("files", *Reading._fields)
+_UNKEYED = ("part", "label", "derived")
 _ROWS = ("snr_db", "row_ms", "log_rows")
 
 
@@ -68,7 +69,7 @@ def describe(table: str, model: Any) -> dict[str, Any]:
 def keys_of(model: Any) -> list[str]:
     """The keys that a file may set on a class of settings."""
     fields = dataclasses.fields(model) if _is_settings(model) else ()
-    keys = [field.name for field in fields if field.metadata["kind"] not in ("part", "label")]
+    keys = [field.name for field in fields if field.metadata["kind"] not in _UNKEYED]
     return [*_READING, *keys] if model is Trace else keys
 
 

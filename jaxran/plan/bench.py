@@ -42,7 +42,7 @@ class Bench:
         """[chosen, cells] metrics. `widen` multiplies each config's blocks."""
         names = ("embb_blocks", "shared_blocks", "urllc_blocks")
         configs = self.configs.replace(**{n: widen * getattr(self.configs, n) for n in names})
-        shape = shape_of(configs, scenario.blocks)
+        shape = shape_of(configs, scenario)
         per_device = batch.cells_per_device(scenario, shape)
         if jax.default_backend() == "cpu":
             per_device = min(per_device, _MOST_ON_A_CORE)
@@ -53,7 +53,7 @@ class Bench:
             scenario,
             pick(configs, 0),
             slots,
-            vary=vars(pick(configs, np.repeat(chosen, len(cells)))),
+            vary=pick(configs, np.repeat(chosen, len(cells))).values(),
             embb=self.embb,
             urllc=self.urllc,
             shape=shape,

@@ -158,7 +158,8 @@ def planner(
     elif not isinstance(configs, SliceConfig):
         checks.require(len(configs) > 0, "configs must hold at least one config")
         configs = stack(configs)
-    shapes = {np.shape(field) for field in vars(configs).values()}
+    configs = configs.fitted(scenario)
+    shapes = {np.shape(field) for field in configs.values().values()}
     is_stack = len(shapes) == 1 and np.ndim(configs.embb_blocks) == 1
     checks.require(is_stack, "configs must be a list of configs, or a stack of them")
     checks.size("the number of configs", len(configs.embb_blocks), 1, MAX_CONFIGS)

@@ -55,10 +55,11 @@ class Grid(NamedTuple):
     overlap: Array  # [ttis, 7] the share of each TTI that each mini-slot covers
 
 
-def shape_of(config: "SliceConfig", blocks: int) -> Shape:
+def shape_of(config: "SliceConfig", scenario: "Scenario") -> Shape:
     """The smallest arrays that hold `config`, or every config of a stack."""
+    config = config.fitted(scenario)
     if checks.is_traced([v for name, v in vars(config).items() if name != "embb_power_share"]):
-        return Shape(4 * blocks, 4 * blocks, 4)
+        return Shape(4 * scenario.blocks, 4 * scenario.blocks, 4)
     return Shape(*(int(np.max(np.asarray(size), initial=1)) for size in _sizes(config)))
 
 
@@ -81,6 +82,7 @@ def noise_dbw(scenario: "Scenario", prb_mhz: Array | float) -> Array:
 
 def make_grid(scenario: "Scenario", config: "SliceConfig", shape: Shape) -> Grid:
     """Lay out both slices in arrays of the given shape."""
+    config = config.fitted(scenario)
     start, shared = jnp.int32(config.embb_blocks), jnp.int32(config.shared_blocks)
     end = start + shared + jnp.int32(config.urllc_blocks)
     embb_mu, urllc_mu = jnp.int32(config.embb_numerology), jnp.int32(config.urllc_numerology)

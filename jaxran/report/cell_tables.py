@@ -18,7 +18,7 @@ PERCENTILES = (5, 50, 95, 99)
 
 def describe_grid(scenario: Scenario, config: SliceConfig) -> dict[str, dict[str, Any]]:
     """What the config gives each slice."""
-    shape = shape_of(config, scenario.blocks)
+    shape = shape_of(config, scenario)
     grid = jax.device_get(jax.jit(set_up, static_argnums=2)(scenario, config, shape).grid)
     return {
         name: {

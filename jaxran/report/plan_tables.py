@@ -22,10 +22,10 @@ def describe(plan: Plan, sla: Sla) -> dict[str, Any]:
     return {
         "verdict": plan.verdict,
         "sla": sla.numbers(),
-        "config": vars(plan.config),
+        "config": plan.config.values(),
         "confirmed": plan.confirmed,
         "limit": plan.limit,
-        "best": [{"config": vars(config), **score._asdict()} for config, score in _best(plan)],
+        "best": [{"config": config.values(), **score._asdict()} for config, score in _best(plan)],
         "candidates": len(plan.entries),
         "slots_needed": sla.slots_needed(plan.scenario),
         "slots_run": plan.slots_run,

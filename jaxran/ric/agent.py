@@ -157,7 +157,9 @@ class Controller:
 
     def save(self, path: str | PathLike[str], notes: Mapping[str, Any] | None = None) -> None:
         """Write the actor and its configs, with `notes` on how it was made."""
-        configs = {name: np.asarray(values).tolist() for name, values in vars(self.configs).items()}
+        configs = {
+            name: np.asarray(values).tolist() for name, values in self.configs.values().items()
+        }
         settings = {"units": self.agent.units, "hidden": self.agent.hidden, "configs": configs}
         store.save(Path(path), "controller", self, {**(notes or {}), **settings})
 

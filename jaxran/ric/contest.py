@@ -178,7 +178,9 @@ def standings(entries: dict[str, Entry], block_error: float) -> dict[str, dict[s
             "cells": cells,
             "loss_seen": bool(record["urllc_lost"].any()),
             "violations": int(record["violations"].sum()),
-            "commonest_config": vars(pick(configs, np.bincount(record["action"].ravel()).argmax())),
+            "commonest_config": pick(
+                configs, np.bincount(record["action"].ravel()).argmax()
+            ).values(),
         }
     return table
 

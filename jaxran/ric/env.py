@@ -98,12 +98,13 @@ class SlicingEnv:
         stacked = {np.shape(leaf) for leaf in jax.tree.leaves(configs)}
         is_stack = len(stacked) == 1 and np.ndim(configs.embb_blocks) == 1
         checks.require(is_stack, "configs must be a list of configs, or a stack of them")
+        configs = configs.fitted(scenario)
         configs.check_fits(scenario)
         self.configs, self.embb, self.urllc = configs, embb, urllc
         self.num_actions = checks.size("the number of configs", stacked.pop()[0], 1, MAX_ACTIONS)
         self.slots = checks.size("slots", slots, 1, 100_000)
         intervals = checks.size("intervals", intervals, 1, MAX_SLOTS // self.slots // 2)
-        self.shape = shape_of(configs, scenario.blocks)
+        self.shape = shape_of(configs, scenario)
         self.default_params = EnvParams(scenario, reward, load, intervals)
 
     def but(self, **changes: Any) -> "SlicingEnv":

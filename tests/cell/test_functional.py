@@ -37,7 +37,7 @@ def test_traced_configs_match_concrete_ones_and_meet_the_same_arrivals(run_216):
     configs = jaxran.config_grid()
     results = run_216([Scenario()], configs)
     assert not results.violations.any() and len(set(results.urllc_arrived.tolist())) == 1
-    index = [jaxran.pick(configs, i) for i in range(216)].index(SliceConfig())
+    index = [jaxran.pick(configs, i) for i in range(216)].index(SliceConfig().fitted(Scenario()))
     assert_same(jaxran.pick(results, index), jaxran.simulate(KEY, Scenario(), SliceConfig(), SLOTS))
 
 
@@ -55,7 +55,9 @@ def test_extreme_settings_give_sensible_results(run_216):
         "near": (Scenario(pathloss_db_at_1km=0, power_w=1e4, shadowing_db=30), SliceConfig()),
     }
     scenarios, configs = zip(*cases.values(), strict=True)
-    results = run_216(scenarios, jaxran.stack(np.resize(configs, 216)))
+    results = run_216(
+        scenarios, jaxran.stack(np.resize([c.fitted(Scenario()) for c in configs], 216))
+    )
     assert all(np.isfinite(values).all() for values in results) and not results.violations.any()
     got = {name: jaxran.pick(results, i) for i, name in enumerate(cases)}
     assert (got["no traffic"].urllc_ssr, got["no traffic"].punctured_share) == (1, 0)

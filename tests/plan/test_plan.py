@@ -33,7 +33,7 @@ def test_the_command_writes_a_winner_that_simulate_reads(jaxran_cli, tmp_path):
     result = json.loads(printed)
     assert (code, result["verdict"], result["format_version"]) == (0, "met", 1)
     scenario, config = scenario_file.build(scenario_file.read_toml(tmp_path / "scenario.toml"))
-    assert scenario == SCENARIO and vars(config) == result["config"]
+    assert scenario == SCENARIO and config.values() == result["config"]
     assert result["confirmed"]["cell_share"]["mean"] == complying(scenario, config)
     assert len(pd.read_csv(tmp_path / "configs.csv")) == result["candidates"]
     assert (tmp_path / "configs.png").exists()

@@ -106,7 +106,7 @@ class Simulate(Task):
 
 def _room_for(config: SliceConfig, columns: Columns, blocks: int) -> Shape:
     """Arrays that hold each valid point. Invalid ones may be among the columns."""
-    at = vars(config) | columns
+    at = config.values() | columns
 
     def prbs(name: str) -> int:
         own = np.minimum(at[f"{name}_blocks"] + at["shared_blocks"], blocks)
