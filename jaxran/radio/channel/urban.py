@@ -1,6 +1,6 @@
 """Urban macro and micro cells: 3GPP TR 38.901, tables 7.4.1-1 and 7.4.2-1.
 
-Users are outdoors and 1.5 m high. Each is in line of sight or not for the whole run.
+A lone cell's users are outdoors and 1.5 m high. Each is in line of sight or not for the whole run.
 """
 
 from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple
@@ -44,22 +44,36 @@ class _Urban(Settings):
     sight_decay_m: ClassVar[float]
     in_sight: ClassVar[Law]
     hidden: ClassVar[Law]
+    height_gain_db_per_m: ClassVar[float]  # of a user out of sight
 
     def sight_probability(self, distance_m: ArrayLike) -> Array:
         """18 / d + exp(-d / decay) (1 - 18 / d), and 1 within 18 m."""
         near = jnp.minimum(18 / distance_m, 1)
         return near + jnp.exp(distance_m / -self.sight_decay_m) * (1 - near)
 
-    def pathloss_db(self, distance_m: ArrayLike, line_of_sight: ArrayLike) -> Array:
-        """The loss at a ground distance. In sight, it grows 40 dB a decade past the breakpoint."""
-        drop_m = self.mast_m - USER_HEIGHT_M
-        breakpoint_m = 4 * (self.mast_m - 1) * (USER_HEIGHT_M - 1) * self.carrier_ghz / 0.3
+    def pathloss_db(
+        self,
+        distance_m: ArrayLike,
+        line_of_sight: ArrayLike,
+        mast_m: Any = None,
+        user_m: Any = USER_HEIGHT_M,
+        environment_m: Any = 1,
+    ) -> Array:
+        """The loss at a ground distance. In sight, it grows 40 dB a decade past the breakpoint.
+
+        The last three arguments are heights. The mast has the model's own unless one is given.
+        """
+        mast_m = self.mast_m if mast_m is None else mast_m
+        drop_m = mast_m - user_m
+        clearance_m2 = (mast_m - environment_m) * (user_m - environment_m)
+        breakpoint_m = 4 * clearance_m2 * self.carrier_ghz / 0.3
         path_m = jnp.hypot(distance_m, drop_m)
         beyond = jnp.maximum(jnp.log10(path_m / jnp.hypot(breakpoint_m, drop_m)), 0)
         seen_db = self.in_sight.loss_db(path_m, self.carrier_ghz)
         seen_db += (40 - self.in_sight.per_decade) * beyond
-        hidden_db = jnp.maximum(seen_db, self.hidden.loss_db(path_m, self.carrier_ghz))
-        return jnp.where(line_of_sight, seen_db, hidden_db)
+        hidden_db = self.hidden.loss_db(path_m, self.carrier_ghz)
+        hidden_db -= self.height_gain_db_per_m * (user_m - USER_HEIGHT_M)
+        return jnp.where(line_of_sight, seen_db, jnp.maximum(seen_db, hidden_db))
 
     def check_in(self, scenario: "Scenario") -> checks.Flag:
         valid: checks.Flag = True
@@ -85,6 +99,7 @@ class UrbanMacro(_Urban):
     sight_decay_m: ClassVar = 63.0
     in_sight: ClassVar = Law(28.0, 22.0, 20.0, shadowing_db=4.0)
     hidden: ClassVar = Law(13.54, 39.08, 20.0, shadowing_db=6.0)
+    height_gain_db_per_m: ClassVar = 0.6
 
 
 class UrbanMicro(_Urban):
@@ -94,3 +109,4 @@ class UrbanMicro(_Urban):
     sight_decay_m: ClassVar = 36.0
     in_sight: ClassVar = Law(32.4, 21.0, 20.0, shadowing_db=4.0)
     hidden: ClassVar = Law(22.4, 35.3, 21.3, shadowing_db=7.82)
+    height_gain_db_per_m: ClassVar = 0.3

@@ -1,0 +1,87 @@
+"""The metrics of 3GPP's large-scale calibration: TR 38.901, clauses 7.8.1 and 7.8.4."""
+
+import functools
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+from jax import Array, lax
+
+from jaxran import checks
+from jaxran.errors import InputError, unknown
+from jaxran.network.layout import Layout
+from jaxran.network.layouts import LAYOUTS
+from jaxran.network.propagation import PROPAGATION
+
+MAX_GEOMETRY_USERS = 10_000_000
+NOISE_DBM_PER_HZ, NOISE_FIGURE_DB = -174.0, 9.0
+_USERS_AT_ONCE = 2048
+
+
+class Geometry(NamedTuple):
+    """Each user's link to its strongest cell, with every other cell at full power."""
+
+    coupling_gain_db: Array  # [users] antenna gain less all losses
+    sinr_db: Array  # [users]
+    sir_db: Array  # [users] without noise; infinite if there is one cell
+    position_m: Array  # [users, 2]
+
+
+def geometry(
+    key: Array,
+    layout: str | Layout,
+    *,
+    users: int = 10_000,
+    carrier_ghz: Any = None,
+    power_dbm: Any = None,
+    bandwidth_mhz: Any = None,
+) -> Geometry:
+    """Coupling gain, SINR and SIR of users spread evenly over a layout, without fast fading.
+
+    Args:
+        key: A random key.
+        layout: A layout, or one of "uma", "umi", "inf_sl", "inf_dl", "inf_sh" and "inf_dh".
+        users: Users in the whole network.
+        carrier_ghz: Unset, a layout's own. For a name, 6 if urban and 3.5 in a factory.
+        power_dbm: Each cell's power. Unset, 49 for UMa, 44 for UMi and 30 in a factory.
+        bandwidth_mhz: The band that noise fills. Unset, 20 if urban and 100 in a factory.
+
+    Example:
+        median_db = jnp.median(geometry(jax.random.key(0), "uma", users=20_000).sinr_db)
+    """
+    if isinstance(layout, str):
+        name = layout.strip().lower().replace("-", "_")
+        if name not in PROPAGATION:
+            raise unknown("standard layout", layout, PROPAGATION)
+        layout = LAYOUTS[name](carrier_ghz=PROPAGATION[name].carrier_ghz)
+    if not isinstance(layout, Layout):
+        raise InputError(f"layout must be a layout or its name, got {layout!r}")
+    if carrier_ghz is not None:
+        layout = layout.replace(carrier_ghz=carrier_ghz)
+    power_dbm = layout.propagation.power_dbm if power_dbm is None else power_dbm
+    bandwidth_mhz = layout.propagation.bandwidth_mhz if bandwidth_mhz is None else bandwidth_mhz
+    users = checks.size("users", users, 1, MAX_GEOMETRY_USERS)
+    valid = checks.in_range("power_dbm", power_dbm, -50, 100)
+    valid &= checks.in_range("bandwidth_mhz", bandwidth_mhz, 0.01, 10_000)
+    noise_dbm = NOISE_DBM_PER_HZ + 10 * jnp.log10(1e6 * bandwidth_mhz) + NOISE_FIGURE_DB
+    result = _geometry(key, layout, users, noise_dbm - power_dbm)
+    if not checks.is_traced(result) and jnp.isnan(result.coupling_gain_db).any():
+        layout.check_coverage()
+    return checks.nan_unless(valid, result)
+
+
+@functools.partial(jax.jit, static_argnames="users")
+def _geometry(key: Array, layout: Layout, users: int, noise_gain_db: Array) -> Geometry:
+    at_once = min(users, _USERS_AT_ONCE)
+
+    def some_users(key: Array) -> Geometry:
+        drop = layout.anywhere(key, at_once)
+        own_db = drop.gain_db.max(axis=1)
+        is_own = drop.gain_db.argmax(axis=1, keepdims=True) == jnp.arange(layout.cells)
+        others = jnp.where(is_own, 0, 10 ** ((drop.gain_db - own_db[:, None]) / 10)).sum(axis=1)
+        noise = 10 ** ((noise_gain_db - own_db) / 10)
+        sinr_db, sir_db = -10 * jnp.log10(others + noise), -10 * jnp.log10(others)
+        return Geometry(own_db, sinr_db, sir_db, drop.position_m)
+
+    pieces = lax.map(some_users, jax.random.split(key, -(-users // at_once)))
+    return jax.tree.map(lambda values: values.reshape(-1, *values.shape[2:])[:users], pieces)

@@ -1,0 +1,75 @@
+"""Dropping users until each group has its share, in arrays of fixed shapes."""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+import jax
+import jax.numpy as jnp
+from jax import Array, lax
+
+
+class Drop(NamedTuple):
+    """The users of each cell. Where there is one group of users, the first axis is absent."""
+
+    gain_db: Array  # [cells, users, cells] coupling gain from every cell to each user
+    position_m: Array  # [cells, users, 2] east and north
+    indoors: Array  # [cells, users]
+    filled: Array  # [cells] false if users are missing; their gains and positions are NaN
+
+
+class Candidates(NamedTuple):
+    """Users dropped at random, before any is kept."""
+
+    gain_db: Array  # [candidates, cells]
+    position_m: Array  # [candidates, 2]
+    indoors: Array  # [candidates]
+    allowed: Array  # [candidates] inside the area, and not too near a mast
+
+
+def collect(
+    draw: Callable[[Array], Candidates],
+    group_of: Callable[[Array], Array],
+    *,
+    groups: int,
+    users: int,
+    batch: int,
+    tries: int,
+) -> Drop:
+    """The first `users` allowed candidates of each group, among about `tries` at most.
+
+    `draw` gives the candidates with some serial numbers, `batch` at a time. `group_of` maps each
+    one's strongest cell to its group; a group past the last is discarded.
+    """
+    serials = lax.iota(jnp.uint32, batch)
+    like = jax.eval_shape(draw, serials)
+    empty = Drop(
+        gain_db=jnp.full((groups, users, like.gain_db.shape[1]), jnp.nan, like.gain_db.dtype),
+        position_m=jnp.full((groups, users, 2), jnp.nan, like.position_m.dtype),
+        indoors=jnp.zeros((groups, users), bool),
+        filled=jnp.full(groups, users == 0),
+    )
+    if users == 0:
+        return empty
+
+    def unfinished(state: tuple[Array, Array, Drop]) -> Array:
+        tried, _, drop = state
+        return (tried < tries) & ~drop.filled.all()
+
+    def add_batch(state: tuple[Array, Array, Drop]) -> tuple[Array, Array, Drop]:
+        tried, counts, drop = state
+        new = draw(tried + serials)
+        group = jnp.where(new.allowed, group_of(jnp.argmax(new.gain_db, axis=1)), groups)
+        member = group[:, None] == jnp.arange(groups)
+        running = counts + jnp.cumsum(member, axis=0, dtype=counts.dtype)
+        place = group, jnp.sum(member * (running - 1), axis=1)
+        drop = Drop(
+            gain_db=drop.gain_db.at[place].set(new.gain_db, mode="drop"),
+            position_m=drop.position_m.at[place].set(new.position_m, mode="drop"),
+            indoors=drop.indoors.at[place].set(new.indoors, mode="drop"),
+            filled=running[-1] >= users,
+        )
+        return tried + batch, running[-1], drop
+
+    start = jnp.uint32(0), jnp.zeros(groups, jnp.int32), empty
+    *_, drop = lax.while_loop(unfinished, add_batch, start)
+    return drop

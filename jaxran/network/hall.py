@@ -1,0 +1,92 @@
+"""Indoor factories: a grid of isotropic stations in a hall. TR 38.901, clause 7.8.4."""
+
+from typing import Any, ClassVar
+
+import jax.numpy as jnp
+from jax import Array
+
+from jaxran import checks
+from jaxran.network.layout import MAX_CELLS, Layout, Stations, check_cells
+from jaxran.network.propagation import PROPAGATION, Factory, Urban
+from jaxran.settings import number, size
+
+
+def _length(default: float) -> Any:
+    return number(default, 3, 5000, doc="Length of the hall, along x")
+
+
+def _width(default: float) -> Any:
+    return number(default, 3, 5000, doc="Width of the hall, along y")
+
+
+class _Hall(Layout):
+    length_m: Any = _length(120.0)
+    width_m: Any = _width(60.0)
+    columns: int = size(6, 1, MAX_CELLS, doc="Stations along the hall's length")
+    rows: int = size(3, 1, MAX_CELLS, doc="Stations across the hall's width")
+
+    model: ClassVar[str]
+
+    @property
+    def cells(self) -> int:
+        return self.columns * self.rows
+
+    @property
+    def propagation(self) -> Urban | Factory:
+        return PROPAGATION[self.model]
+
+    def check(self) -> checks.Flag:
+        check_cells("columns x rows", self.cells)
+        least_m = 2 * self.propagation.nearest_m  # any closer, and users would have no room
+        advice = f"must be at least {least_m:g} m, the least spacing of stations"
+        return (
+            super().check()
+            & checks.require(self.length_m >= least_m * self.columns, f"length_m / columns {advice}")
+            & checks.require(self.width_m >= least_m * self.rows, f"width_m / rows {advice}")
+        )
+
+    def stations(self) -> Stations:
+        """Each station is in the middle of its own rectangle of the floor."""
+        cell = jnp.arange(self.cells)
+        east_m = (cell % self.columns + 0.5) * self.length_m / self.columns
+        north_m = (cell // self.columns + 0.5) * self.width_m / self.rows
+        return Stations(
+            position_m=jnp.stack([east_m, north_m], axis=-1),
+            height_m=jnp.full(self.cells, self.propagation.mast_m),
+            bearing_deg=jnp.full(self.cells, jnp.nan),
+            site=cell,
+        )
+
+    def place(self, uniform: Array) -> tuple[Array, Any]:
+        _, along, across = uniform
+        return jnp.stack([along * self.length_m, across * self.width_m]), True
+
+
+class FactorySL(_Hall):
+    """InF-SL: sparse clutter, and low stations."""
+
+    model: ClassVar = "inf_sl"
+
+
+class FactoryDL(_Hall):
+    """InF-DL: dense clutter, and low stations."""
+
+    length_m: Any = _length(300.0)
+    width_m: Any = _width(150.0)
+
+    model: ClassVar = "inf_dl"
+
+
+class FactorySH(_Hall):
+    """InF-SH: sparse clutter, and stations high above it."""
+
+    length_m: Any = _length(300.0)
+    width_m: Any = _width(150.0)
+
+    model: ClassVar = "inf_sh"
+
+
+class FactoryDH(_Hall):
+    """InF-DH: dense clutter, and stations above it."""
+
+    model: ClassVar = "inf_dh"

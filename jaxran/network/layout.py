@@ -1,0 +1,205 @@
+"""What every layout offers: its stations, and drops of users attached to their strongest cells."""
+
+import functools
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array, lax
+
+from jaxran import checks
+from jaxran.errors import InputError
+from jaxran.network.drop import Candidates, Drop, collect
+from jaxran.network.propagation import LINK_DRAWS, USER_DRAWS, Factory, Urban, sector_gain_db
+from jaxran.ops import draws
+from jaxran.settings import Settings, number
+
+MAX_CELLS = 256
+MAX_GAINS = 2**25  # in one drop: cells x users x cells
+MAX_USERS = 10_000  # of one cell in one drop
+
+# `check_coverage` wants each cell to win about a hundredth of an even share of the users. A drop
+# tries five times as long as such a cell needs, and longer still for few users.
+_CHECK_USERS, _CHECK_TRIES_A_CELL = 10, 1000
+_TRIES_A_USER, _SPARE_USERS = 500, 8
+_PLACE_DRAWS = 3
+
+
+class Stations(NamedTuple):
+    """Each cell's antenna."""
+
+    position_m: Array  # [cells, 2] east and north
+    height_m: Array  # [cells]
+    bearing_deg: Array  # [cells] clockwise from north; NaN for an isotropic antenna
+    site: Array  # [cells] from 0; the cells of one mast share line of sight and shadowing
+
+
+class Antennas(NamedTuple):
+    """A layout's sectors. Each mast has `per_mast` cells in a row."""
+
+    per_mast: int
+    tilt_deg: Any
+
+
+class Layout(Settings):
+    """Base class of layouts. Each method that takes a key is pure, and suits `jit` and `vmap`.
+
+    A subclass gives `cells`, `propagation`, `stations` and `place`.
+    """
+
+    carrier_ghz: Any = number(3.5, 0.5, 100, doc="Carrier frequency")
+
+    @property
+    def cells(self) -> int:
+        """The number of cells, which sets array shapes."""
+        raise NotImplementedError
+
+    @property
+    def propagation(self) -> Urban | Factory:
+        """The model of losses."""
+        raise NotImplementedError
+
+    @property
+    def antennas(self) -> Antennas | None:
+        """The sectors, or None if antennas are isotropic."""
+        return None
+
+    def stations(self) -> Stations:
+        """Each cell's position, height, bearing and site."""
+        raise NotImplementedError
+
+    def place(self, uniform: Array) -> tuple[Array, Any]:
+        """Points [2, n] from uniform draws [3, n], and which to keep to be even over the area."""
+        raise NotImplementedError
+
+    def shortest(self, east_m: Array, north_m: Array) -> tuple[Array, Array]:
+        """The path that a signal takes for an offset from its mast."""
+        return east_m, north_m
+
+    def __call__(self, key: Array, users: int) -> Drop:
+        """Drop users until every cell has `users` of them, each attached to its strongest cell.
+
+        drop = MacroSites(sites=7)(jax.random.key(0), users=10)  # drop.gain_db is [21, 10, 21]
+        """
+        return self._checked(self._every_cell(key, self._count(users, self.cells)))
+
+    def one_cell(self, key: Array, users: int, cell: Any) -> Drop:
+        """`users` users whose strongest cell is `cell`, which can be traced.
+
+        drop = MacroSites(sites=7).one_cell(key, users=10, cell=4)  # drop.gain_db is [10, 21]
+        """
+        exists = checks.in_range("cell", cell, 0, self.cells - 1, whole=True)
+        drop = self._one_cell(key, self._count(users, 1), jnp.asarray(cell, int))
+        return self._checked(drop, exists)
+
+    def anywhere(self, key: Array, users: int) -> Drop:
+        """`users` users spread evenly over the area, whichever cells they choose."""
+        return self._checked(self._anywhere(key, self._count(users, 1)))
+
+    def check_coverage(self) -> None:
+        """Raise `InputError` if hardly any user would choose some cell. Call it outside `jit`."""
+        starved = np.flatnonzero(~np.asarray(_cells_chosen(self)))
+        if len(starved) == self.cells:
+            raise InputError(
+                "the layout leaves no room for users, who keep "
+                f"{self.propagation.nearest_m:g} m from every station: widen its area"
+            )
+        if len(starved):
+            east_m, north_m = np.asarray(self.stations().position_m)[starved[0]]
+            others = f", nor {len(starved) - 1} more" if len(starved) > 1 else ""
+            raise InputError(
+                f"hardly any user would choose station {starved[0] + 1} of {self.cells} "
+                f"(x {east_m:g} m, y {north_m:g} m){others}: it is the strongest for under about "
+                "1 % of an even share of the users; move it, turn it, remove it or narrow the area"
+            )
+
+    def candidates(self, key: Array, serials: Array) -> Candidates:
+        """Users at random places. Each depends only on the key and its unsigned serial number."""
+        model, antennas = self.propagation, self.antennas
+        per_mast = antennas.per_mast if antennas else 1
+        stations = self.stations()
+        masts = jax.tree.map(lambda values: values[::per_mast, None], stations)
+
+        own_rows = lax.iota(jnp.uint32, _PLACE_DRAWS + USER_DRAWS)[:, None]
+        kinds = lax.iota(jnp.uint32, LINK_DRAWS)[:, None, None]
+        link_rows = len(own_rows) + LINK_DRAWS * masts.site.astype(jnp.uint32) + kinds
+        own, link = (draws.uniform_at(key, rows, serials) for rows in (own_rows, link_rows))
+
+        (east_m, north_m), kept = self.place(own[:_PLACE_DRAWS])
+        indoor_share = getattr(self, "indoor_share", 1.0)
+        user = model.surroundings(own[_PLACE_DRAWS:], self.carrier_ghz, indoor_share)
+        path = self.shortest(east_m - masts.position_m[..., 0], north_m - masts.position_m[..., 1])
+        distance_m = jnp.hypot(*path)
+        gain_db = -model.loss_db(link, self.carrier_ghz, distance_m, masts.height_m, user)
+        if antennas:
+            bearing_deg = stations.bearing_deg.reshape(-1, per_mast, 1)
+            off_axis_deg = jnp.degrees(jnp.arctan2(*path))[:, None] - bearing_deg
+            below_rad = jnp.arctan2(masts.height_m - user.height_m, distance_m)[:, None]
+            gain_db = gain_db[:, None] + sector_gain_db(off_axis_deg, below_rad, antennas.tilt_deg)
+        return Candidates(
+            gain_db=gain_db.reshape(self.cells, -1).T,
+            position_m=jnp.stack([east_m, north_m], axis=-1),
+            indoors=user.indoors,
+            allowed=kept & (distance_m.min(axis=0) - user.depth_m >= model.nearest_m),
+        )
+
+    def _every_cell(self, key: Array, users: int, tries: int | None = None) -> Drop:
+        return collect(
+            functools.partial(self.candidates, key),
+            lambda strongest: strongest,
+            groups=self.cells,
+            users=users,
+            batch=self.cells * (users // 2 + 2),
+            tries=tries or self.cells * _tries(users),
+        )
+
+    def _one_cell(self, key: Array, users: int, cell: Array) -> Drop:
+        drop = collect(
+            functools.partial(self.candidates, key),
+            lambda strongest: jnp.where(strongest == cell, 0, 1),
+            groups=1,
+            users=users,
+            batch=min(self.cells * (users // 2 + 2), MAX_USERS),
+            tries=self.cells * _tries(users),
+        )
+        return jax.tree.map(lambda values: values[0], drop)
+
+    def _anywhere(self, key: Array, users: int) -> Drop:
+        drop = collect(
+            functools.partial(self.candidates, key),
+            jnp.zeros_like,
+            groups=1,
+            users=users,
+            batch=users + users // 8 + 4,
+            tries=_tries(users),
+        )
+        return jax.tree.map(lambda values: values[0], drop)
+
+    def _count(self, users: int, groups: int) -> int:
+        users = checks.size("users", users, 0, MAX_USERS)
+        checks.require(
+            groups * users * self.cells <= MAX_GAINS,
+            f"{self.cells} cells of {users} users pass the limit of {MAX_GAINS:,} for "
+            "cells x users x cells",
+        )
+        return users
+
+    def _checked(self, drop: Drop, valid: checks.Flag = True) -> Drop:
+        valid &= self.check()
+        return checks.nan_unless(valid, drop._replace(filled=drop.filled & valid))
+
+
+def check_cells(what: str, cells: int) -> None:
+    """Refuse a network past the size limit."""
+    checks.require(cells <= MAX_CELLS, f"{what} is {cells}, past the limit of {MAX_CELLS} cells")
+
+
+def _tries(users: int) -> int:
+    return _TRIES_A_USER * (users + _SPARE_USERS)
+
+
+@jax.jit
+def _cells_chosen(layout: Layout) -> Array:
+    tries = _CHECK_TRIES_A_CELL * layout.cells
+    return layout._every_cell(jax.random.key(0), _CHECK_USERS, tries).filled

@@ -1,0 +1,126 @@
+"""A layout of stations at given places, under one of the standard's propagation models."""
+
+from typing import Any
+
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+
+from jaxran import checks
+from jaxran.errors import InputError
+from jaxran.network.layout import MAX_CELLS, Antennas, Layout, Stations, check_cells
+from jaxran.network.propagation import PROPAGATION, Factory, Urban
+from jaxran.radio.channel.urban import FARTHEST_M, USER_HEIGHT_M
+from jaxran.settings import choice, number, series
+
+REACH_M = 100_000  # from the origin; 32-bit floats still resolve a centimetre there
+_ONE_MAST_M, _ONE_BEARING_DEG = 1.0, 1.0  # any closer counts as the same
+
+
+class OwnStations(Layout):
+    """Stations at given places. `jaxran.io.stations.load_stations` reads them from a CSV file.
+
+    Under an urban model users are within `margin_m` of a mast. Under a factory model they are in a
+    rectangular hall whose walls are `margin_m` beyond the outermost stations.
+    """
+
+    x_m: Any = series(-REACH_M, REACH_M, doc="Each station's position towards the east")
+    y_m: Any = series(-REACH_M, REACH_M, doc="Each station's position towards the north")
+    height_m: Any = series(USER_HEIGHT_M, 200, doc="Each antenna's height; unset, the model's own")
+    bearing_deg: Any = series(
+        -360, 360, doc="Each sector's bearing, clockwise from north; unset, antennas are isotropic"
+    )
+    environment: str = choice("uma", PROPAGATION, doc="The propagation model")
+    margin_m: Any = number(
+        None, 1, FARTHEST_M, doc="How far users stand from the stations; unset, from their spacing"
+    )
+    indoor_share: Any = number(0.8, 0, 1, doc="Share of users inside buildings, if urban")
+    tilt_deg: Any = number(12.0, -30, 60, doc="Electrical tilt of sectors below the horizon")
+
+    @property
+    def cells(self) -> int:
+        return np.shape(self.x_m)[-1]
+
+    @property
+    def propagation(self) -> Urban | Factory:
+        return PROPAGATION[self.environment]
+
+    @property
+    def antennas(self) -> Antennas | None:
+        return None if self.bearing_deg is None else Antennas(1, self.tilt_deg)
+
+    def check(self) -> checks.Flag:
+        if self.x_m is None or self.y_m is None or self.cells == 0:
+            raise InputError("the layout has no stations: give a file of them, or x_m and y_m")
+        check_cells("the number of stations", self.cells)
+        for name in ("y_m", "height_m", "bearing_deg"):
+            if (values := getattr(self, name)) is not None and values.shape[-1] != self.cells:
+                raise InputError(f"{name} has {values.shape[-1]} values, and x_m has {self.cells}")
+        valid, model = super().check(), self.propagation
+        if isinstance(model, Factory) and model.above_clutter and self.height_m is not None:
+            name = f"height_m (above the clutter, under {self.environment})"
+            valid &= checks.in_range(name, self.height_m, model.clutter.height_m)
+        return valid & self._check_apart()
+
+    def stations(self) -> Stations:
+        height_m = self.propagation.mast_m if self.height_m is None else self.height_m
+        bearing_deg = jnp.nan if self.bearing_deg is None else self.bearing_deg
+        first = jnp.argmax(self._apart_m() < _ONE_MAST_M, axis=1)
+        for _ in range(MAX_CELLS.bit_length()):  # a chain of close stations is one mast
+            first = first[first]
+        return Stations(
+            position_m=jnp.stack([self.x_m, self.y_m], axis=-1, dtype=float),
+            height_m=jnp.full(self.cells, height_m, float),
+            bearing_deg=jnp.full(self.cells, bearing_deg, float),
+            site=jnp.cumsum(first == jnp.arange(self.cells))[first] - 1,
+        )
+
+    def user_margin_m(self) -> Array:
+        """`margin_m`, or if that is unset a share of the median distance to the next mast.
+
+        A hall's walls are half of it away, as in the standard. Outdoors, three quarters of it leave
+        no gap in a square or hexagonal grid. Masts too close to have users between count as one.
+        """
+        if self.margin_m is not None:
+            return jnp.asarray(self.margin_m)
+        model, apart_m = self.propagation, self._apart_m()
+        next_m = jnp.where(apart_m < 2 * model.nearest_m, jnp.inf, apart_m).min(axis=1)
+        spacing_m = jnp.median(jnp.where(jnp.isinf(next_m), model.spacing_m, next_m))
+        return jnp.minimum(spacing_m * (0.5 if isinstance(model, Factory) else 0.75), FARTHEST_M)
+
+    def place(self, uniform: Array) -> tuple[Array, Any]:
+        stations, margin_m = self.stations(), self.user_margin_m()
+        station_m = stations.position_m.T
+        if isinstance(self.propagation, Factory):
+            low_m = station_m.min(axis=1, keepdims=True) - margin_m
+            high_m = station_m.max(axis=1, keepdims=True) + margin_m
+            return low_m + uniform[1:] * (high_m - low_m), True
+        # Take a point in one mast's disc. Where discs overlap, it counts for the nearest mast only.
+        which, area, turn = uniform
+        site = (which * (stations.site.max() + 1)).astype(int)
+        centre_m = station_m[:, jnp.argmax(stations.site[:, None] == site, axis=0)]
+        direction = jnp.stack([jnp.cos(2 * jnp.pi * turn), jnp.sin(2 * jnp.pi * turn)])
+        point_m = centre_m + margin_m * jnp.sqrt(area) * direction
+        nearest = jnp.argmin(((point_m[:, None] - station_m[..., None]) ** 2).sum(axis=0), axis=0)
+        return point_m, stations.site[nearest] == site
+
+    def _apart_m(self) -> Any:
+        return (_differences(self.x_m) ** 2 + _differences(self.y_m) ** 2) ** 0.5
+
+    def _check_apart(self) -> checks.Flag:
+        same = (self._apart_m() < _ONE_MAST_M) & np.tri(self.cells, k=-1, dtype=bool)
+        if self.bearing_deg is not None:
+            same = same & (abs((_differences(self.bearing_deg) + 180) % 360 - 180) < _ONE_BEARING_DEG)
+        if checks.is_traced(same):
+            return ~same.any()
+        if same.any():
+            *_, second, first = np.argwhere(same)[0] + 1
+            raise InputError(
+                f"stations {first} and {second} are in one spot (under {_ONE_MAST_M:g} m apart): "
+                "remove one, or give sectors on one mast different bearings"
+            )
+        return True
+
+
+def _differences(values: Any) -> Any:
+    return values[..., :, None] - values[..., None, :]

@@ -1,0 +1,172 @@
+"""Antenna gain and losses between masts and users: 3GPP TR 38.901, clauses 7.3 and 7.4.
+
+Users are on the last axis. An array with a value for each link is [masts, users].
+"""
+
+import math
+from typing import Any, NamedTuple
+
+import jax.numpy as jnp
+from jax import Array
+from jax.scipy.special import ndtri
+
+from jaxran.radio.channel.urban import USER_HEIGHT_M, Law, UrbanMacro, UrbanMicro
+
+USER_DRAWS, LINK_DRAWS = 7, 3  # uniform draws that a model may use
+_INDOOR_SHADOWING_DB = 7.0
+_FACTORY_IN_SIGHT = Law(31.84, 21.5, 19.0, shadowing_db=4.3)
+
+
+class Surroundings(NamedTuple):
+    """What belongs to a user, and so holds for every mast."""
+
+    indoors: Array  # [users]
+    height_m: Any = USER_HEIGHT_M
+    depth_m: Any = 0.0  # from the outer wall of the user's building
+    building_loss_db: Any = 0.0
+
+
+class Urban(NamedTuple):
+    """Streets and buildings of four to eight storeys."""
+
+    channel: type[UrbanMacro] | type[UrbanMicro]
+    spacing_m: float
+    nearest_m: float  # the least ground distance from a mast, outside the user's building
+    power_dbm: float  # this and the next two are the calibration's
+    bandwidth_mhz: float = 20.0
+    carrier_ghz: float = 6.0
+
+    @property
+    def mast_m(self) -> float:
+        """The standard height of an antenna."""
+        return self.channel.mast_m
+
+    def surroundings(self, uniform: Array, carrier_ghz: Any, indoor_share: Any) -> Surroundings:
+        """Each user's floor, depth and wall (tables 7.4.3-1 and -2), from [USER_DRAWS, users]."""
+        inside, storeys, floor, depth, other_depth, wall, spread = uniform
+        indoors = inside < indoor_share
+        floors_up = jnp.floor(floor * (4 + jnp.floor(5 * storeys)))
+        depth_m = 25 * jnp.minimum(depth, other_depth)
+        concrete_db = 5 + 4 * carrier_ghz
+        low_db = _wall_db(0.3, 2 + 0.2 * carrier_ghz, concrete_db) + 4.4 * ndtri(spread)
+        high_db = _wall_db(0.7, 23 + 0.3 * carrier_ghz, concrete_db) + 6.5 * ndtri(spread)
+        loss_db = jnp.where(wall < 0.5, low_db, high_db) + 0.5 * depth_m
+        height_m = USER_HEIGHT_M + 3 * floors_up * indoors
+        return Surroundings(indoors, height_m, depth_m * indoors, loss_db * indoors)
+
+    def loss_db(
+        self, uniform: Array, carrier_ghz: Any, distance_m: Array, mast_m: Array, user: Surroundings
+    ) -> Array:
+        """Path loss, shadowing and walls, from uniform draws [LINK_DRAWS, masts, users]."""
+        sight, shadow, obstacle = uniform
+        channel = self.channel(carrier_ghz=carrier_ghz)
+        outdoor_m = jnp.maximum(distance_m - user.depth_m, 1)
+        probability = channel.sight_probability(outdoor_m)
+        environment_m: Any = 1.0
+        if self.channel is UrbanMacro:
+            probability *= 1 + _upper_floor_term(outdoor_m, user.height_m)
+            environment_m = _environment_m(obstacle, distance_m, mast_m, user.height_m)
+        seen = sight < probability
+        shadowing_db = jnp.where(seen, channel.in_sight.shadowing_db, channel.hidden.shadowing_db)
+        shadowing_db = jnp.where(user.indoors, _INDOOR_SHADOWING_DB, shadowing_db)
+        path_db = channel.pathloss_db(distance_m, seen, mast_m, user.height_m, environment_m)
+        return path_db + user.building_loss_db + shadowing_db * ndtri(shadow)
+
+
+class Clutter(NamedTuple):
+    """The machines and shelves of a factory (table 7.8-7)."""
+
+    share: float  # of the floor
+    size_m: float
+    height_m: float
+
+
+class Factory(NamedTuple):
+    """A hall, with its stations among the clutter or above it."""
+
+    clutter: Clutter
+    hidden: Law
+    mast_m: float
+    spacing_m: float
+    least_hidden: Law = _FACTORY_IN_SIGHT  # another loss that the one out of sight never undercuts
+    nearest_m: float = 1.0
+    power_dbm: float = 30.0  # this and the next two are the calibration's
+    bandwidth_mhz: float = 100.0
+    carrier_ghz: float = 3.5
+
+    @property
+    def above_clutter(self) -> bool:
+        """Whether this is a model of high stations, SH or DH."""
+        return self.mast_m > self.clutter.height_m
+
+    def surroundings(self, uniform: Array, carrier_ghz: Any, indoor_share: Any) -> Surroundings:
+        """Every user is on the hall's floor, with no wall between it and a station."""
+        return Surroundings(indoors=jnp.ones(uniform.shape[1:], bool))
+
+    def loss_db(
+        self, uniform: Array, carrier_ghz: Any, distance_m: Array, mast_m: Array, user: Surroundings
+    ) -> Array:
+        """Path loss and shadowing, from uniform draws [LINK_DRAWS, masts, users]."""
+        sight, shadow, _ = uniform
+        drop_m = mast_m - user.height_m
+        decay_m: Any = -self.clutter.size_m / math.log(1 - self.clutter.share)
+        if self.above_clutter:
+            decay_m *= drop_m / (self.clutter.height_m - user.height_m)
+        seen = sight < jnp.exp(-distance_m / decay_m)
+        seen_db, hidden_db, least_db = (
+            law.loss_db(jnp.hypot(distance_m, drop_m), carrier_ghz)
+            for law in (_FACTORY_IN_SIGHT, self.hidden, self.least_hidden)
+        )
+        hidden_db = jnp.maximum(hidden_db, jnp.maximum(seen_db, least_db))
+        shadowing_db = jnp.where(seen, _FACTORY_IN_SIGHT.shadowing_db, self.hidden.shadowing_db)
+        return jnp.where(seen, seen_db, hidden_db) + shadowing_db * ndtri(shadow)
+
+
+_SPARSE, _DENSE = Clutter(0.2, size_m=10, height_m=2), Clutter(0.6, size_m=2, height_m=6)
+_SL = Law(33.0, 25.5, 20.0, shadowing_db=5.7)
+_DL = Law(18.6, 35.7, 20.0, shadowing_db=7.2)
+_SH = Law(32.4, 23.0, 20.0, shadowing_db=5.9)
+_DH = Law(33.63, 21.9, 20.0, shadowing_db=4.0)
+
+PROPAGATION: dict[str, Urban | Factory] = {
+    "uma": Urban(UrbanMacro, spacing_m=500, nearest_m=35, power_dbm=49),
+    "umi": Urban(UrbanMicro, spacing_m=200, nearest_m=10, power_dbm=44),
+    "inf_sl": Factory(_SPARSE, _SL, mast_m=1.5, spacing_m=20),
+    "inf_dl": Factory(_DENSE, _DL, mast_m=1.5, spacing_m=50, least_hidden=_SL),
+    "inf_sh": Factory(_SPARSE, _SH, mast_m=8.0, spacing_m=50),
+    "inf_dh": Factory(_DENSE, _DH, mast_m=8.0, spacing_m=20),
+}
+
+
+def sector_gain_db(off_axis_deg: Array, below_horizon_rad: Array, tilt_deg: Any) -> Array:
+    """The gain in dBi of a column of ten elements of table 7.3-1, tilted electrically."""
+    off_axis_deg -= 360 * jnp.round(off_axis_deg / 360)
+    squares = off_axis_deg**2 + jnp.degrees(below_horizon_rad) ** 2
+    element_db = 8 - jnp.minimum(12 * squares / 65**2, 30)
+    half_turns = jnp.sin(jnp.radians(tilt_deg)) - jnp.sin(below_horizon_rad)  # between elements
+    column = 10 * (jnp.sinc(5 * half_turns) / jnp.sinc(half_turns / 2)) ** 2
+    return element_db + 10 * jnp.log10(jnp.maximum(column, 1e-10))
+
+
+def _wall_db(glass_share: float, glass_db: Any, concrete_db: Any) -> Array:
+    through = glass_share * 10 ** (-glass_db / 10) + (1 - glass_share) * 10 ** (-concrete_db / 10)
+    return 5 - 10 * jnp.log10(through)
+
+
+def _upper_floor_term(distance_m: Array, height_m: Array) -> Array:
+    """UMa's C(d, h), which is 0 for a user below 13 m."""
+    above = jnp.maximum(height_m - 13, 0) / 10
+    by_distance = 1.25 * (distance_m / 100) ** 3 * jnp.exp(distance_m / -150)
+    return jnp.where(distance_m > 18, above * jnp.sqrt(above) * by_distance, 0)
+
+
+def _environment_m(uniform: Array, distance_m: Array, mast_m: Array, user_m: Array) -> Array:
+    """UMa's environment height: 1 m with chance 1 / (1 + C), else 12, 15, ..., user - 1.5 m.
+
+    The standard's mast is above all of these. A lower one keeps a metre of clearance.
+    """
+    term = _upper_floor_term(distance_m, user_m)
+    excess = uniform * (1 + term) - 1  # uniform from 0 to C, where it is positive
+    levels = jnp.round((user_m - 10.5) / 3)
+    level = jnp.minimum(jnp.floor(levels * excess / jnp.maximum(term, 1e-20)), levels - 1)
+    return jnp.where(excess > 0, jnp.minimum(12 + 3 * level, mast_m - 1), 1)
