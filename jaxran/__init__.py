@@ -33,7 +33,7 @@ _HOMES = {
     "find_capacity": "plan.capacity",
     "use_every_core": "run.devices",
 }
-_MODULES = ("bo", "bounds", "queue", "radio", "schedulers")
+_MODULES = ("bo", "bounds", "network", "queue", "radio", "schedulers")
 
 __all__ = [*_HOMES, *_MODULES]
 

@@ -39,11 +39,10 @@ class _Hall(Layout):
         check_cells("columns x rows", self.cells)
         least_m = 2 * self.propagation.nearest_m  # any closer, and users would have no room
         advice = f"must be at least {least_m:g} m, the least spacing of stations"
-        return (
-            super().check()
-            & checks.require(self.length_m >= least_m * self.columns, f"length_m / columns {advice}")
-            & checks.require(self.width_m >= least_m * self.rows, f"width_m / rows {advice}")
-        )
+        valid = super().check()
+        valid &= checks.require(self.width_m >= least_m * self.rows, f"width_m / rows {advice}")
+        long_enough = self.length_m >= least_m * self.columns
+        return valid & checks.require(long_enough, f"length_m / columns {advice}")
 
     def stations(self) -> Stations:
         """Each station is in the middle of its own rectangle of the floor."""

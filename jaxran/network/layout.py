@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jax import Array, lax
+from jax import Array
 
 from jaxran import checks
 from jaxran.errors import InputError
@@ -23,7 +23,7 @@ MAX_USERS = 10_000  # of one cell in one drop
 # tries five times as long as such a cell needs, and longer still for few users.
 _CHECK_USERS, _CHECK_TRIES_A_CELL = 10, 1000
 _TRIES_A_USER, _SPARE_USERS = 500, 8
-_PLACE_DRAWS = 3
+_PLACES = 3  # tried for one user, so that those who need more room, indoors, are not thinned out
 
 
 class Stations(NamedTuple):
@@ -120,15 +120,19 @@ class Layout(Settings):
         per_mast = antennas.per_mast if antennas else 1
         stations = self.stations()
         masts = jax.tree.map(lambda values: values[::per_mast, None], stations)
+        user_key, place_key, link_key = jax.random.split(key, 3)
 
-        own_rows = lax.iota(jnp.uint32, _PLACE_DRAWS + USER_DRAWS)[:, None]
-        kinds = lax.iota(jnp.uint32, LINK_DRAWS)[:, None, None]
-        link_rows = len(own_rows) + LINK_DRAWS * masts.site.astype(jnp.uint32) + kinds
-        own, link = (draws.uniform_at(key, rows, serials) for rows in (own_rows, link_rows))
+        def uniform(key: Array, rows: Array) -> Array:
+            return draws.uniform_at(key, rows.astype(jnp.uint32)[..., None], serials)
 
-        (east_m, north_m), kept = self.place(own[:_PLACE_DRAWS])
         indoor_share = getattr(self, "indoor_share", 1.0)
-        user = model.surroundings(own[_PLACE_DRAWS:], self.carrier_ghz, indoor_share)
+        own = uniform(user_key, jnp.arange(USER_DRAWS))
+        user = model.surroundings(own, self.carrier_ghz, indoor_share)
+        places = uniform(place_key, jnp.arange(3 * _PLACES).reshape(_PLACES, 3))
+        nearest_m = model.nearest_m + user.depth_m
+        (east_m, north_m), allowed = self._first_allowed(places, masts.position_m, nearest_m)
+
+        link = uniform(link_key, LINK_DRAWS * masts.site.T + jnp.arange(LINK_DRAWS)[:, None])
         path = self.shortest(east_m - masts.position_m[..., 0], north_m - masts.position_m[..., 1])
         distance_m = jnp.hypot(*path)
         gain_db = -model.loss_db(link, self.carrier_ghz, distance_m, masts.height_m, user)
@@ -141,8 +145,20 @@ class Layout(Settings):
             gain_db=gain_db.reshape(self.cells, -1).T,
             position_m=jnp.stack([east_m, north_m], axis=-1),
             indoors=user.indoors,
-            allowed=kept & (distance_m.min(axis=0) - user.depth_m >= model.nearest_m),
+            allowed=allowed,
         )
+
+    def _first_allowed(self, uniform: Array, mast_m: Array, nearest_m: Any) -> tuple[Array, Array]:
+        """Each user's first place in the area and clear of the masts, and whether there is one."""
+
+        def judge(uniform: Array) -> tuple[Array, Array]:
+            point_m, kept = self.place(uniform)
+            east_m, north_m = point_m
+            squares = (east_m - mast_m[..., 0]) ** 2 + (north_m - mast_m[..., 1]) ** 2
+            return point_m, kept & (squares.min(axis=0) >= nearest_m**2)
+
+        points_m, allowed = jax.vmap(judge)(uniform)
+        return jnp.select(list(allowed), list(points_m)), allowed.any(axis=0)
 
     def _every_cell(self, key: Array, users: int, tries: int | None = None) -> Drop:
         return collect(

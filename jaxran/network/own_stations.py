@@ -110,7 +110,8 @@ class OwnStations(Layout):
     def _check_apart(self) -> checks.Flag:
         same = (self._apart_m() < _ONE_MAST_M) & np.tri(self.cells, k=-1, dtype=bool)
         if self.bearing_deg is not None:
-            same = same & (abs((_differences(self.bearing_deg) + 180) % 360 - 180) < _ONE_BEARING_DEG)
+            turn_deg = (_differences(self.bearing_deg) + 180) % 360 - 180
+            same = same & (abs(turn_deg) < _ONE_BEARING_DEG)
         if checks.is_traced(same):
             return ~same.any()
         if same.any():
