@@ -69,11 +69,15 @@ class ModelFlags:
     trace: Annotated[tuple[Path, ...] | None, _text("FILE [FILE ...]")] = None
     """Drive-test logs in CSV, replayed as the users' mean SNR."""
     snr_column: Annotated[str | None, _text("NAME")] = None
-    """The logs' column of SNR in dB, if its name is not obvious."""
+    """The logs' column of SNR, if its name is not obvious."""
+    snr_unit: Annotated[str | None, _text("UNIT")] = None
+    """The unit of that column: db, linear (a ratio) or 0.1db."""
+    user_column: Annotated[str | None, _text("NAME")] = None
+    """The logs' column that names the users, if its name is not obvious, or none."""
     time_column: Annotated[str | None, _text("NAME")] = None
     """The logs' column of times, if its name is not obvious."""
     time_unit: Annotated[str | None, _text("UNIT")] = None
-    """The unit of times that are plain numbers: s, ms, us, ns, min or days."""
+    """The unit of times that are plain numbers: s, ms, us, ns, min, h or days."""
     max_gap_s: Annotated[float | None, _text("X")] = None
     """A longer gap in a log is cut out, and a shorter one holds the last SNR (default: 10)."""
 

@@ -10,6 +10,7 @@ from typing import NamedTuple
 from jaxran.errors import InputError
 
 _HEADER_LINES = 100  # a header must be this near the top
+_DELIMITERS = ",;\t|"
 
 
 class Table(NamedTuple):
@@ -31,8 +32,12 @@ def find_table(lines: Iterator[str], columns_found: Callable[[list[str]], int]) 
     candidates = [
         (at, delimiter, [name.strip() for name in next(csv.reader([line], delimiter=delimiter))])
         for at, line in enumerate(top)
-        for delimiter in ",;\t|"
+        for delimiter in _DELIMITERS
     ]
+    if not any(map(set(_DELIMITERS).intersection, top[-2:])):  # columns parted by spaces
+        spaced = [(at, " ", line.lstrip("#%").split()) for at, line in enumerate(top)]
+        widths = {len(line.split()) for line in top[-2:]}
+        candidates += [(at, " ", names) for at, _, names in spaced if len(names) in widths]
 
     def merit(candidate: tuple[int, str, list[str]]) -> tuple[int, int]:
         *_, names = candidate

@@ -60,7 +60,7 @@ def describe(table: str, model: Any) -> dict[str, Any]:
     names = {kind: name for name, kind in MODELS[table].items()}
     values = {"model": names.get(type(model)) or _address(type(model))}
     if isinstance(model, Trace) and traces.reports(model):
-        values["files"] = [report.file for report in traces.reports(model)]  # type: ignore[assignment]
+        values["files"] = list(traces.files(model))  # type: ignore[assignment]
         reading = {k: v for k, v in model.source.reading._asdict().items() if v is not None}
         return values | reading | values_of(model, leave_out=_ROWS)
     return values | values_of(model)

@@ -1,4 +1,4 @@
-"""A channel that replays measured SNR. `jaxran.report.traces.load_trace` makes one from CSV.
+"""A channel that replays measured SNR. `jaxran.io.traces.load_trace` makes one from CSV.
 
 A logged value is taken as the user's mean SNR when the base station spreads all its power evenly
 over the whole band, on PRBs of 180 kHz. The fading model multiplies it.
