@@ -34,7 +34,7 @@ def test_bad_settings_are_refused_by_name(make, fields):
 
 def test_blocks_must_fit_the_band():
     with pytest.raises(InputError, match=r"at most blocks \(11\), got 12"):
-        jaxran.simulate(jax.random.key(0), Scenario(blocks=11), SliceConfig())
+        jaxran.simulate(jax.random.key(0), Scenario(blocks=11), SliceConfig(embb_blocks=12))
 
 
 def test_the_grid_has_216_distinct_configs():
