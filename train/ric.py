@@ -6,8 +6,7 @@ python train/ric.py      # run it again to resume
 import jax
 
 import jaxran
-from jaxran.report.training import train_in_folder
-from jaxran.ric.ppo import PPO, ppo_trainer
+from jaxran import PPO, ppo_trainer, train_in_folder
 
 jaxran.use_every_core()
 

@@ -6,8 +6,7 @@ python train/urllc.py      # run it again to resume
 import jax
 
 import jaxran
-from jaxran.learn.reinforce import Recipe, scheduler_trainer
-from jaxran.report.training import train_in_folder
+from jaxran import Recipe, scheduler_trainer, train_in_folder
 
 jaxran.use_every_core()
 

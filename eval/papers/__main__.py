@@ -58,10 +58,11 @@ def main(args: Args) -> None:
     if args.manual and len(names) < len(page.FIGURES):
         raise jaxran.InputError("--manual needs all the figures: name none")
     sizes = dataclasses.replace(FULL if args.full else Sizes(), seed=args.seed)
-    study = Study(args.out or Path("results/papers-full" if args.full else "results/papers"), sizes)
-    reproduce(study, names)
-    if args.manual:
-        print(page.write_in_manual(study))
+    folder = args.out or Path("results/papers-full" if args.full else "results/papers")
+    with Study(folder, sizes) as study:
+        reproduce(study, names)
+        if args.manual:
+            print(page.write_in_manual(study))
 
 
 if __name__ == "__main__":

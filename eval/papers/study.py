@@ -1,19 +1,23 @@
 """How much to measure, and the folder that keeps each measurement once it is made."""
 
+import contextlib
 import dataclasses
 import json
 import sys
 import time
 from collections.abc import Callable
 from pathlib import Path
+from typing import Self
 
 import jax
 import pandas as pd
 
+import jaxran
 from jaxran import InputError
 from jaxran.io import files
-from jaxran.report import console
+from jaxran.io.folder import is_empty, owned
 from jaxran.run.compiled import make_room_to_compile
+from jaxran.run.identity import identify
 
 FORMAT_VERSION = 1
 
@@ -60,21 +64,40 @@ FULL = Sizes(
 
 
 class Study:
-    """A folder of measurements at one size."""
+    """A folder of measurements at one size. Use it in a `with` block, which owns the folder."""
 
     def __init__(self, folder: Path, sizes: Sizes) -> None:
-        self.folder, self.sizes = folder, sizes
-        record = folder / "study.json"
-        wanted = files.provenance("papers", FORMAT_VERSION) | {"sizes": dataclasses.asdict(sizes)}
-        if not record.exists():
-            if any(folder.glob("*")):
-                raise InputError(f"--out {folder} holds other files: name another folder")
-            (folder / "samples").mkdir(parents=True)
-            files.write_json(record, wanted)
-        self.origin = json.loads(record.read_text(encoding="utf-8"))
-        for field in ("format", "format_version", "jaxran_version", "sizes"):
-            if self.origin.get(field) != console.plain(wanted[field]):
-                raise InputError(f"--out {folder} holds a study of other {field}: name another one")
+        self.folder, self.sizes, self.record = folder, sizes, folder / "study.json"
+        self.origin = files.provenance("papers", FORMAT_VERSION)
+        self.origin |= {"sizes": files.plain(dataclasses.asdict(sizes))}
+        self._claim = owned(folder, [self.record.name], resumes=self._resumes)
+
+    def __enter__(self) -> Self:
+        with contextlib.ExitStack() as stack:
+            stack.enter_context(self._claim)
+            if not self.record.exists():
+                files.write_json(self.record, self.origin)
+            self._held = stack.pop_all()
+        return self
+
+    def __exit__(self, *error: object) -> None:
+        self._held.close()
+
+    def _resumes(self) -> bool:
+        if not self.record.exists():
+            if not is_empty(self.folder):
+                raise InputError(f"--out {self.folder} holds other files: name another folder")
+            return False
+        stored = json.loads(self.record.read_text(encoding="utf-8"))
+        old, new = (
+            identify({name: origin.get(name) for name in ("format", "format_version", "sizes")})
+            for origin in (stored, self.origin)
+        )
+        defaults = identify({"sizes": dataclasses.asdict(Sizes())}).values
+        if changes := new._replace(defaults=defaults).changes(old.values):
+            raise InputError(f"--out {self.folder} holds a study with {changes}: name another one")
+        self.origin = stored
+        return True
 
     def key(self, stream: int = 0) -> jax.Array:
         """One of the seed's independent keys."""
@@ -84,6 +107,11 @@ class Study:
         """The table of that name as saved, measured first if it is not there yet."""
         path = self.folder / "samples" / f"{name}.csv"
         if not path.exists():
+            if (version := self.origin["jaxran_version"]) != jaxran.__version__:
+                raise InputError(
+                    f"--out {self.folder} holds a study of jaxran {version} that lacks {name}, and"
+                    " two versions' samples are never mixed: name another folder"
+                )
             make_room_to_compile()
             began = time.monotonic()
             files.write_csv(path, measure())

@@ -5,47 +5,16 @@ import sys
 from pathlib import Path
 from typing import Annotated, Any
 
-import numpy as np
 import tyro
 
+from jaxran.cli.flags import flags_for, given
 from jaxran.cli.options import Seeded
 from jaxran.io import traces
 from jaxran.io.drive_log import Reading
-from jaxran.io.scenario_file import build, read_toml
+from jaxran.io.scenario_file import build, read_toml, without_effect
 from jaxran.radio import MODELS
 from jaxran.scenario import Scenario, SliceConfig
 from jaxran.schedulers import EmbbScheduler, UrllcScheduler, catalog
-from jaxran.settings import Settings
-
-_FLAG_TYPES: dict[str, tuple[Any, str]] = {
-    "number": (float, "X"),
-    "whole": (int, "N"),
-    "size": (int, "N"),
-}
-
-
-def flags_for(settings: type[Settings]) -> Any:
-    """A dataclass with an optional flag for each number of `settings`."""
-
-    def flag(field: dataclasses.Field[Any]) -> tuple[str, Any, Any]:
-        kind, metavar = _FLAG_TYPES[field.metadata["kind"]]
-        option = tyro.conf.arg(
-            help=field.metadata["doc"] + ".",
-            metavar=metavar,
-            help_behavior_hint=f"(default: {'unset' if field.default is None else field.default})",
-        )
-        return field.name, Annotated[kind | None, option], None
-
-    fields = [flag(f) for f in dataclasses.fields(settings) if f.metadata["kind"] in _FLAG_TYPES]
-    return dataclasses.make_dataclass(
-        f"{settings.__name__}Flags", fields, namespace={"__doc__": " "}, frozen=True
-    )
-
-
-def given(flags: Any) -> dict[str, Any]:
-    """The flags of a `flags_for` dataclass that the user set."""
-    return {name: value for name, value in vars(flags).items() if value is not None}
-
 
 ScenarioFlags, SliceFlags = flags_for(Scenario), flags_for(SliceConfig)
 
@@ -54,18 +23,25 @@ def _text(metavar: str) -> Any:
     return tyro.conf.arg(metavar=metavar, help_behavior_hint="")
 
 
+def _model_flag(table: str) -> tuple[str, Any, None]:
+    field = Scenario().field(table)
+    names = [
+        name + " (default)" * isinstance(field.default, model)
+        for name, model in MODELS[table].items()
+    ]
+    option = tyro.conf.arg(
+        metavar="NAME", help=f"{field.metadata['doc']}: {', '.join(names)}.", help_behavior_hint=""
+    )
+    return table, Annotated[str | None, option], None
+
+
+_ModelNames: Any = dataclasses.make_dataclass("ModelNames", map(_model_flag, MODELS), frozen=True)
+
+
 @dataclasses.dataclass(frozen=True)
-class ModelFlags:
+class ModelFlags(_ModelNames):
     """Models by name, or your own as module:name. A scenario file sets their fields."""
 
-    channel: Annotated[str | None, _text("NAME")] = None
-    """log_distance (default), or 3GPP's uma or umi."""
-    fading: Annotated[str | None, _text("NAME")] = None
-    """rayleigh (default), or multipath, which is correlated in time and frequency."""
-    traffic: Annotated[str | None, _text("NAME")] = None
-    """poisson (default), periodic or bursts."""
-    harm: Annotated[str | None, _text("NAME")] = None
-    """What punctures cost eMBB: linear (default), convex or threshold."""
     trace: Annotated[tuple[Path, ...] | None, _text("FILE [FILE ...]")] = None
     """Drive-test logs in CSV, replayed as the users' mean SNR."""
     snr_column: Annotated[str | None, _text("NAME")] = None
@@ -102,21 +78,18 @@ class WithScenario(Seeded):
     """Start from Setayesh et al.'s preset: -110 dBm of noise on every PRB."""
     scenario: ScenarioFlags = ScenarioFlags()  # type: ignore[valid-type]
     """The cell's users, radio conditions and demands."""
-    urllc_wait: bool = False
-    """Let a URLLC packet wait one mini-slot before it is lost."""
     models: ModelFlags = ModelFlags()
 
     def load(self, slices: dict[str, Any] | None = None) -> tuple[Scenario, SliceConfig]:
-        """The defaults, under the preset, under the file, under the flags."""
+        """The scenario and the config. Flags override the file, which overrides the preset."""
         tables = read_toml(self.file) if self.file else {}
-        fields = given(self.scenario) | ({"urllc_wait": True} if self.urllc_wait else {})
-        overrides = {"scenario": fields, "slices": slices or {}, **self.models.tables()}
-        scenario, config = build(tables, overrides, paper=self.paper)
-        for name in getattr(scenario.channel, "ignores", ()):
-            if not np.array_equal(getattr(scenario, name), getattr(Scenario, name)):
-                self.note(f"{name} has no effect under this channel model")
+        flags = {"scenario": given(self.scenario), "slices": slices or {}, **self.models.tables()}
+        scenario, config = build(tables, flags, paper=self.paper)
+        for name, reason in without_effect(scenario, config).items():
+            self.note(f"{name} has no effect {reason}")
         for report in traces.reports(scenario.channel):
             self.note(traces.sentence(report))
+            self.files_read.append(Path(report.file))
         return scenario, config
 
     def note(self, line: str) -> None:
@@ -133,6 +106,14 @@ class WithSchedulers(WithScenario):
     module:function."""
     urllc: str = "serve_first"
     """URLLC scheduler: serve_first, attention or module:function."""
+
+    def load(self, slices: dict[str, Any] | None = None) -> tuple[Scenario, SliceConfig]:
+        scenario, config = super().load(slices)
+        for name, label in (("embb", "eMBB"), ("urllc", "URLLC")):
+            is_chosen = getattr(self, name) != getattr(WithSchedulers, name)
+            if is_chosen and not getattr(scenario, f"{name}_users"):
+                self.note(f"--{name} has no effect with no {label} users")
+        return scenario, config
 
     def schedulers(self) -> tuple[EmbbScheduler, UrllcScheduler]:
         """The two schedulers named."""

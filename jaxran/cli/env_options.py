@@ -3,7 +3,8 @@
 import dataclasses
 from typing import Any
 
-from jaxran.cli.cell_options import WithSchedulers, flags_for, given
+from jaxran.cli.cell_options import WithSchedulers
+from jaxran.cli.flags import flags_for, given
 from jaxran.ric.env import LoadChanges, Reward, SlicingEnv
 
 RewardFlags, LoadFlags = flags_for(Reward), flags_for(LoadChanges)

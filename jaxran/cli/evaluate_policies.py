@@ -11,10 +11,10 @@ from jaxran.cell.batch import cell_keys
 from jaxran.cli.env_options import WithEnv
 from jaxran.io import files
 from jaxran.report import console, policy_tables
-from jaxran.report.training import described
 from jaxran.ric import contest
 from jaxran.ric.agent import Controller
 from jaxran.scenario import SliceConfig, config_grid
+from jaxran.training import described
 
 FORMAT_VERSION = 1
 MAX_INTERVALS = 10_000_000  # cells x intervals, all of which are kept
@@ -43,7 +43,7 @@ def run(args: Args) -> None:
     controller = Controller.load(args.controller)
     env = env.but(configs=_configs_for(controller.configs, scenario.blocks))
     keys = cell_keys(args.key(), 0, args.cells)
-    args.claim()
+    args.claim("cells.csv", "policies.png", "episode.png")
 
     parts = (not args.no_baselines, args.hierarchy_cells)
     total = contest.Contest(env, keys).intervals_to_play(*parts)

@@ -55,7 +55,7 @@ def run(args: Args) -> None:
             found["attention, untrained"] = Attention.untrained(run_key, slice)
             jobs[slice] = found | {name: catalog.find(slice, name) for name in getattr(args, slice)}
     checks.require(bool(jobs), "nothing to score: no slice has both users and problems")
-    args.claim()
+    args.claim("schedulers.png", *(f"{slice}.csv" for slice in jobs))
 
     results: dict[str, Any] = {}
     for slice, schedulers in jobs.items():

@@ -72,7 +72,8 @@ def _run(name: str, words: list[str]) -> int:
     command = importlib.import_module(f"jaxran.cli.{name.replace(' ', '_')}")
     markers = (tyro.conf.OmitArgPrefixes, tyro.conf.FlagCreatePairsOff)
     args = tyro.cli(command.Args, args=words, prog=f"jaxran {name}", config=markers)
-    return command.run(args) or 0
+    with args.held:
+        return command.run(args) or 0
 
 
 def _fail(message: str) -> int:

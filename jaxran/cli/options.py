@@ -1,7 +1,8 @@
 """The flags that commands share."""
 
+import contextlib
 import dataclasses
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
 
@@ -9,7 +10,10 @@ import jax
 
 from jaxran import checks
 from jaxran.io import files
+from jaxran.io.folder import owned
 from jaxran.report import console
+
+SUMMARY = "summary.json"
 
 
 @dataclasses.dataclass(kw_only=True)
@@ -21,17 +25,28 @@ class Output:
     out: Path | None = None
     """A folder for result files and plots."""
     overwrite: bool = False
-    """Let --out replace earlier results."""
+    """Replace the files that jaxran wrote in --out before."""
 
-    def claim(self) -> None:
-        """Check --out. Call it once the other input is known to be good, before the work."""
+    def __post_init__(self) -> None:
+        self.held = contextlib.ExitStack()  # `main` closes it when the command ends
+        self.files_read: list[Path] = []  # those that no flag names
+
+    def claim(self, *names: str) -> None:
+        """Own --out, to write these files. Call it once the input is known to be good."""
         if self.out is not None:
-            files.claim_folder(self.out, self.overwrite)
+            claim = owned(
+                self.out, (SUMMARY, *names), overwrite=self.overwrite, inputs=self.inputs()
+            )
+            self.held.enter_context(claim)
+
+    def inputs(self) -> list[Path]:
+        """The files that the command reads."""
+        return [*_paths_in(self), *self.files_read]
 
     def finish(self, result: dict[str, Any], show: Callable[[], None]) -> None:
         """Keep `result` as summary.json under --out, then print it as JSON or with `show`."""
         if self.out is not None:
-            files.write_json(self.out / "summary.json", result)
+            files.write_json(self.out / SUMMARY, result)
         if self.json:
             console.say(console.to_json(result))
             return
@@ -50,3 +65,12 @@ class Seeded(Output):
     def key(self) -> jax.Array:
         """The seed's key."""
         return jax.random.key(checks.size("seed", self.seed, 0, 2**32 - 1))
+
+
+def _paths_in(flags: Any) -> Iterator[Path]:
+    if dataclasses.is_dataclass(flags):
+        yield from _paths_in(tuple(getattr(flags, f.name) for f in dataclasses.fields(flags)))
+    elif isinstance(flags, tuple):
+        yield from (path for item in flags for path in _paths_in(item))
+    elif isinstance(flags, Path) or (isinstance(flags, str) and flags.endswith(".safetensors")):
+        yield Path(flags)

@@ -6,7 +6,8 @@ from pathlib import Path
 
 import pandas as pd
 
-from jaxran.cli.cell_options import WithSchedulers, flags_for, given
+from jaxran.cli.cell_options import WithSchedulers
+from jaxran.cli.flags import flags_for, given
 from jaxran.io import files, scenario_file
 from jaxran.plan.bench import candidates
 from jaxran.plan.capacity import Capacity, check_loaded, search_loads
@@ -48,7 +49,7 @@ def run(args: Args) -> None:
     steps = planner(args.key(), scenario, sla, configs=configs, embb=embb, urllc=urllc, **options)
     if args.capacity:
         check_loaded(scenario)
-    args.claim()
+    args.claim("scenario.toml", "configs.csv", "configs.png", "capacity.csv", "capacity.png")
 
     began = time.perf_counter()
     rough_share = (1.0 if args.exhaustive else 0.16) * (3 if args.capacity else 1)
@@ -86,13 +87,11 @@ def _save(folder: Path, args: Args, plan: Plan, capacity: Capacity | None, sla: 
 
     schedulers = console.to_json(f"--embb {args.embb} --urllc {args.urllc}")
     heading = f"# SLA: {plan_tables.wording(sla)}\n# Verdict: {plan.verdict}, with {schedulers}\n"
-    text = heading + scenario_file.to_toml(plan.scenario, plan.config)
+    text = heading + scenario_file.to_toml(plan.scenario, plan.config, folder)
     files.write_text(folder / "scenario.toml", text)
     rows = [config.values() | plan_tables.row(score) for config, score in plan.entries]
     files.write_csv(folder / "configs.csv", pd.DataFrame(rows))
     plot_candidates(folder / "configs.png", plan, sla)
-    for name in ("capacity.csv", "capacity.png"):  # of a plan that --overwrite replaces
-        (folder / name).unlink(missing_ok=True)
     if capacity and capacity.curve:
         rows = [{"urllc_packets_per_ms": x} | plan_tables.row(s) for x, s in capacity.curve.items()]
         files.write_csv(folder / "capacity.csv", pd.DataFrame(rows))

@@ -32,9 +32,9 @@ class Args(CheckedQueueFlags):
 @jax.enable_x64(True)
 def run(args: Args) -> None:
     """Solve, save and print."""
-    args = _with_every_weight(args)
+    _give_every_weight(args)
     states, key = args.states(), args.key()
-    args.claim()
+    args.claim("curves.csv", "curves.png")
 
     weights = np.array(args.weights)
     exact = console.plain(queue.evaluate(weights, args.arrival_rate, states, args.scheme))
@@ -63,7 +63,7 @@ def run(args: Args) -> None:
     args.finish(result | {"settings": args.settings()} | origin, show)
 
 
-def _with_every_weight(args: Args) -> Args:
+def _give_every_weight(args: Args) -> None:
     """Settle the number of channels, and give each its weight."""
     if not args.weights:
         raise InputError("weights must hold at least one value")
@@ -75,7 +75,7 @@ def _with_every_weight(args: Args) -> Args:
     checks.size("channels", channels, 1, queue.chain.MAX_CHANNELS)
     if given not in (1, channels):
         raise InputError(f"weights must hold 1 or {channels} values (--channels), got {given}")
-    return dataclasses.replace(args, channels=channels, weights=args.weights * (channels // given))
+    args.channels, args.weights = channels, args.weights * (channels // given)
 
 
 def _save_curves(folder: Path, args: Args, states: queue.States) -> None:

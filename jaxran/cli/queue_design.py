@@ -28,7 +28,7 @@ def run(args: Args) -> None:
     """Design, save and print."""
     states, key = args.states(), args.key()
     check_design(args.max_loss, args.arrival_rate, states)
-    args.claim()
+    args.claim("weights.csv", "policy.csv", "frontier.csv", "frontier.png")
 
     with console.progress_bar("Designing", 5 if args.check else 1) as done:
         design = queue.design(args.max_loss, args.arrival_rate, states, done)

@@ -61,7 +61,8 @@ def run(args: Args) -> None:
     effort = {name: getattr(args, name) for name in ("steps", "initial_points", "repeats")}
     for method in methods.values():
         check_search(states, method, **effort)
-    args.claim()
+    tables_of_methods = (f"weights-{name}.csv" for name in methods)
+    args.claim("weights.csv", "convergence.csv", "convergence.png", *tables_of_methods)
 
     system = (args.arrival_rate, states, args.scheme)
     searches = states.shape[0] * (1 + args.repeats * len(methods))

@@ -12,7 +12,7 @@ from jaxran.queue.chain import check_rate
 from jaxran.queue.estimates import MINI_SLOTS_RANGE
 
 DEFAULT_CHANNELS = 4
-_NOT_SETTINGS = ("json", "out", "overwrite")
+_NOT_SETTINGS = ("json", "out", "overwrite", "held", "files_read")
 
 
 @dataclasses.dataclass(kw_only=True)

@@ -11,13 +11,15 @@ from jaxran import checks
 from jaxran.cell import summary
 from jaxran.cell.batch import MAX_CELLS, cell_keys, simulate_cells
 from jaxran.cell.timeline import MAX_SLOTS, init, next_slot
-from jaxran.cli.cell_options import SliceFlags, WithSchedulers, given
+from jaxran.cli.cell_options import SliceFlags, WithSchedulers
+from jaxran.cli.flags import given
 from jaxran.io import files, scenario_file, traces
 from jaxran.radio.grid import make_grid, shape_of
 from jaxran.report import cell_tables, console
 from jaxran.scenario import Scenario, SliceConfig
 
 FORMAT_VERSION = 1
+FILES = ("cells.nc", "cells.csv", "scenario.toml", "distributions.png", "slot.png")
 
 
 @dataclasses.dataclass(kw_only=True)
@@ -40,7 +42,7 @@ def run(args: Args) -> None:
     checks.size("slots", args.slots, 1, MAX_SLOTS)
     embb, urllc = args.schedulers()
     key = args.key()
-    args.claim()
+    args.claim(*FILES)
 
     began = time.perf_counter()
     with console.progress_bar("Simulating", args.cells * args.slots) as done:
@@ -58,7 +60,9 @@ def run(args: Args) -> None:
         attributes = origin | {"seed": args.seed, "settings": console.to_json(settings)}
         _save_cells(args.out, summary.per_cell(metrics, scenario.block_error), attributes)
         _save_slot(args.out, args, scenario, config)
-        files.write_text(args.out / "scenario.toml", scenario_file.to_toml(scenario, config))
+        files.write_text(
+            args.out / "scenario.toml", scenario_file.to_toml(scenario, config, args.out)
+        )
 
     def show() -> None:
         console.say(

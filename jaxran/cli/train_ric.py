@@ -1,45 +1,24 @@
 """`jaxran train ric`."""
 
 import dataclasses
-from typing import Annotated, Any, Literal
+from typing import Annotated
 
 import tyro
 
-from jaxran.cli.cell_options import given
 from jaxran.cli.env_options import WithEnv
-from jaxran.cli.training import Training
-from jaxran.errors import InputError
-from jaxran.ric.online import Online, online_trainer
-from jaxran.ric.ppo import PPO, ppo_trainer
+from jaxran.cli.flags import flags_for, given
+from jaxran.cli.training import WithTraining
+from jaxran.errors import InputError, unknown
+from jaxran.ric.algorithms import ALGORITHMS
 
-ALGORITHMS: dict[str, Any] = {"ppo": (PPO, ppo_trainer), "online": (Online, online_trainer)}
-
-
-def _recipe_flags() -> Any:
-    """One optional flag for each setting of either algorithm."""
-    fields: dict[str, Any] = {}
-    for field in (*dataclasses.fields(PPO), *dataclasses.fields(Online)):
-        defaults = [
-            f"{name}: {getattr(recipe, field.name)}"
-            for name, (recipe, _) in ALGORITHMS.items()
-            if hasattr(recipe, field.name)
-        ]
-        kind: Any = field.type
-        option = tyro.conf.arg(metavar="X", help_behavior_hint=f"({', '.join(defaults)})")
-        fields[field.name] = (field.name, Annotated[kind | None, option], None)
-    return dataclasses.make_dataclass(
-        "Flags", fields.values(), namespace={"__doc__": " "}, frozen=True
-    )
-
-
-RecipeFlags = _recipe_flags()
+RecipeFlags = flags_for({name: algorithm.recipe for name, algorithm in ALGORITHMS.items()})
 
 
 @dataclasses.dataclass(kw_only=True)
-class Args(Training, WithEnv):
+class Args(WithTraining, WithEnv):
     """Train the LSTM controller that picks a slice config for each interval."""
 
-    algorithm: Literal["ppo", "online"] = "ppo"
+    algorithm: Annotated[str, tyro.conf.arg(metavar=f"{{{','.join(ALGORITHMS)}}}")] = "ppo"
     """Recurrent PPO over many cells, or the paper's Algorithm 1 on one."""
     slots: int = 10
     """Slots in an interval. The paper has 1000; fewer are faster and noisier."""
@@ -49,6 +28,8 @@ class Args(Training, WithEnv):
 
 def run(args: Args) -> None:
     """Train, or resume."""
+    if args.algorithm not in ALGORITHMS:
+        raise unknown("algorithm", args.algorithm, ALGORITHMS)
     kind, make_trainer = ALGORITHMS[args.algorithm]
     for name in given(args.recipe):
         if not hasattr(kind, name):

@@ -1,12 +1,15 @@
 """Result files. Each is written beside its target and renamed, so none is ever half there."""
 
+import json
+import math
 from collections.abc import Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+import numpy as np
+
 import jaxran
 from jaxran.errors import InputError
-from jaxran.report.console import to_json
 from jaxran.run.atomic import replacing
 
 if TYPE_CHECKING:
@@ -39,6 +42,24 @@ def provenance(kind: str, version: int) -> dict[str, Any]:
         "jax_version": jax.__version__,
         "device": jax.local_devices()[0].device_kind,
     }
+
+
+def plain(value: Any) -> Any:
+    """`value` as JSON types. Named tuples become objects, and NaN and infinity become null."""
+    if hasattr(value, "_asdict"):
+        value = value._asdict()
+    if isinstance(value, dict):
+        return {str(name): plain(item) for name, item in value.items()}
+    if isinstance(value, list | tuple):
+        return [plain(item) for item in value]
+    if hasattr(value, "dtype"):
+        return plain(np.asarray(value).tolist())
+    return None if isinstance(value, float) and not math.isfinite(value) else value
+
+
+def to_json(value: Any) -> str:
+    """`value` as strict JSON."""
+    return json.dumps(plain(value), indent=2, allow_nan=False)
 
 
 def write_text(path: Path, text: str) -> None:

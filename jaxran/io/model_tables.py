@@ -1,9 +1,6 @@
 """The tables [channel], [fading], [traffic] and [harm] of a scenario file: one model each."""
 
 import dataclasses
-import os
-import pkgutil
-import sys
 from collections.abc import Mapping
 from typing import Any
 
@@ -14,6 +11,7 @@ from jaxran.errors import InputError, unknown
 from jaxran.io import traces
 from jaxran.io.drive_log import Reading
 from jaxran.radio import MODELS, Trace
+from jaxran.run import user_code
 from jaxran.settings import Settings
 
 _READING = ("files", *Reading._fields)
@@ -25,16 +23,16 @@ def merge(table: str, earlier: Mapping[str, Any], later: Mapping[str, Any]) -> d
     """`later` over `earlier`. A new model keeps those of the old one's values that it has too."""
     kept = dict(earlier)
     if "model" in later and "model" in earlier:
-        old, new = (keys_of(_find(table, layer["model"])) for layer in (earlier, later))
+        old, new = (keys_of(find(table, layer["model"])) for layer in (earlier, later))
         kept = {key: value for key, value in kept.items() if key in new or key not in old}
     return kept | dict(later)
 
 
-def build(table: str, values: Mapping[str, Any]) -> Any:
-    """The model that a table describes."""
+def build(table: str, values: Mapping[str, Any], logs: dict[str, Trace] | None = None) -> Any:
+    """The model that a table describes. Calls that share `logs` read each trace's files once."""
     values = dict(values)
     name = values.pop("model", next(iter(MODELS[table])))
-    model = _find(table, name)
+    model = find(table, name)
     for key in values:
         if key not in keys_of(model):
             _refuse(table, name, key, keys_of(model))
@@ -49,7 +47,11 @@ def build(table: str, values: Mapping[str, Any]) -> Any:
         raise InputError('a trace needs --trace FILE, or files = ["log.csv"] under [channel]')
     if values.keys() & _ROWS:
         raise InputError("a trace takes its rows from files or from snr_db, not from both")
-    return traces.load_trace(files, **values)
+    reading = {name: values.pop(name) for name in Reading._fields if name in values}
+    logs, key = {} if logs is None else logs, repr((files, reading))
+    if key not in logs:
+        logs[key] = traces.load_trace(files, **reading)
+    return logs[key].replace(**values) if values else logs[key]
 
 
 def describe(table: str, model: Any) -> dict[str, Any]:
@@ -107,20 +109,15 @@ def _address(named: Any) -> str:
     return f"{named.__module__}:{getattr(named, '__qualname__', type(named).__name__)}"
 
 
-def _find(table: str, name: Any) -> Any:
+def find(table: str, name: Any) -> Any:
     """A built-in model's class, or `module:name`, looked for in the current folder too."""
     if not (isinstance(name, str) and ":" in name):
         spelled = str(name).strip().lower().replace("-", "_")
         if spelled not in MODELS[table]:
             raise unknown(f"{table} model", name, MODELS[table])
         return MODELS[table][spelled]
-    if os.getcwd() not in sys.path:
-        sys.path.append(os.getcwd())
-    try:
-        model = pkgutil.resolve_name(name.replace(".py:", ":"))
-    except (ImportError, AttributeError, SyntaxError, ValueError) as error:
-        raise InputError(f"{table} model {name!r} cannot be loaded: {error}") from error
-    if not callable(model) or (isinstance(model, type) and not _is_settings(model)):
+    model = user_code.load(f"{table} model", name)
+    if isinstance(model, type) and not _is_settings(model):
         raise InputError(f"{table} model {name!r} must be a function or a Settings class")
     return model
 

@@ -1,6 +1,9 @@
 """Scenario files: TOML with the tables [scenario] and [slices], and one table for each model."""
 
+import contextlib
 import json
+import operator
+import os
 import tomllib
 from collections.abc import Mapping
 from pathlib import Path
@@ -12,13 +15,12 @@ from jaxran import checks
 from jaxran.errors import InputError, unknown
 from jaxran.io import model_tables
 from jaxran.radio import MODELS
-from jaxran.scenario import PER_USER, Scenario, SliceConfig, scale_split
+from jaxran.scenario import COUNTS, PER_USER, Scenario, SliceConfig
 from jaxran.settings import Settings
 
 FORMAT_VERSION = 1
 MAX_BYTES = 1_000_000
 TABLES: dict[str, type[Settings]] = {"scenario": Scenario, "slices": SliceConfig}
-_SPLIT = ("embb_blocks", "shared_blocks", "urllc_blocks")
 # A file may give these one value a user. They become their mean, and each user's factor.
 _FACTORS = {"min_rate_mbps": "min_rate_factors", "urllc_packets_per_ms": "load_factors"}
 
@@ -48,14 +50,22 @@ def read_toml(path: Path) -> dict[str, Any]:
     return tables
 
 
-def build(*layers: Tables, paper: bool = False) -> tuple[Scenario, SliceConfig]:
+def build(
+    *layers: Tables, paper: bool = False, fitted: bool = True, logs: dict[str, Any] | None = None
+) -> tuple[Scenario, SliceConfig]:
     """The settings that `layers` describe, the later ones winning.
 
-    When no layer gives a count of blocks for the slices, the default split is scaled to the band.
-    When none counts a slice's users, a list of one value a user does.
+    Counts of blocks that no layer gives fill the band. Counts that filled the band still do, in
+    the same proportions, after a later layer changes `blocks`. Unless `fitted`, the config keeps
+    both kinds open, so that they follow a later change of another count.
+
+    When no layer counts a slice's users, a list of one value a user does. Calls that share `logs`
+    read each trace's files once.
     """
+    proportions: dict[str, Any] = {}
     values: dict[str, dict[str, Any]] = {name: {} for name in (*TABLES, *MODELS)}
     for layer in layers:
+        before = {name: dict(values[name]) for name in TABLES}
         for name, table in layer.items():
             if name not in values:
                 _refuse(name)
@@ -65,18 +75,43 @@ def build(*layers: Tables, paper: bool = False) -> tuple[Scenario, SliceConfig]:
                 values[name] = model_tables.merge(name, values[name], table)
             else:
                 values[name].update(_checked(name, table))
+        blocks = before["scenario"].get("blocks", Scenario.blocks)
+        counts = [before["slices"].get(name) for name in COUNTS]
+        filled = all(type(count) in (int, float) for count in counts) and sum(counts) == blocks  # type: ignore[arg-type]
+        if filled and values["scenario"].get("blocks", blocks) != blocks:
+            for name in COUNTS.keys() - layer.get("slices", {}).keys():
+                proportions[name] = values["slices"].pop(name)
     for name, counter in PER_USER.items():
         if name in values["scenario"]:
             count = len(values["scenario"][name])
             users = values["scenario"].setdefault(counter, count)
             key = {factors: key for key, factors in _FACTORS.items()}.get(name, name)
             checks.require(count == users, f"{key} has {count} values for {users!r} {counter}")
-    models = {name: model_tables.build(name, values[name]) for name in MODELS}
+    models = {name: model_tables.build(name, values[name], logs) for name in MODELS}
     scenario = (Scenario.paper if paper else Scenario)(**values["scenario"], **models)
-    if not values["slices"].keys() & _SPLIT:
-        split = scale_split([getattr(SliceConfig, name) for name in _SPLIT], scenario.blocks)
-        values["slices"].update(zip(_SPLIT, split, strict=True))
-    return scenario, SliceConfig(**values["slices"])
+    config = SliceConfig(**values["slices"])
+    still_open = {
+        name: share for name, share in proportions.items() if name not in values["slices"]
+    }
+    if any(still_open.values()):
+        config = config.replace(**still_open, left_out=config.left_out)
+    return scenario, config.fitted(scenario) if fitted else config
+
+
+def without_effect(scenario: Scenario, config: SliceConfig) -> dict[str, str]:
+    """Those of `Scenario.without_effect` that are not at their defaults."""
+    found = {}
+    for name, reason in scenario.without_effect().items():
+        owner = config if name in config.values() else scenario
+        value = operator.attrgetter(name)(owner)
+        default: Any = owner.field(name).default
+        if isinstance(default, Settings):
+            is_default = type(value) is type(default)
+        else:
+            is_default = name in COUNTS or np.array_equal(value, default)
+        if not is_default:
+            found[name] = reason
+    return found
 
 
 def describe(scenario: Scenario, config: SliceConfig) -> dict[str, dict[str, Any]]:
@@ -88,12 +123,23 @@ def describe(scenario: Scenario, config: SliceConfig) -> dict[str, dict[str, Any
     }
 
 
-def to_toml(scenario: Scenario, config: SliceConfig) -> str:
-    """A scenario file that sets every field."""
+def to_toml(scenario: Scenario, config: SliceConfig, folder: Path | None = None) -> str:
+    """A scenario file that sets every field. Its paths start at the `folder` that it will be in."""
     lines = [f"format_version = {FORMAT_VERSION}"]
-    for name, table in describe(scenario, config).items():
+    for name, table in describe(scenario, config.fitted(scenario)).items():
+        if folder is not None and "files" in table:
+            table["files"] = [_path_from(folder, Path(file)) for file in table["files"]]
         lines += ["", f"[{name}]", *(f"{key} = {_literal(table[key])}" for key in table)]
     return "\n".join(lines) + "\n"
+
+
+def _path_from(folder: Path, file: Path) -> str:
+    """A relative path, so that a project can move, unless the two share only the root."""
+    folder, file = folder.resolve(), file.parent.resolve() / file.name
+    with contextlib.suppress(ValueError):  # they are on two drives
+        if os.path.commonpath([folder, file]) != folder.anchor:
+            return Path(os.path.relpath(file, folder)).as_posix()
+    return str(file)
 
 
 def _literal(value: Any) -> str:

@@ -2,23 +2,24 @@
 
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Any, Literal, NamedTuple
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
 import optax
-from flax import struct
 from jax import Array
+from jax.typing import ArrayLike
 
 from jaxran import checks
 from jaxran.learn import draw
 from jaxran.learn.objectives import embb_outcome, urllc_outcome
 from jaxran.ops.sums import held_by
 from jaxran.run.chunks import mean_over_devices
-from jaxran.run.training import MAX_STEPS, Trainer, adam, static
+from jaxran.run.training import MAX_STEPS, PEAK_RATE_DOC, Trainer, adam
 from jaxran.scenario import Scenario
 from jaxran.schedulers import UrllcScheduler, guarantee, serve_first
 from jaxran.schedulers.attention import Attention, Slice
+from jaxran.settings import Settings, choice, number, size
 
 MAX_BATCH = 100_000_000
 # Decoder steps x pairs in flight on a device; each holds about 100 bytes for the backward pass.
@@ -26,35 +27,26 @@ _WORK_ON_CPU, _WORK_ON_GPU = 2**19, 2**25
 _MAX_WORK = 2**25
 
 
-@struct.dataclass
-class Recipe:
-    """How to train a scheduler."""
+class Recipe(Settings):
+    """How to train a scheduler. The learning rate can be traced."""
 
-    objective: Literal["ours", "paper", "imitate"] = static("ours")
-    """Our reward, the paper's, or copying the default scheduler as a warm start."""
-    steps: int = static(1000)
-    """Updates."""
-    batch: int = static(48)
-    """Fresh problems an update."""
-    samples: int = static(4)
-    """Decodings of each problem. Each has the others' mean as its baseline; 1 has none."""
-    learning_rate: float = 2e-3
-    """Adam's peak rate. It rises over the first 5 % of the steps and falls as a cosine."""
-    width: int = static(32)
-    """Size of the embeddings, a multiple of 4."""
-    layers: int = static(2)
-    """Encoder layers."""
+    objective: str = choice(
+        "ours",
+        ("ours", "paper", "imitate"),
+        doc="Our reward, the paper's, or copying the default scheduler as a warm start",
+    )
+    steps: int = size(1000, 1, MAX_STEPS, doc="Updates")
+    batch: int = size(48, 1, MAX_BATCH, doc="Fresh problems an update")
+    samples: int = size(
+        4, 1, 256, doc="Decodings of each problem. Each has the others' mean as its baseline"
+    )
+    learning_rate: ArrayLike = number(2e-3, 0, 1, doc=PEAK_RATE_DOC)
+    width: int = size(32, 4, 512, doc="Size of the embeddings, a multiple of 4")
+    layers: int = size(2, 1, 8, doc="Encoder layers")
 
-    def check(self) -> None:
-        """Refuse what is out of range."""
-        checks.require(
-            self.objective in ("ours", "paper", "imitate"),
-            f"objective must be ours, paper or imitate, got {self.objective!r}",
-        )
-        checks.size("steps", self.steps, 1, MAX_STEPS)
-        checks.size("batch", self.batch, 1, MAX_BATCH)
-        checks.size("samples", self.samples, 1, 256)
-        checks.in_range("learning_rate", self.learning_rate, 0, 1)
+    def check(self) -> checks.Flag:
+        checks.require(self.width % 4 == 0, f"width must be a multiple of 4, got {self.width}")
+        return super().check()
 
 
 class State(NamedTuple):
@@ -74,12 +66,25 @@ def scheduler_trainer(
     urllc: UrllcScheduler = serve_first,
     start: Attention | None = None,
 ) -> Trainer:
-    """Train one slice's scheduler on variations of `scenario`, from `start` or from scratch.
+    """A `Trainer` of one slice's attention scheduler.
 
-    eMBB's reward is taken after the punctures of `urllc`. The curve has the sampled decodings'
-    mean `reward`, and `users` satisfied or served.
+    Its curve has the sampled decodings' mean `reward`, and `users` satisfied or served.
+
+    Args:
+        slice: "embb" or "urllc".
+        scenario: The problems are drawn from variations of it.
+        recipe: The sizes and rates of the training.
+        urllc: eMBB's reward is taken after the punctures of this scheduler.
+        start: Weights to begin from, in place of random ones. They set the network's size.
+
+    Example:
+        trainer = scheduler_trainer("urllc", Scenario(), Recipe(steps=100))
+        scheduler = jax.jit(trainer.run)(jax.random.key(0))[0].scheduler
     """
-    recipe.check()
+    for name in ("width", "layers") if start else ():
+        asked, own = getattr(recipe, name), getattr(start, name)
+        message = f"{name} is {asked}, but the weights to start from have {own}"
+        checks.require(asked in (own, getattr(Recipe, name)), message)
     users = getattr(scenario, f"{slice}_users")
     checks.require(users > 0, f"{slice}_users must be at least 1 to train its scheduler")
     work = users * (4 * scenario.blocks) ** 2 * recipe.samples
@@ -103,9 +108,9 @@ def scheduler_trainer(
         def losses(
             scheduler: Attention, key: Array, numbers: Array
         ) -> tuple[Array, dict[str, Array]]:
-            def row(number: Array) -> Any:
-                parts = _loss(scheduler, jax.random.fold_in(key, number), scenario, recipe, urllc)
-                return jax.tree.map(lambda part: part * (number < recipe.batch), parts)
+            def row(index: Array) -> Any:
+                parts = _loss(scheduler, jax.random.fold_in(key, index), scenario, recipe, urllc)
+                return jax.tree.map(lambda part: part * (index < recipe.batch), parts)
 
             return jax.tree.map(jnp.sum, jax.vmap(row)(numbers))
 
@@ -122,7 +127,8 @@ def scheduler_trainer(
     def save(path: Path, state: State, notes: Mapping[str, Any]) -> None:
         state.scheduler.save(path, notes)
 
-    return Trainer(init, step, recipe.steps, save)
+    settings = {"slice": slice, "recipe": recipe, "scenario": scenario, "start": start}
+    return Trainer(init, step, recipe.steps, save, settings | {"urllc": urllc})
 
 
 def _loss(

@@ -1,17 +1,17 @@
 """What commands print: tables and JSON on stdout, progress on stderr."""
 
 import contextlib
-import json
 import math
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any
 
-import numpy as np
 from rich import box, progress
 from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
+from jaxran.io.files import plain as plain
+from jaxran.io.files import to_json as to_json
 from jaxran.run.intervals import Interval
 
 
@@ -45,24 +45,6 @@ def span(interval: Interval) -> str:
     if math.isnan(interval.low):
         return "n/a"
     return f"{digits(interval.low)} to {digits(interval.high)}"
-
-
-def plain(value: Any) -> Any:
-    """`value` as JSON types. Named tuples become objects, and NaN and infinity become null."""
-    if hasattr(value, "_asdict"):
-        value = value._asdict()
-    if isinstance(value, dict):
-        return {str(name): plain(item) for name, item in value.items()}
-    if isinstance(value, list | tuple):
-        return [plain(item) for item in value]
-    if hasattr(value, "dtype"):
-        return plain(np.asarray(value).tolist())
-    return None if isinstance(value, float) and not math.isfinite(value) else value
-
-
-def to_json(value: Any) -> str:
-    """`value` as strict JSON."""
-    return json.dumps(plain(value), indent=2, allow_nan=False)
 
 
 @contextlib.contextmanager

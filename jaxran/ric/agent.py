@@ -19,6 +19,8 @@ from jaxran.run import store
 from jaxran.run.chunks import unbatched_on_cpu
 from jaxran.scenario import SliceConfig
 
+MAX_UNITS, MAX_HIDDEN = 4096, 8192
+
 
 class Memory(NamedTuple):
     """What a network carries from step to step; zeros at the start of an episode."""
@@ -78,7 +80,10 @@ class Agent:
             np.unique(np.transpose(g), axis=0, return_inverse=True)[1].ravel() for g in groups
         ]
         codes = np.hstack([label[:, None] == np.arange(label.max() + 1) for label in labels])
-        sizes = checks.size("units", units, 1, 4096), checks.size("hidden", hidden, 1, 8192)
+        sizes = (
+            checks.size("units", units, 1, MAX_UNITS),
+            checks.size("hidden", hidden, 1, MAX_HIDDEN),
+        )
         return cls(codes.astype(np.float32), _slicing_features, *sizes)
 
     def init(self, key: Array, observation: Array) -> tuple[Any, Any]:
@@ -144,8 +149,6 @@ class Controller:
 
         def like(settings: dict[str, Any]) -> Controller:
             configs = SliceConfig(**settings["configs"])
-            rows = np.shape(configs.embb_blocks)  # a field that the file lacks is one default
-            configs = jax.tree.map(lambda leaf: np.broadcast_to(leaf, rows), configs)
             agent = Agent.for_configs(configs, settings["units"], settings["hidden"])
             observation = np.zeros(len(OBSERVATION_HIGH), np.float32)
             return cls(

@@ -5,42 +5,27 @@ from typing import Any, NamedTuple
 import jax
 import jax.numpy as jnp
 import optax
-from flax import struct
 from jax import Array
+from jax.typing import ArrayLike
 
 from jaxran import checks
-from jaxran.ric.agent import Agent
-from jaxran.ric.rollout import Position, Weights, act, begin, saver
-from jaxran.run.training import MAX_STEPS, Trainer, static
+from jaxran.ric.agent import MAX_HIDDEN, MAX_UNITS, Agent
+from jaxran.ric.rollout import Position, Weights, act, begin, made_from, saver
+from jaxran.run.training import MAX_STEPS, Trainer
+from jaxran.settings import Settings, number, size
 
 _SETTLED = 1e-6  # learning stops when a step moves neither network this far (line 13)
 
 
-@struct.dataclass
-class Online:
+class Online(Settings):
     """Algorithm 1's settings, with the paper's values. The real-valued ones can be traced."""
 
-    steps: int = static(100)
-    """Intervals, each with one update."""
-    actor_learning_rate: float = 1e-5
-    """Plain SGD's rate for the actor."""
-    critic_learning_rate: float = 1e-4
-    """Plain SGD's rate for the critic."""
-    discount: float = 0.99
-    """Weight of the next interval's value."""
-    units: int = static(256)
-    """LSTM units, in the actor and in the critic."""
-    hidden: int = static(512)
-    """Width of the layer after the LSTM."""
-
-    def check(self) -> checks.Flag:
-        """Raise for a concrete value out of range; return whether the traced ones are in range."""
-        checks.size("steps", self.steps, 1, MAX_STEPS)
-        return (
-            checks.in_range("actor_learning_rate", self.actor_learning_rate, 0, 10)
-            & checks.in_range("critic_learning_rate", self.critic_learning_rate, 0, 10)
-            & checks.in_range("discount", self.discount, 0, 1)
-        )
+    steps: int = size(100, 1, MAX_STEPS, doc="Intervals, each with one update")
+    actor_learning_rate: ArrayLike = number(1e-5, 0, 10, doc="Plain SGD's rate for the actor")
+    critic_learning_rate: ArrayLike = number(1e-4, 0, 10, doc="Plain SGD's rate for the critic")
+    discount: ArrayLike = number(0.99, 0, 1, doc="Weight of the next interval's value")
+    units: int = size(256, 1, MAX_UNITS, doc="LSTM units, in the actor and in the critic")
+    hidden: int = size(512, 1, MAX_HIDDEN, doc="Width of the layer after the LSTM")
 
 
 class State(NamedTuple):
@@ -53,9 +38,18 @@ class State(NamedTuple):
 
 
 def online_trainer(env: Any, recipe: Online, params: Any = None) -> Trainer:
-    """Eqs. 22 and 23. The critic follows the whole gradient of the TD error, both values in it.
+    """A `Trainer` of the LSTM controller by eqs. 22 and 23.
 
-    Gradients reach back one interval; the LSTM's state from before is taken as given.
+    The critic follows the whole gradient of the TD error, both values in it. Gradients reach back
+    one interval; the LSTM's state from before is taken as given.
+
+    Args:
+        env: A `SlicingEnv`, or any gymnax environment with discrete actions.
+        recipe: The sizes and rates of the training.
+        params: The environment's parameters, in place of its defaults.
+
+    Example:
+        state, curve = jax.jit(online_trainer(env, Online()).run)(jax.random.key(0))
     """
     valid = recipe.check()
     params = env.default_params if params is None else params
@@ -84,4 +78,4 @@ def online_trainer(env: Any, recipe: Online, params: Any = None) -> Trainer:
         small = jnp.maximum(*map(optax.tree.norm, change)) < _SETTLED
         return State(weights, at, state.settled | small, key), scalars
 
-    return Trainer(init, step, recipe.steps, saver(agent, env))
+    return Trainer(init, step, recipe.steps, saver(agent, env), made_from(env, params, recipe))

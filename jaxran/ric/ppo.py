@@ -4,65 +4,42 @@ from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
-from flax import struct
 from jax import Array, lax
+from jax.typing import ArrayLike
 
 from jaxran import checks
-from jaxran.ric.agent import Agent, Memory
+from jaxran.ric.agent import MAX_HIDDEN, MAX_UNITS, Agent, Memory
 from jaxran.ric.env import choose
-from jaxran.ric.rollout import Position, Transition, Weights, act, begin, saver
+from jaxran.ric.rollout import Position, Transition, Weights, act, begin, made_from, saver
 from jaxran.run.chunks import mean_over_devices, spread
-from jaxran.run.training import MAX_STEPS, Trainer, adam, static
+from jaxran.run.training import MAX_STEPS, PEAK_RATE_DOC, Trainer, adam
+from jaxran.settings import Settings, number, size
 
 MAX_TRANSITIONS = 2**22  # cells x horizon
 _AT_ONCE = 2**14  # transitions in one backward pass on a device
 
 
-@struct.dataclass
-class PPO:
+class PPO(Settings):
     """PPO's settings. The real-valued ones can be traced."""
 
-    steps: int = static(300)
-    """Updates, each on one fresh rollout."""
-    cells: int = static(64)
-    """Cells run at once."""
-    horizon: int = static(20)
-    """Intervals in a rollout, and so how far back gradients reach."""
-    epochs: int = static(3)
-    """Passes over each rollout."""
-    minibatches: int = static(2)
-    """Groups of cells in a pass. It must divide cells."""
-    learning_rate: float = 2e-3
-    """Adam's peak rate. It rises over the first 5 % of the steps and falls as a cosine."""
-    discount: float = 0.99
-    """Weight of the next interval's value."""
-    gae_lambda: float = 0.5
-    """How far advantages look past the critic."""
-    clip: float = 0.2
-    """Limit on the change of an action's probability in one update."""
-    entropy_weight: float = 0.15
-    """Bonus for exploring. It falls to nothing by the last step."""
-    units: int = static(256)
-    """LSTM units, in the actor and in the critic."""
-    hidden: int = static(512)
-    """Width of the layer after the LSTM."""
+    steps: int = size(300, 1, MAX_STEPS, doc="Updates, each on one fresh rollout")
+    cells: int = size(64, 1, MAX_TRANSITIONS, doc="Cells run at once")
+    horizon: int = size(20, 1, 10_000, doc="Intervals in a rollout; gradients reach back as far")
+    epochs: int = size(3, 1, 100, doc="Passes over each rollout")
+    minibatches: int = size(2, 1, MAX_TRANSITIONS, doc="Groups of cells in a pass; divides cells")
+    learning_rate: ArrayLike = number(2e-3, 0, 1, doc=PEAK_RATE_DOC)
+    discount: ArrayLike = number(0.99, 0, 0.9999, doc="Weight of the next interval's value")
+    gae_lambda: ArrayLike = number(0.5, 0, 1, doc="How far advantages look past the critic")
+    clip: ArrayLike = number(0.2, 0, 1, doc="Most that an update changes an action's probability")
+    entropy_weight: ArrayLike = number(0.15, 0, 1, doc="Bonus for exploring; it falls to nothing")
+    units: int = size(256, 1, MAX_UNITS, doc="LSTM units, in the actor and in the critic")
+    hidden: int = size(512, 1, MAX_HIDDEN, doc="Width of the layer after the LSTM")
 
     def check(self) -> checks.Flag:
-        """Raise for a concrete value out of range; return whether the traced ones are in range."""
-        checks.size("steps", self.steps, 1, MAX_STEPS)
-        checks.size(
-            "cells",
-            self.cells,
-            1,
-            MAX_TRANSITIONS // checks.size("horizon", self.horizon, 1, 10_000),
-        )
-        checks.size("epochs", self.epochs, 1, 100)
-        divides = self.cells % checks.size("minibatches", self.minibatches, 1, self.cells) == 0
+        checks.size("cells", self.cells, 1, MAX_TRANSITIONS // self.horizon)
+        divides = self.cells % self.minibatches == 0
         checks.require(divides, f"minibatches must divide cells ({self.cells})")
-        valid = checks.in_range("discount", self.discount, 0, 0.9999)
-        for name in ("learning_rate", "gae_lambda", "clip", "entropy_weight"):
-            valid &= checks.in_range(name, getattr(self, name), 0, 1)
-        return valid
+        return super().check()
 
 
 class State(NamedTuple):
@@ -84,12 +61,23 @@ class Rollout(NamedTuple):
 
 
 def ppo_trainer(env: Any, recipe: PPO, params: Any = None) -> Trainer:
-    """The critic learns (1 - discount) times the value, which has the size of one reward."""
+    """A `Trainer` of the LSTM controller by recurrent PPO.
+
+    The critic learns (1 - discount) times the value, which has the size of one reward.
+
+    Args:
+        env: A `SlicingEnv`, or any gymnax environment with discrete actions.
+        recipe: The sizes and rates of the training.
+        params: The environment's parameters, in place of its defaults.
+
+    Example:
+        state, curve = jax.jit(ppo_trainer(env, PPO(steps=50)).run)(jax.random.key(0))
+    """
     valid = recipe.check()
     params = env.default_params if params is None else params
     agent = Agent.for_env(env, recipe.units, recipe.hidden)
     optimizer = adam(recipe.learning_rate, recipe.steps * recipe.epochs * recipe.minibatches)
-    size = recipe.cells // recipe.minibatches
+    group = recipe.cells // recipe.minibatches
 
     def init(key: Array) -> State:
         weights_key, env_key, key = jax.random.split(key, 3)
@@ -103,7 +91,8 @@ def ppo_trainer(env: Any, recipe: PPO, params: Any = None) -> Trainer:
         (start, key), (weights, params, recipe) = row, common
         keys = jax.random.split(key, recipe.horizon)
         end, seen = lax.scan(lambda at, k: act(agent, env, params, weights, at, k), start, keys)
-        return end, Rollout(start[2:], seen, advantages(seen, recipe.discount, recipe.gae_lambda))
+        memories = (start.actor_memory, start.critic_memory)
+        return end, Rollout(memories, seen, advantages(seen, recipe.discount, recipe.gae_lambda))
 
     def step(state: State) -> tuple[State, dict[str, Array]]:
         key, rollout_key, order_key = jax.random.split(state.key, 3)
@@ -118,7 +107,7 @@ def ppo_trainer(env: Any, recipe: PPO, params: Any = None) -> Trainer:
             def total(weights: Weights) -> Array:
                 part = jax.tree.map(lambda leaf: leaf[numbers], batch)
                 losses = jax.vmap(lambda one: _loss(agent, weights, one, *constants))(part)
-                return jnp.sum(losses * (numbers < size))
+                return jnp.sum(losses * (numbers < group))
 
             return jax.grad(total)(weights)
 
@@ -126,7 +115,7 @@ def ppo_trainer(env: Any, recipe: PPO, params: Any = None) -> Trainer:
             batch = jax.tree.map(lambda leaf: leaf[cells], rollouts)
             common = (carry[0], batch, scale, recipe.clip, bonus)
             gradient = mean_over_devices(
-                gradients, common, size, max(_AT_ONCE // recipe.horizon, 1)
+                gradients, common, group, max(_AT_ONCE // recipe.horizon, 1)
             )
             changes, moments = optimizer.update(gradient, carry[1])
             return (jax.tree.map(jnp.add, carry[0], changes), moments), None
@@ -134,12 +123,12 @@ def ppo_trainer(env: Any, recipe: PPO, params: Any = None) -> Trainer:
         orders = jax.vmap(lambda k: jax.random.permutation(k, recipe.cells))(
             jax.random.split(order_key, recipe.epochs)
         )
-        learned, _ = lax.scan(update, (state.weights, state.optimizer), orders.reshape(-1, size))
+        learned, _ = lax.scan(update, (state.weights, state.optimizer), orders.reshape(-1, group))
         return State(*learned, at, key, state.step + 1), jax.tree.map(
             jnp.mean, rollouts.seen.scalars
         )
 
-    return Trainer(init, step, recipe.steps, saver(agent, env))
+    return Trainer(init, step, recipe.steps, saver(agent, env), made_from(env, params, recipe))
 
 
 def advantages(seen: Transition, discount: Any, gae_lambda: Any) -> Array:

@@ -9,7 +9,7 @@ import jax.numpy as jnp
 from jax import Array
 
 from jaxran.ric.agent import Agent, Controller, Memory
-from jaxran.ric.env import choose
+from jaxran.ric.env import SlicingEnv, choose
 
 TRACKED = ("embb_throughput_mbps", "embb_ssr", "urllc_ssr")  # in the curve, if `info` has them
 
@@ -70,6 +70,14 @@ def act(
         Position(env_state, observation, *choose(ended, (agent.forget(),) * 2, memories)),
         Transition(at.observation, action, logits[action], value, next_value, ended, scalars),
     )
+
+
+def made_from(env: Any, params: Any, recipe: Any) -> dict[str, Any]:
+    """`Trainer.settings` for a training in `env`."""
+    if not isinstance(env, SlicingEnv):
+        return {"recipe": recipe, "env": env, "params": params}
+    fixed = {name: getattr(env, name) for name in ("configs", "slots", "embb", "urllc")}
+    return {"recipe": recipe, "env": type(env), **fixed, **vars(params)}
 
 
 def saver(agent: Agent, env: Any) -> Callable[[Path, Any, Mapping[str, Any]], None]:

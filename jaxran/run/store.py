@@ -75,6 +75,11 @@ def load(
     return jax.tree.map(restore, template, keyless), settings
 
 
+def read_settings(path: Path, kind: str) -> dict[str, Any]:
+    """The settings that were saved with a tree."""
+    return json.loads(_read(path, kind)[0]["settings"])
+
+
 def _read(path: Path, kind: str) -> tuple[dict[str, str], migrations.Arrays]:
     try:
         with safetensors.safe_open(path, "numpy") as file:
@@ -94,7 +99,7 @@ def _check_header(path: Path, header: Mapping[str, str], kind: str) -> None:
     if header.get("format") != f"jaxran.{kind}":
         raise InputError(f"{path} holds {header.get('format', 'other data')}, not jaxran.{kind}")
     found, newest = header.get("format_version"), migrations.version_of(kind)
-    if found not in map(str, range(1, newest + 1)):
+    if found not in [str(version + 1) for version in range(newest)]:
         raise InputError(f"{path} has format version {found}; this jaxran reads up to {newest}")
 
 

@@ -1,13 +1,11 @@
 """Schedulers by name, for commands and files."""
 
-import importlib
-import os
-import sys
 from collections.abc import Callable
 from typing import Any
 
 from jaxran import schedulers
-from jaxran.errors import InputError, unknown
+from jaxran.errors import unknown
+from jaxran.run import user_code
 
 NAMES = {
     "embb": ("guarantee", "proportional_fair", "round_robin", "max_rate", "attention"),
@@ -21,21 +19,8 @@ def find(slice_name: str, name: str) -> Callable[..., Any]:
     if name.endswith(".safetensors"):
         return attention(name)
     if ":" in name:
-        return _import(slice_name, name)
+        return user_code.load(f"{slice_name} scheduler", name)
     spelled = name.lower().replace("-", "_")
     if spelled not in NAMES[slice_name]:
         raise unknown(f"{slice_name} scheduler", name, NAMES[slice_name])
     return attention() if spelled == "attention" else getattr(schedulers, spelled)
-
-
-def _import(slice_name: str, name: str) -> Callable[..., Any]:
-    module, _, attribute = name.partition(":")
-    if os.getcwd() not in sys.path:
-        sys.path.append(os.getcwd())
-    try:
-        found = getattr(importlib.import_module(module.removesuffix(".py")), attribute)
-    except (ImportError, AttributeError, SyntaxError, ValueError, TypeError) as error:
-        raise InputError(f"{slice_name} scheduler {name!r} cannot be loaded: {error}") from error
-    if not callable(found):
-        raise InputError(f"{slice_name} scheduler {name!r} is not callable")
-    return found

@@ -82,7 +82,7 @@ def of_settings(settings: Any, prefix: str = "") -> dict[str, Knob]:
 def of_recipe(recipe: Any) -> dict[str, Knob]:
     """The fields of a training recipe. They have no default here, since the recipe has."""
     return {
-        field.name: Knob(type(field.default), low=0, traced=field.metadata.get("pytree_node", True))
+        field.name: Knob(type(field.default), low=0, traced=field.metadata["kind"] == "number")
         for field in dataclasses.fields(recipe)
     }
 

@@ -60,7 +60,7 @@ def test_a_users_own_scheduler_is_found_by_name(jaxran_cli, tmp_path, monkeypatc
         ("[scenario]\nembb_blocks = 1", "belongs under [slices]"),
         ("power_w = 1", "belongs under [scenario]"),
         ("[slice]\nembb_blocks = 1", "did you mean 'slices'"),
-        ("[slices]\nembb_blocks = 9", "at most blocks (12), got 13"),
+        ("[slices]\nembb_blocks = 13", "at most blocks (12), got 13"),
         ("[slices]\nembb_numerology = 2\nurllc_numerology = 0", "embb_numerology"),
         ("[scenario]\npower_w = -1", "power_w"),
         ("[scenario]\npower_w = nan", "power_w"),

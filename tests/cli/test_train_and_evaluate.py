@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 import jaxran
-from jaxran.run.training import CHECKPOINT
+from jaxran.training import CHECKPOINT
 
 TINY_CELL = ("--blocks", 2, "--embb-users", 2, "--urllc-users", 2)
 

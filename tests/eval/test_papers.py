@@ -36,8 +36,8 @@ TINY = Sizes(
 
 @pytest.fixture(scope="module")
 def study(tmp_path_factory):
-    study = Study(tmp_path_factory.mktemp("papers"), TINY)
-    reproduce(study, chosen(()))
+    with Study(tmp_path_factory.mktemp("papers"), TINY) as study:
+        reproduce(study, chosen(()))
     return study
 
 
@@ -70,18 +70,24 @@ def test_a_second_run_measures_nothing_and_the_page_follows_the_saved_samples(st
     assert not re.search(r"\bnan\b", before) and before.count("| **") > 60
     pd.read_csv(grid).assign(objective=-5.0).to_csv(grid, index=False)
     times = {path: path.stat().st_mtime_ns for path in (study.folder / "samples").iterdir()}
-    after = page.write_in_manual(Study(study.folder, TINY), tmp_path).read_text()
+    with Study(study.folder, TINY) as again:
+        after = page.write_in_manual(again, tmp_path).read_text()
     assert re.search(r"Random search does not: its lead \| below 0 \| \+6.8", after)
     assert times == {path: path.stat().st_mtime_ns for path in times}
     assert all((tmp_path / link).exists() for link in re.findall(r"\]\((.*png)\)", after))
 
 
 def test_a_folder_of_other_things_is_refused(tmp_path):
-    Study(tmp_path / "study", TINY)
-    with pytest.raises(InputError, match="other sizes"):
-        Study(tmp_path / "study", dataclasses.replace(TINY, seed=1))
+    def enter(folder, sizes):
+        with Study(folder, sizes):
+            pass
+
+    with Study(tmp_path / "study", TINY), pytest.raises(InputError, match="in use"):
+        enter(tmp_path / "study", TINY)
+    with pytest.raises(InputError, match="seed = 0 rather than 1"):
+        enter(tmp_path / "study", dataclasses.replace(TINY, seed=1))
     with pytest.raises(InputError, match="other files"):
-        Study(tmp_path, TINY)
+        enter(tmp_path, TINY)
 
 
 def test_figures_are_chosen_by_name_or_paper():

@@ -42,12 +42,12 @@ def test_the_papers_objectives():
 @pytest.mark.parametrize(
     ("scenario", "recipe", "named"),
     [
-        (SMALL, Recipe(batch=0), "batch"),
-        (SMALL, Recipe(learning_rate=np.nan), "learning_rate"),
-        (jaxran.Scenario(embb_users=0), Recipe(), "embb_users"),
-        (jaxran.Scenario(embb_users=200, blocks=135), Recipe(), "GB of memory"),
+        (SMALL, {"batch": 0}, "batch"),
+        (SMALL, {"learning_rate": np.nan}, "learning_rate"),
+        (jaxran.Scenario(embb_users=0), {}, "embb_users"),
+        (jaxran.Scenario(embb_users=200, blocks=135), {}, "GB of memory"),
     ],
 )
 def test_bad_recipes_are_refused_by_name(scenario, recipe, named):
     with pytest.raises(jaxran.InputError, match=named):
-        scheduler_trainer("embb", scenario, recipe)
+        scheduler_trainer("embb", scenario, Recipe(**recipe))

@@ -1,0 +1,144 @@
+"""A training in a folder: progress, checkpoints, the weights and the learning curve."""
+
+import dataclasses
+from collections.abc import Iterable, Mapping
+from pathlib import Path
+from typing import Any
+
+import jax
+import numpy as np
+from jax import Array
+
+from jaxran.errors import InputError
+from jaxran.io import files, model_tables, scenario_file
+from jaxran.io.folder import owned
+from jaxran.report import console
+from jaxran.report.training_plots import plot_curve
+from jaxran.run import store
+from jaxran.run.identity import Identity, identify
+from jaxran.run.training import Curve, Trainer, fit
+from jaxran.scenario import Scenario, SliceConfig
+from jaxran.settings import Settings
+
+CHECKPOINT, WEIGHTS = "checkpoint.safetensors", "weights.safetensors"
+FILES = (CHECKPOINT, WEIGHTS, "curve.csv", "curve.png")
+
+
+def train_in_folder(
+    trainer: Trainer,
+    key: Array,
+    folder: Path | str,
+    settings: Mapping[str, Any] | None = None,
+    *,
+    overwrite: bool = False,
+    checkpoint_s: float = 30.0,
+) -> tuple[Any, Curve]:
+    """Train, or resume the same training, and return the last state and the learning curve.
+
+    Args:
+        trainer: From `scheduler_trainer`, `ppo_trainer` or `online_trainer`.
+        key: The training's random key.
+        folder: Where the checkpoint, the weights and the curve go. If it holds a training with
+            another key, recipe, scenario, scheduler or `settings`, it is refused.
+        settings: Notes by name, which go into the weights file.
+        overwrite: Start again, replacing the files that jaxran wrote in the folder.
+        checkpoint_s: Seconds between checkpoints.
+
+    Example:
+        trainer = jaxran.ppo_trainer(jaxran.SlicingEnv(slots=10), jaxran.PPO(steps=50))
+        state, curve = jaxran.train_in_folder(trainer, jax.random.key(0), "results/ric")
+    """
+    training = Training(trainer, key, Path(folder), settings or {})
+    with training.claim(overwrite):
+        return training.run(checkpoint_s)
+
+
+@dataclasses.dataclass(frozen=True)
+class Training:
+    """The two steps of `train_in_folder`, for a command that has files of its own to add."""
+
+    trainer: Trainer
+    key: Array
+    folder: Path
+    settings: Mapping[str, Any]
+
+    def claim(self, overwrite: bool, *more_files: str, inputs: Iterable[Path] = ()) -> Any:
+        """The context in which this training owns its folder."""
+        names = (*FILES, *more_files)
+        return owned(self.folder, names, overwrite=overwrite, inputs=inputs, resumes=self._resumes)
+
+    def run(self, checkpoint_s: float) -> tuple[Any, Curve]:
+        """Train to the end."""
+        notes = self._notes()
+
+        def write(state: Any, curve: Curve) -> None:
+            done = len(next(iter(curve.values())))
+            self.trainer.save(self.folder / WEIGHTS, state, notes | {"steps_done": done})
+            files.write_csv(self.folder / "curve.csv", {"step": np.arange(1, done + 1), **curve})
+
+        with console.progress_bar("Training", self.trainer.steps) as progress:
+            state, curve = fit(
+                self.trainer,
+                self.key,
+                self.folder / CHECKPOINT,
+                {"identity": self._identity().values},
+                checkpoint_s=checkpoint_s,
+                progress=progress,
+                on_checkpoint=write,
+            )
+        write(state, curve)
+        plot_curve(self.folder / "curve.png", curve)
+        return state, curve
+
+    def _notes(self) -> dict[str, Any]:
+        return files.plain({name: described(value) for name, value in self.settings.items()})
+
+    def _identity(self) -> Identity:
+        """What the trainer was made from, and those of the notes that say anything more."""
+        made_from = self.trainer.settings
+        parts = [part for part in made_from.values() if isinstance(part, Settings)]
+        repeated = {name for part in parts for name in part.values()}
+        notes = {name: value for name, value in self.settings.items() if name not in repeated}
+        return identify({**notes, **made_from, "key": self.key, "x64": jax.enable_x64.value})
+
+    def _resumes(self) -> bool:
+        if not (self.folder / CHECKPOINT).exists():
+            return False
+        stored = store.read_settings(self.folder / CHECKPOINT, "checkpoint")
+        if "identity" in stored:
+            changes = self._identity().changes(stored["identity"])
+        else:  # version 1 has only the notes and the key
+            now = self._notes() | {"key": jax.random.key_data(self.key).tolist()}
+            old = {k: _completed(v, self.settings.get(k)) for k, v in stored["run"].items()}
+            changes = identify({name: now.get(name) for name in old}).changes(identify(old).values)
+        if changes:
+            raise InputError(
+                f"{self.folder} holds another training, with {changes}: name another folder, or"
+                " add --overwrite to start again"
+            )
+        return True
+
+
+def described(value: Any) -> Any:
+    """A scenario or a recipe as JSON tables; anything else as it is."""
+    if isinstance(value, Scenario):
+        tables = scenario_file.describe(value, SliceConfig())
+        return {name: table for name, table in tables.items() if name != "slices"}
+    if isinstance(value, Settings):
+        return model_tables.values_of(value)
+    return dataclasses.asdict(value) if dataclasses.is_dataclass(value) else value  # type: ignore[arg-type]
+
+
+def _completed(old: Any, value: Any) -> Any:
+    """What an earlier release wrote of `value`, with the default of each setting that it lacked."""
+
+    def with_defaults(table: Any, settings: Any) -> Any:
+        if not (isinstance(table, dict) and isinstance(settings, Settings)):
+            return table
+        names = model_tables.values_of(settings)
+        return files.plain({name: settings.field(name).default for name in names}) | table
+
+    if not (isinstance(value, Scenario) and isinstance(old, dict)):
+        return with_defaults(old, value)
+    tables = files.plain(described(Scenario())) | old
+    return {name: with_defaults(tables[name], getattr(value, name, value)) for name in tables}
