@@ -9,7 +9,6 @@ import functools
 import math
 from typing import Any, ClassVar, NamedTuple
 
-import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
@@ -28,7 +27,7 @@ class _Grid(NamedTuple):
     """Places as complex numbers, in units of the site spacing."""
 
     sites: np.ndarray  # [sites] from the centre outwards
-    copies: np.ndarray  # [7] the centres of the network and of its copies
+    shift: np.ndarray  # [] from the network to one of the six copies around it
     relative: np.ndarray  # [cells, cells] the cell that is to cell 0 what the column is to the row
 
 
@@ -38,11 +37,28 @@ def _grid(count: int) -> _Grid:
     steps = range(-rings, rings + 1)
     places = [a + b * _SIXTH_TURN for a in steps for b in steps if abs(a + b) <= rings]
     sites = np.array(sorted(places, key=lambda z: (round(abs(z), 6), cmath.phase(z) % math.tau)))
-    copies = np.append(0, (rings + 1 + rings * _SIXTH_TURN) * _SIXTH_TURN ** np.arange(6))
+    shift = np.array(rings + 1 + rings * _SIXTH_TURN)
+    copies = np.append(0, shift * _SIXTH_TURN ** np.arange(6))
     site, sector = np.repeat(sites, SECTORS), np.tile(np.arange(SECTORS), count)
     turned = (site - site[:, None]) * _SIXTH_TURN ** (-2.0 * sector[:, None])
     lands_on = abs(turned[..., None, None] - sites[:, None] - copies).min(axis=-1).argmin(axis=-1)
-    return _Grid(sites, copies, SECTORS * lands_on + (sector - sector[:, None]) % SECTORS)
+    return _Grid(sites, shift, SECTORS * lands_on + (sector - sector[:, None]) % SECTORS)
+
+
+def _from_nearest(east: Array, north: Array, step: Array) -> tuple[Array, Array]:
+    """Offsets from the nearest point of the hexagonal lattice that holds the origin and `step`.
+
+    That lattice is two rectangular ones, and the second is shifted by half a rectangle.
+    """
+    step_east, step_north = step
+    squared = step_east**2 + step_north**2
+    along = (east * step_east + north * step_north) / squared
+    across = (north * step_east - east * step_north) / squared / math.sqrt(3)
+    along, across = along - jnp.round(along), across - jnp.round(across)
+    second = jnp.abs(along) + 3 * jnp.abs(across) > 1
+    along -= jnp.where(second, jnp.copysign(0.5, along), 0)
+    across = math.sqrt(3) * (across - jnp.where(second, jnp.copysign(0.5, across), 0))
+    return along * step_east - across * step_north, along * step_north + across * step_east
 
 
 class _Sites(Layout):
@@ -84,14 +100,8 @@ class _Sites(Layout):
         return site_m + first * sides_m[0] + second * sides_m[1], True
 
     def shortest(self, east_m: Array, north_m: Array) -> tuple[Array, Array]:
-        """The offset from the nearest of the mast's seven copies."""
-        best_east, best_north = east_m, north_m
-        for shift_east, shift_north in self._metres(_grid(self.sites).copies[1:]):
-            east, north = east_m - shift_east, north_m - shift_north
-            nearer = east**2 + north**2 < best_east**2 + best_north**2
-            best_east = jnp.where(nearer, east, best_east)
-            best_north = jnp.where(nearer, north, best_north)
-        return best_east, best_north
+        """The offset from the nearest copy of the mast."""
+        return _from_nearest(east_m, north_m, self._metres(_grid(self.sites).shift))
 
     def check_coverage(self) -> None:
         """Every sector has the same share of the users."""
@@ -119,18 +129,17 @@ class _Sites(Layout):
         east_m, north_m = self.shortest(*(drop.position_m - station_m[strongest]).T)
         turn = (cell - strongest) % SECTORS * (math.tau / SECTORS)
         cos, sin = jnp.cos(turn), jnp.sin(turn)
-        offset_m = jnp.stack([cos * east_m - sin * north_m, sin * east_m + cos * north_m], axis=-1)
+        east_m, north_m = cos * east_m - sin * north_m, sin * east_m + cos * north_m
         return drop._replace(
             gain_db=jnp.take_along_axis(drop.gain_db, source, axis=1),
-            position_m=jax.vmap(self._wrap)(station_m[cell] + offset_m),
+            position_m=self._wrap(station_m[cell] + jnp.stack([east_m, north_m], axis=-1)),
         )
 
     def _wrap(self, position_m: Array) -> Array:
-        """The copy of a point that lies in one of the sites' hexagons."""
-        site_m = self._metres(_grid(self.sites).sites)
-        east_m, north_m = self.shortest(*(position_m - site_m).T)
-        nearest = jnp.argmin(east_m**2 + north_m**2)
-        return site_m[nearest] + jnp.stack([east_m[nearest], north_m[nearest]])
+        """The copies of some points that lie in the hexagons of the network's own sites."""
+        offset_m = jnp.stack(_from_nearest(*position_m.T, self._metres(np.array(1 + 0j))), axis=-1)
+        site_m = jnp.stack(self.shortest(*(position_m - offset_m).T), axis=-1)
+        return site_m + offset_m
 
     def _metres(self, places: np.ndarray) -> Array:
         return self.spacing_m * jnp.asarray(np.stack([places.real, places.imag], axis=-1))

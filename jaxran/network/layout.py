@@ -10,9 +10,12 @@ from jax import Array
 
 from jaxran import checks
 from jaxran.errors import InputError
-from jaxran.network.drop import Candidates, Drop, collect
-from jaxran.network.propagation import LINK_DRAWS, USER_DRAWS, Factory, Urban, sector_gain_db
-from jaxran.ops import draws
+from jaxran.network.candidates import draw_candidates
+from jaxran.network.drop import Drop, collect
+from jaxran.network.propagation import (
+    Factory,
+    Urban,
+)
 from jaxran.settings import Settings, number
 
 MAX_CELLS = 256
@@ -23,7 +26,6 @@ MAX_USERS = 10_000  # of one cell in one drop
 # tries five times as long as such a cell needs, and longer still for few users.
 _CHECK_USERS, _CHECK_TRIES_A_CELL = 10, 1000
 _TRIES_A_USER, _SPARE_USERS = 500, 8
-_PLACES = 3  # tried for one user, so that those who need more room, indoors, are not thinned out
 
 
 class Stations(NamedTuple):
@@ -114,55 +116,9 @@ class Layout(Settings):
                 "1 % of an even share of the users; move it, turn it, remove it or narrow the area"
             )
 
-    def candidates(self, key: Array, serials: Array) -> Candidates:
-        """Users at random places. Each depends only on the key and its unsigned serial number."""
-        model, antennas = self.propagation, self.antennas
-        per_mast = antennas.per_mast if antennas else 1
-        stations = self.stations()
-        masts = jax.tree.map(lambda values: values[::per_mast, None], stations)
-        user_key, place_key, link_key = jax.random.split(key, 3)
-
-        def uniform(key: Array, rows: Array) -> Array:
-            return draws.uniform_at(key, rows.astype(jnp.uint32)[..., None], serials)
-
-        indoor_share = getattr(self, "indoor_share", 1.0)
-        own = uniform(user_key, jnp.arange(USER_DRAWS))
-        user = model.surroundings(own, self.carrier_ghz, indoor_share)
-        places = uniform(place_key, jnp.arange(3 * _PLACES).reshape(_PLACES, 3))
-        nearest_m = model.nearest_m + user.depth_m
-        (east_m, north_m), allowed = self._first_allowed(places, masts.position_m, nearest_m)
-
-        link = uniform(link_key, LINK_DRAWS * masts.site.T + jnp.arange(LINK_DRAWS)[:, None])
-        path = self.shortest(east_m - masts.position_m[..., 0], north_m - masts.position_m[..., 1])
-        distance_m = jnp.hypot(*path)
-        gain_db = -model.loss_db(link, self.carrier_ghz, distance_m, masts.height_m, user)
-        if antennas:
-            bearing_deg = stations.bearing_deg.reshape(-1, per_mast, 1)
-            off_axis_deg = jnp.degrees(jnp.arctan2(*path))[:, None] - bearing_deg
-            below_rad = jnp.arctan2(masts.height_m - user.height_m, distance_m)[:, None]
-            gain_db = gain_db[:, None] + sector_gain_db(off_axis_deg, below_rad, antennas.tilt_deg)
-        return Candidates(
-            gain_db=gain_db.reshape(self.cells, -1).T,
-            position_m=jnp.stack([east_m, north_m], axis=-1),
-            indoors=user.indoors,
-            allowed=allowed,
-        )
-
-    def _first_allowed(self, uniform: Array, mast_m: Array, nearest_m: Any) -> tuple[Array, Array]:
-        """Each user's first place in the area and clear of the masts, and whether there is one."""
-
-        def judge(uniform: Array) -> tuple[Array, Array]:
-            point_m, kept = self.place(uniform)
-            east_m, north_m = point_m
-            squares = (east_m - mast_m[..., 0]) ** 2 + (north_m - mast_m[..., 1]) ** 2
-            return point_m, kept & (squares.min(axis=0) >= nearest_m**2)
-
-        points_m, allowed = jax.vmap(judge)(uniform)
-        return jnp.select(list(allowed), list(points_m)), allowed.any(axis=0)
-
     def _every_cell(self, key: Array, users: int, tries: int | None = None) -> Drop:
         return collect(
-            functools.partial(self.candidates, key),
+            functools.partial(draw_candidates, self, key),
             lambda strongest: strongest,
             groups=self.cells,
             users=users,
@@ -172,7 +128,7 @@ class Layout(Settings):
 
     def _one_cell(self, key: Array, users: int, cell: Array) -> Drop:
         drop = collect(
-            functools.partial(self.candidates, key),
+            functools.partial(draw_candidates, self, key),
             lambda strongest: jnp.where(strongest == cell, 0, 1),
             groups=1,
             users=users,
@@ -183,7 +139,7 @@ class Layout(Settings):
 
     def _anywhere(self, key: Array, users: int) -> Drop:
         drop = collect(
-            functools.partial(self.candidates, key),
+            functools.partial(draw_candidates, self, key),
             jnp.zeros_like,
             groups=1,
             users=users,

@@ -7,8 +7,7 @@ import math
 from typing import Any, NamedTuple
 
 import jax.numpy as jnp
-from jax import Array
-from jax.scipy.special import ndtri
+from jax import Array, lax
 
 from jaxran.radio.channel.urban import USER_HEIGHT_M, Law, UrbanMacro, UrbanMicro
 
@@ -48,8 +47,8 @@ class Urban(NamedTuple):
         floors_up = jnp.floor(floor * (4 + jnp.floor(5 * storeys)))
         depth_m = 25 * jnp.minimum(depth, other_depth)
         concrete_db = 5 + 4 * carrier_ghz
-        low_db = _wall_db(0.3, 2 + 0.2 * carrier_ghz, concrete_db) + 4.4 * ndtri(spread)
-        high_db = _wall_db(0.7, 23 + 0.3 * carrier_ghz, concrete_db) + 6.5 * ndtri(spread)
+        low_db = _wall_db(0.3, 2 + 0.2 * carrier_ghz, concrete_db) + 4.4 * _normal(spread)
+        high_db = _wall_db(0.7, 23 + 0.3 * carrier_ghz, concrete_db) + 6.5 * _normal(spread)
         loss_db = jnp.where(wall < 0.5, low_db, high_db) + 0.5 * depth_m
         height_m = USER_HEIGHT_M + 3 * floors_up * indoors
         return Surroundings(indoors, height_m, depth_m * indoors, loss_db * indoors)
@@ -70,7 +69,7 @@ class Urban(NamedTuple):
         shadowing_db = jnp.where(seen, channel.in_sight.shadowing_db, channel.hidden.shadowing_db)
         shadowing_db = jnp.where(user.indoors, _INDOOR_SHADOWING_DB, shadowing_db)
         path_db = channel.pathloss_db(distance_m, seen, mast_m, user.height_m, environment_m)
-        return path_db + user.building_loss_db + shadowing_db * ndtri(shadow)
+        return path_db + user.building_loss_db + shadowing_db * _normal(shadow)
 
 
 class Clutter(NamedTuple):
@@ -119,7 +118,7 @@ class Factory(NamedTuple):
         )
         hidden_db = jnp.maximum(hidden_db, jnp.maximum(seen_db, least_db))
         shadowing_db = jnp.where(seen, _FACTORY_IN_SIGHT.shadowing_db, self.hidden.shadowing_db)
-        return jnp.where(seen, seen_db, hidden_db) + shadowing_db * ndtri(shadow)
+        return jnp.where(seen, seen_db, hidden_db) + shadowing_db * _normal(shadow)
 
 
 _SPARSE, _DENSE = Clutter(0.2, size_m=10, height_m=2), Clutter(0.6, size_m=2, height_m=6)
@@ -146,6 +145,10 @@ def sector_gain_db(off_axis_deg: Array, below_horizon_rad: Array, tilt_deg: Any)
     half_turns = jnp.sin(jnp.radians(tilt_deg)) - jnp.sin(below_horizon_rad)  # between elements
     column = 10 * (jnp.sinc(5 * half_turns) / jnp.sinc(half_turns / 2)) ** 2
     return element_db + 10 * jnp.log10(jnp.maximum(column, 1e-10))
+
+
+def _normal(uniform: Array) -> Array:
+    return math.sqrt(2) * lax.erf_inv(2 * uniform - 1)
 
 
 def _wall_db(glass_share: float, glass_db: Any, concrete_db: Any) -> Array:

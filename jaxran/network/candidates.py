@@ -1,0 +1,102 @@
+"""Users at random places in a layout, with their coupling gains from every cell.
+
+Each step is a kernel of its own, because XLA's CPU backend would repeat it inside the next.
+"""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+from jax import Array
+
+from jaxran.network.drop import Candidates
+from jaxran.network.propagation import LINK_DRAWS, USER_DRAWS, Surroundings, sector_gain_db
+from jaxran.ops import draws
+from jaxran.ops.compiler import kernel
+
+if TYPE_CHECKING:
+    from jaxran.network.layout import Layout, Stations
+
+_PLACES = 3  # tried for one user, so that those who need more room, indoors, are not thinned out
+
+
+def draw_candidates(layout: Layout, key: Array, serials: Array) -> Candidates:
+    """Users at random places. Each depends only on the key and its unsigned serial number."""
+    user_key, place_key, link_key = jax.random.split(key, 3)
+    stations, antennas = layout.stations(), layout.antennas
+    per_mast = antennas.per_mast if antennas else 1
+    masts = jax.tree.map(lambda values: values[::per_mast, None], stations)
+    link_rows = LINK_DRAWS * masts.site.T + jnp.arange(LINK_DRAWS)[:, None]
+
+    user = _surroundings(layout, _uniform(user_key, jnp.arange(USER_DRAWS), serials))
+    places = _uniform(place_key, jnp.arange(_PLACES * 3).reshape(_PLACES, 3), serials)
+    point_m, allowed = _first_allowed(layout, places, masts, user)
+    paths = _paths(layout, point_m, masts, user)
+    gain_db = -_loss_db(layout, _uniform(link_key, link_rows, serials), paths, masts, user)
+    if antennas:
+        bearing_deg = stations.bearing_deg.reshape(-1, per_mast, 1)
+        gain_db = gain_db[:, None] + _antenna_db(paths, bearing_deg, antennas.tilt_deg)
+    return Candidates(gain_db.reshape(layout.cells, -1).T, point_m.T, user.indoors, allowed)
+
+
+@kernel
+def _uniform(key: Array, rows: Array, serials: Array) -> Array:
+    return draws.uniform_at(key, rows.astype(jnp.uint32)[..., None], serials)
+
+
+@kernel
+def _surroundings(layout: Layout, uniform: Array) -> Surroundings:
+    indoor_share = getattr(layout, "indoor_share", 1.0)
+    return layout.propagation.surroundings(uniform, layout.carrier_ghz, indoor_share)
+
+
+@kernel
+def _first_allowed(
+    layout: Layout, uniform: Array, masts: Stations, user: Surroundings
+) -> tuple[Array, Array]:
+    """Each user's first place in the area and clear of the masts, and whether there is one."""
+
+    def judge(uniform: Array) -> tuple[Array, Array]:
+        point_m, kept = layout.place(uniform)
+        east_m, north_m = _offsets_m(point_m, masts)
+        clear_m = jnp.sqrt((east_m**2 + north_m**2).min(axis=0)) - user.depth_m
+        return point_m, kept & (clear_m >= layout.propagation.nearest_m)
+
+    points_m, allowed = jax.vmap(judge)(uniform)
+    first = jnp.argmax(allowed, axis=0)[None, None]
+    return jnp.take_along_axis(points_m, first, axis=0)[0], allowed.any(axis=0)
+
+
+def _offsets_m(point_m: Array, masts: Stations) -> tuple[Array, Array]:
+    east_m, north_m = point_m
+    return east_m - masts.position_m[..., 0], north_m - masts.position_m[..., 1]
+
+
+class _Paths(NamedTuple):
+    distance_m: Array  # [masts, users] along the ground
+    bearing_deg: Array  # [masts, users] from the mast
+    below_rad: Array  # [masts, users] the angle below the horizon, from the mast
+
+
+@kernel
+def _paths(layout: Layout, point_m: Array, masts: Stations, user: Surroundings) -> _Paths:
+    east_m, north_m = layout.shortest(*_offsets_m(point_m, masts))
+    distance_m = jnp.sqrt(east_m**2 + north_m**2)
+    below_rad = jnp.arctan2(masts.height_m - user.height_m, distance_m)
+    return _Paths(distance_m, jnp.degrees(jnp.arctan2(east_m, north_m)), below_rad)
+
+
+@kernel
+def _loss_db(
+    layout: Layout, uniform: Array, paths: _Paths, masts: Stations, user: Surroundings
+) -> Array:
+    model = layout.propagation
+    return model.loss_db(uniform, layout.carrier_ghz, paths.distance_m, masts.height_m, user)
+
+
+@kernel
+def _antenna_db(paths: _Paths, bearing_deg: Array, tilt_deg: Any) -> Array:
+    off_axis_deg = paths.bearing_deg[:, None] - bearing_deg
+    return sector_gain_db(off_axis_deg, paths.below_rad[:, None], tilt_deg)
