@@ -21,6 +21,7 @@ _LENGTHS |= dict.fromkeys(("m", "metres", "meters"), 1.0)
 _ANGLES = dict.fromkeys(("", "deg", "degree", "degrees"), 1.0)
 _ANGLES |= dict.fromkeys(("rad", "radians"), 180 / math.pi)
 _NO_BEARING = ("", "-", "omni", "na", "n/a", "none")
+_SUMMARIES = ("total", "totals", "sum", "average", "mean")
 _THOUSANDS_OR_DECIMALS = re.compile(r"[-+\u2212]?[1-9]\d{0,2}[.,]\d{3}")
 
 
@@ -77,8 +78,13 @@ def _read(text: str) -> dict[str, Any]:
         lambda names: sum(bool(_matches(names, quantity)) for quantity in _QUANTITIES),
     )
     columns, rows = _columns(header), list(lazy_rows)
+    if rows and (with_units := _under_units(columns, rows[0][1])):
+        columns, rows = with_units, rows[1:]
     if not rows:
         raise InputError("it has no stations under its header")
+    last_line, (label, *_) = rows[-1]
+    if plain(label) in _SUMMARIES:
+        raise InputError(f"line {last_line} looks like a row of totals: delete it, or rename it")
     cells = {
         quantity: {line: _without_unit(row[column.at], column.unit) for line, row in rows}
         for quantity, column in columns.items()
@@ -124,9 +130,18 @@ def _columns(header: list[str]) -> dict[str, _Column]:
     return {quantity: found[quantity][0] for quantity in wanted}
 
 
+def _under_units(columns: dict[str, _Column], row: list[str]) -> dict[str, _Column] | None:
+    """The columns with the units that `row` gives them, or None if it is no row of units."""
+    units = {quantity: plain(row[column.at]) for quantity, column in columns.items()}
+    if not any(units.values()) or any(units[name] not in _QUANTITIES[name].units for name in units):
+        return None
+    return {name: old._replace(unit=units[name] or old.unit) for name, old in columns.items()}
+
+
 def _without_unit(cell: str, unit: str) -> str:
-    """A cell without spaces, a degree sign or the unit that its column has anyway."""
-    return re.sub(rf"[\s'\u00b0\ufffd]|(?<=\d)\s*{unit or 'm'}\s*$", "", cell)
+    """A cell without a degree sign, its column's own unit, or gaps between thousands."""
+    bare = re.sub(rf"(?<=\d)\s?([\u00b0\ufffd]|{unit or 'm'})$", "", cell.strip())
+    return re.sub(r"(?<=\d)[\s'](?=\d{3}\b)", "", bare)
 
 
 def _settle_thousands(cells: dict[str, dict[int, str]], columns: dict[str, _Column]) -> None:

@@ -66,7 +66,7 @@ def geometry(
     noise_dbm = NOISE_DBM_PER_HZ + 10 * jnp.log10(1e6 * bandwidth_mhz) + NOISE_FIGURE_DB
     result = _geometry(key, layout, users, noise_dbm - power_dbm)
     if not checks.is_traced(result) and jnp.isnan(result.coupling_gain_db).any():
-        layout.check_coverage()
+        raise InputError("the layout leaves users hardly any room: widen its area")
     return checks.nan_unless(valid, result)
 
 
@@ -83,5 +83,11 @@ def _geometry(key: Array, layout: Layout, users: int, noise_gain_db: Array) -> G
         sinr_db, sir_db = -10 * jnp.log10(others + noise), -10 * jnp.log10(others)
         return Geometry(own_db, sinr_db, sir_db, drop.position_m)
 
-    pieces = lax.map(some_users, jax.random.split(key, -(-users // at_once)))
+    def step(previous: Geometry, key: Array) -> tuple[Geometry, Geometry]:
+        no_room = jnp.isnan(previous.coupling_gain_db).any()  # so do not wait for more users
+        piece = lax.cond(no_room, lambda _: previous, some_users, key)
+        return piece, piece
+
+    start = jax.tree.map(jnp.zeros_like, jax.eval_shape(some_users, key))
+    _, pieces = lax.scan(step, start, jax.random.split(key, -(-users // at_once)))
     return jax.tree.map(lambda values: values.reshape(-1, *values.shape[2:])[:users], pieces)

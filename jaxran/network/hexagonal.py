@@ -14,7 +14,7 @@ import numpy as np
 from jax import Array
 
 from jaxran.network.drop import Drop
-from jaxran.network.layout import Antennas, Layout, Stations
+from jaxran.network.layout import Antennas, Layout, Stations, jit_for_users
 from jaxran.network.propagation import PROPAGATION, Factory, Urban
 from jaxran.settings import choice, number
 
@@ -106,7 +106,8 @@ class _Sites(Layout):
     def check_coverage(self) -> None:
         """Every sector has the same share of the users."""
 
-    def _every_cell(self, key: Array, users: int, tries: int | None = None) -> Drop:
+    @jit_for_users
+    def _every_cell(self, key: Array, users: int) -> Drop:
         cell = jnp.repeat(jnp.arange(self.cells), users)
         gain_db, position_m, indoors, filled = self._move(self._anywhere(key, len(cell)), cell)
         return Drop(
@@ -116,6 +117,7 @@ class _Sites(Layout):
             jnp.full(self.cells, filled),
         )
 
+    @jit_for_users
     def _one_cell(self, key: Array, users: int, cell: Array) -> Drop:
         return self._move(self._anywhere(key, users), jnp.full(users, cell))
 
@@ -137,7 +139,8 @@ class _Sites(Layout):
 
     def _wrap(self, position_m: Array) -> Array:
         """The copies of some points that lie in the hexagons of the network's own sites."""
-        offset_m = jnp.stack(_from_nearest(*position_m.T, self._metres(np.array(1 + 0j))), axis=-1)
+        east_m, north_m = position_m.T
+        offset_m = jnp.stack(_from_nearest(east_m, north_m, self._metres(np.array(1))), axis=-1)
         site_m = jnp.stack(self.shortest(*(position_m - offset_m).T), axis=-1)
         return site_m + offset_m
 

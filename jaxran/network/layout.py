@@ -27,6 +27,8 @@ MAX_USERS = 10_000  # of one cell in one drop
 _CHECK_USERS, _CHECK_TRIES_A_CELL = 10, 1000
 _TRIES_A_USER, _SPARE_USERS = 500, 8
 
+jit_for_users: Any = functools.partial(jax.jit, static_argnames="users")
+
 
 class Stations(NamedTuple):
     """Each cell's antenna."""
@@ -92,7 +94,8 @@ class Layout(Settings):
         drop = MacroSites(sites=7).one_cell(key, users=10, cell=4)  # drop.gain_db is [10, 21]
         """
         exists = checks.in_range("cell", cell, 0, self.cells - 1, whole=True)
-        drop = self._one_cell(key, self._count(users, 1), jnp.asarray(cell, int))
+        cell = jnp.clip(jnp.asarray(cell, int), 0, self.cells - 1)
+        drop = self._one_cell(key, self._count(users, 1), cell)
         return self._checked(drop, exists)
 
     def anywhere(self, key: Array, users: int) -> Drop:
@@ -116,16 +119,21 @@ class Layout(Settings):
                 "1 % of an even share of the users; move it, turn it, remove it or narrow the area"
             )
 
-    def _every_cell(self, key: Array, users: int, tries: int | None = None) -> Drop:
+    @jit_for_users
+    def _every_cell(self, key: Array, users: int) -> Drop:
+        return self._by_cell(key, users, _tries(users))
+
+    def _by_cell(self, key: Array, users: int, tries_a_cell: int) -> Drop:
         return collect(
             functools.partial(draw_candidates, self, key),
             lambda strongest: strongest,
             groups=self.cells,
             users=users,
             batch=self.cells * (users // 2 + 2),
-            tries=tries or self.cells * _tries(users),
+            tries=self.cells * tries_a_cell,
         )
 
+    @jit_for_users
     def _one_cell(self, key: Array, users: int, cell: Array) -> Drop:
         drop = collect(
             functools.partial(draw_candidates, self, key),
@@ -137,6 +145,7 @@ class Layout(Settings):
         )
         return jax.tree.map(lambda values: values[0], drop)
 
+    @jit_for_users
     def _anywhere(self, key: Array, users: int) -> Drop:
         drop = collect(
             functools.partial(draw_candidates, self, key),
@@ -173,5 +182,4 @@ def _tries(users: int) -> int:
 
 @jax.jit
 def _cells_chosen(layout: Layout) -> Array:
-    tries = _CHECK_TRIES_A_CELL * layout.cells
-    return layout._every_cell(jax.random.key(0), _CHECK_USERS, tries).filled
+    return layout._by_cell(jax.random.key(0), _CHECK_USERS, _CHECK_TRIES_A_CELL).filled

@@ -73,3 +73,9 @@ def test_a_layout_keeps_its_own_carrier():
 def test_bad_input_is_refused_by_name(name, options, message):
     with pytest.raises(InputError, match=message):
         network.geometry(KEY, name, **options)
+
+
+def test_an_area_without_room_is_refused_after_one_batch():
+    crowded = network.OwnStations(x_m=[0], y_m=[0], environment="umi", margin_m=5)
+    with pytest.raises(InputError, match="hardly any room"):
+        network.geometry(KEY, crowded, users=1_000_000)

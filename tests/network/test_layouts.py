@@ -120,11 +120,11 @@ def test_a_cell_that_nobody_chooses_is_named_and_never_hangs():
     )
     with pytest.raises(InputError, match=r"station 9 of 9 \(x 100 m, y 600 m\)"):
         overhead.check_coverage()
-    drop = jax.jit(lambda layout: layout(KEY, 10))(overhead)
-    assert drop.filled.tolist() == [True] * 8 + [False]
-    assert np.isnan(drop.gain_db[8, -1]).all() and np.isfinite(drop.gain_db[:8]).all()
+    crowded = overhead.replace(margin_m=30)  # users keep 35 m from a mast
     with pytest.raises(InputError, match="no room for users"):
-        overhead.replace(margin_m=30).check_coverage()
+        crowded.check_coverage()
+    drop = jax.jit(lambda layout: layout(KEY, 1))(crowded)
+    assert not drop.filled.any() and np.isnan(drop.gain_db).all()
 
 
 def test_no_users_is_a_drop_too():
