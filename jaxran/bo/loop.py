@@ -12,10 +12,13 @@ from jax.typing import ArrayLike
 
 from jaxran import checks
 from jaxran.bo.fitted import FittedGP
+from jaxran.bo.guided import MAX_GP_EVALUATIONS
 from jaxran.bo.method import MAX_EVALUATIONS, Method, Observations, best_row
 from jaxran.errors import InputError
 
 MAX_DIMS = 128
+_SAME_WITHIN = 1e-4  # of each side of the box
+_SPARES = 8  # random points, the loneliest of which replaces a repeat
 _DEFAULT_METHOD = FittedGP()
 
 
@@ -29,7 +32,7 @@ class Search(NamedTuple):
     method: Method
     model: Any
     seen: Observations
-    x: Array  # [capacity, dims] the points exactly as told
+    x: Array  # [capacity, dims] the points as told
     valid: Array  # false once a traced input has been out of range
 
 
@@ -101,12 +104,30 @@ def start(
 
 @jax.jit
 def ask(search: Search) -> Array:
-    """The point to evaluate next. It is the same point until something is told."""
+    """The point to evaluate next. It is the same point until something is told.
+
+    Unless the search is noisy, a point that was told already gives way to one far from all such.
+    """
     seen = search.seen
     key = jax.random.fold_in(search.key, seen.size)
     unit = search.method.propose(key, search.model, seen, seen.size < search.initial_points)
-    x = search.lower * (1 - unit) + search.upper * unit
-    return checks.nan_unless(search.valid, jnp.clip(x, search.lower, search.upper))
+    if not seen.noisy and len(search.x) <= MAX_GP_EVALUATIONS:
+        spares = jax.random.uniform(jax.random.fold_in(key, 1), (_SPARES, unit.size), unit.dtype)
+        units = jnp.vstack([unit, spares])
+        apart = _distance_to_told(search, _in_box(search, units))
+        unit = units[jnp.where(apart[0] < _SAME_WITHIN, jnp.argmax(apart), 0)]
+    return checks.nan_unless(search.valid, _in_box(search, unit))
+
+
+def _in_box(search: Search, unit: Array) -> Array:
+    return jnp.clip(search.lower * (1 - unit) + search.upper * unit, search.lower, search.upper)
+
+
+def _distance_to_told(search: Search, points: Array) -> Array:
+    """[points] the distance to the nearest point told, as the largest share of a side."""
+    width = jnp.where(search.upper > search.lower, search.upper - search.lower, jnp.inf)
+    apart = jnp.max(jnp.abs(points.T[..., None] - search.x.T[:, None]) / width[:, None, None], 0)
+    return jnp.min(apart, axis=1, where=jnp.arange(len(search.x)) < search.seen.size, initial=1)
 
 
 def tell(search: Search, x: Any, value: Any) -> Search:
@@ -114,7 +135,14 @@ def tell(search: Search, x: Any, value: Any) -> Search:
     x = jnp.atleast_1d(jnp.asarray(x, search.x.dtype))
     if x.shape != search.lower.shape:
         raise InputError(f"x must have the shape {search.lower.shape} of the box, got {x.shape}")
-    valid = checks.require((x >= search.lower) & (x <= search.upper), "x must lie in the box")
+    # The bounds were rounded inwards, and a bound itself may round outwards.
+    inside = (x >= jnp.nextafter(search.lower, -jnp.inf)) & (
+        x <= jnp.nextafter(search.upper, jnp.inf)
+    )
+    valid, x = (
+        checks.require(inside, "x must lie in the box"),
+        jnp.clip(x, search.lower, search.upper),
+    )
     if checks.is_traced(search.seen.size):
         valid &= search.seen.size < len(search.x)
     elif search.seen.size == len(search.x):
@@ -170,6 +198,7 @@ def _with_double_room(search: Search) -> Search:
 
 def _box(lower: Any, upper: Any) -> tuple[Array, Array, checks.Flag]:
     valid = checks.in_range("lower", lower) & checks.in_range("upper", upper)
+    given = lower, upper
     lower, upper = jnp.atleast_1d(jnp.asarray(lower), jnp.asarray(upper))
     if max(lower.ndim, upper.ndim) > 1 or len({lower.size, upper.size} - {1}) > 1:
         raise InputError(
@@ -179,7 +208,18 @@ def _box(lower: Any, upper: Any) -> tuple[Array, Array, checks.Flag]:
     lower, upper = jnp.broadcast_arrays(lower.astype(dtype), upper.astype(dtype))
     checks.size("the length of lower and upper", lower.size, 1, MAX_DIMS)
     valid &= checks.in_range("upper - lower", upper - lower, 0)
-    return lower, upper, valid
+    inner = _rounded_inwards(given[0], lower, 1), _rounded_inwards(given[1], upper, -1)
+    has_room = inner[0] <= inner[1]
+    return jnp.where(has_room, inner[0], lower), jnp.where(has_room, inner[1], upper), valid
+
+
+def _rounded_inwards(given: Any, rounded: Array, inwards: int) -> Array:
+    """The nearest number of `rounded`'s type inside the bound: 0.3 rounds to 0.30000001."""
+    if checks.is_traced(given):
+        return rounded
+    exact = np.asarray(given, np.float64)
+    is_outside = inwards * (exact.astype(rounded.dtype) - exact) < 0
+    return jnp.where(is_outside, jnp.nextafter(rounded, inwards * jnp.inf), rounded)
 
 
 def _one_number(name: str, value: Any, dtype: Any) -> Array:

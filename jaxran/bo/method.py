@@ -77,7 +77,7 @@ class RandomSearch:
 @jax.tree_util.register_dataclass
 @dataclass(frozen=True)
 class GridSearch(RandomSearch):
-    """Every point of a grid that includes the bounds, over again if the budget allows.
+    """Every point of a grid that includes the bounds, and then random ones or, if noisy, it again.
 
     `points` is the count along each axis; by default, the most that the budget can cover.
     """
@@ -100,4 +100,6 @@ class GridSearch(RandomSearch):
     def propose(self, key: Array, model: Array, seen: Observations, first: Array) -> Array:
         dims = seen.x.shape[1]
         digits = seen.size // model ** jnp.arange(dims) % model
-        return digits.astype(seen.x.dtype) / (model - 1)
+        is_spent = (seen.size >= model**dims) & (not seen.noisy)
+        point = digits.astype(seen.x.dtype) / (model - 1)
+        return jnp.where(is_spent, uniform_point(key, seen), point)

@@ -52,6 +52,7 @@ def test_awkward_functions_leave_the_search_finite_and_in_bounds(method, solved)
     assert found.x.dtype == np.float32 and found.x.shape == (8, 40, 2)
     assert inside(found.x) and inside(found.best_x[:-1])
     assert np.isnan(found.values[1]).any()
+    assert all(len(np.unique(points, axis=0)) == 40 for points in found.x)
     np.testing.assert_array_equal(found.best_value[:-1], np.nanmax(found.values[:-1], axis=1))
     np.testing.assert_array_equal(found.best_so_far[:, -1], found.best_value)
     assert np.all(bowl(found.best_x[:solved].T) > 0.98)
@@ -93,10 +94,23 @@ def test_ask_and_tell_recover_from_one_point_told_20_times(method, room):
     assert found.values.shape == (32,) and found.best_value > 0.95
 
 
+def test_an_optimum_in_a_corner_is_asked_for_once_and_inside_the_box():
+    lower, upper = [0.1, 0.7], [0.3, 0.9]  # in float32, 0.3 and 0.7 round outwards
+    search = bo.start(KEY, lower, upper)
+    for _ in range(30):
+        x = np.asarray(bo.ask(search), float)
+        assert np.all((x >= lower) & (x <= upper))
+        search = bo.tell(search, x, x[0] - x[1])
+    found = bo.result(bo.tell(search, [0.3, 0.7], -0.4))
+    assert len(np.unique(np.round(found.x[:30], 5), axis=0)) == 30
+    assert np.max(found.values[:30]) == pytest.approx(-0.4, abs=1e-6)
+
+
 def test_grid_search_visits_every_point_of_its_grid():
     found = bo.maximize(KEY, bowl, LOWER, UPPER, 22, method=bo.GridSearch())
     grid = {(a, b) for a in np.linspace(-1, 1, 5) for b in np.linspace(2, 6, 5)}
     assert {tuple(x) for x in found.x[:25].tolist()} == grid
+    assert len(np.unique(found.x, axis=0)) == 27
 
 
 def test_a_traced_box_that_is_upside_down_gives_nan():
