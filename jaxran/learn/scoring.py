@@ -12,7 +12,15 @@ from jaxran import bounds
 from jaxran.cell.batch import cell_keys
 from jaxran.learn import draw
 from jaxran.learn.objectives import embb_outcome, urllc_outcome
-from jaxran.run.chunks import Progress, chunk_size, map_rows, no_progress, on_devices
+from jaxran.run.chunks import (
+    Progress,
+    as_key,
+    chunk_size,
+    key_words,
+    map_rows,
+    no_progress,
+    on_devices,
+)
 from jaxran.scenario import Scenario, pick
 from jaxran.schedulers.attention import Slice
 from jaxran.settings import as_pytree
@@ -35,19 +43,19 @@ def draw_problems(key: Array, slice: Slice, scenario: Scenario, count: int) -> A
     """Problems from random standard configs, stacked on the finest grid. eMBB's have no margin."""
 
     def one(key_data: Array, scenario: Scenario) -> Any:
-        key = jax.random.wrap_key_data(key_data)
+        key = as_key(key_data)
         if slice == "embb":
             return draw.embb_problem(key, scenario)[0]
         return draw.urllc_problem(key, scenario)
 
-    many, keys = on_devices(one), np.asarray(jax.random.key_data(cell_keys(key, 0, count)))
+    many, keys = on_devices(one), key_words(cell_keys(key, 0, count))
     return map_rows(many, keys, scenario, chunk_size(count, _AT_ONCE))
 
 
 def score_bound(problems: Any, seconds: float, progress: Progress = no_progress) -> Scores:
     """The eMBB upper bound or the URLLC optimum of each problem, with `seconds` for each."""
     rows, began = [], time.perf_counter()
-    for index in range(len(problems[0])):
+    for index in range(len(jax.tree.leaves(problems)[0])):
         problem = pick(problems, index)
         if hasattr(problem, "gain"):
             embb = bounds.embb_bound(problem, seconds)
@@ -64,8 +72,8 @@ def score_scheduler(key: Array, scheduler: Any, problems: Any) -> Scores:
     """Judge a scheduler's answers with the referee, and time them in batches on all devices."""
 
     def judged(row: tuple[Array, Any], scheduler: Any) -> tuple[Array, Array, Array]:
-        problem = row[1]
-        allocation = scheduler(jax.random.wrap_key_data(row[0]), problem)
+        words, problem = row
+        allocation = scheduler(as_key(words), problem)
         if hasattr(problem, "gain"):
             embb = embb_outcome(problem, allocation)
             return embb.satisfied, embb.rate_mbps, embb.violation
@@ -73,8 +81,8 @@ def score_scheduler(key: Array, scheduler: Any, problems: Any) -> Scores:
         return urllc.served, urllc.punctures, urllc.violation
 
     many, scheduler = on_devices(judged), jax.device_put(as_pytree(scheduler))
-    count, size = len(problems[0]), _AT_ONCE * jax.local_device_count()
-    rows = (np.asarray(jax.random.key_data(cell_keys(key, 0, count))), problems)
+    count, size = len(jax.tree.leaves(problems)[0]), _AT_ONCE * jax.local_device_count()
+    rows = (key_words(cell_keys(key, 0, count)), problems)
     users, second, flagged = map_rows(many, rows, scheduler, size)
 
     batch, calls, began = pick(rows, np.arange(size) % count), 0, time.perf_counter()

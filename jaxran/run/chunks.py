@@ -1,6 +1,7 @@
 """Run a function over many rows, a chunk at a time, on every local device."""
 
 import dataclasses
+import functools
 from collections.abc import Callable
 from typing import Any
 
@@ -17,30 +18,61 @@ def no_progress(done: float) -> None:
     """The default `Progress`."""
 
 
+def key_words(keys: Array) -> np.ndarray:
+    """[..., 2] the words of keys of any type that a cell's draws follow from, on the host."""
+    return np.asarray(jax.random.key_data(keys))[..., :2]
+
+
+def as_key(words: Any) -> Array:
+    """Threefry keys of `key_words`, whatever the default type. `vmap` keeps their draws."""
+    return jax.random.wrap_key_data(words, impl="threefry2x32")
+
+
 def on_devices(function: Callable[[Any, Any], Any]) -> Callable[[Any, Any], Any]:
-    """`spread(function)`, compiled. It must be called from the host."""
+    """`spread(function)`, compiled. It must be called from the host.
+
+    Fewer rows than devices get one device each, and the other devices hold nothing.
+    """
     # XLA stops at 256-bit vectors unless told; a CPU without wider ones ignores this.
     wide = {"xla_cpu_prefer_vector_width": 512} if jax.default_backend() == "cpu" else None
-    return jax.jit(spread(function), compiler_options=wide)
+
+    @functools.cache
+    def compiled(devices: int) -> Callable[[Any, Any], Any]:
+        return jax.jit(spread(function, devices), compiler_options=wide)
+
+    def call(rows: Any, common: Any) -> Any:
+        devices = min(len(jax.tree.leaves(rows)[0]), jax.local_device_count())
+
+        def freed(leaf: Any) -> Any:
+            is_wider = isinstance(leaf, Array) and len(leaf.sharding.device_set) > devices
+            return jax.device_get(leaf) if is_wider else leaf
+
+        if devices < jax.local_device_count():
+            rows, common = jax.tree.map(freed, (rows, common))
+        return compiled(devices)(rows, common)
+
+    return call
 
 
-def spread(function: Callable[[Any, Any], Any]) -> Callable[[Any, Any], Any]:
+def spread(
+    function: Callable[[Any, Any], Any], devices: int | None = None
+) -> Callable[[Any, Any], Any]:
     """`function(row, common)` mapped over rows, which are split among the devices if that is even.
 
-    Devices never wait for each other inside the function.
+    Devices never wait for each other inside the function. By default all local ones are used.
     """
     mapped, split = jax.vmap(function, in_axes=(0, None)), PartitionSpec("rows")
 
     def call(rows: Any, common: Any) -> Any:
-        count, devices = len(jax.tree.leaves(rows)[0]), jax.local_device_count()
-        if count % devices:
+        count, used = len(jax.tree.leaves(rows)[0]), mesh(devices)
+        if count % used.size:
             return mapped(rows, common)
 
         def share(rows: Any, common: Any) -> Any:
-            return _hidden(mapped(_shown(rows, count // devices), _shown(common)))
+            return _hidden(mapped(_shown(rows, count // used.size), _shown(common)))
 
         specs: Any = {"in_specs": (split, PartitionSpec()), "out_specs": split}
-        sharded = jax.shard_map(share, mesh=mesh(), check_vma=False, **specs)
+        sharded = jax.shard_map(share, mesh=used, check_vma=False, **specs)
         return _shown(sharded(*_hidden((rows, common))), count)
 
     return call
@@ -86,7 +118,7 @@ def mean_over_devices(
     `function(common, row_numbers)` must skip the rows at or past `rows`. Call this under `jit`.
     """
     devices = jax.local_device_count()
-    size = chunk_size(rows, most_at_once) // devices
+    size = -(-chunk_size(rows, most_at_once) // devices)
 
     def one_device(hidden: Any) -> Any:
         common = _shown(hidden)
@@ -110,14 +142,14 @@ def mean_over_devices(
     return jax.tree.map(lambda leaf: leaf / rows, total)
 
 
-def mesh() -> Mesh:
-    """The local devices along one axis, "rows"."""
-    return Mesh(np.array(jax.local_devices()), ("rows",))
+def mesh(devices: int | None = None) -> Mesh:
+    """The local devices, or the first `devices` of them, along one axis called "rows"."""
+    return Mesh(np.array(jax.local_devices()[:devices]), ("rows",))
 
 
 def chunk_size(rows: int, most_per_device: int) -> int:
-    """Rows a chunk: a multiple of the devices that wastes the least on padding."""
-    devices = jax.local_device_count()
+    """Rows a chunk: a multiple of the devices in use that wastes the least on padding."""
+    devices = min(rows, jax.local_device_count())
     chunks = -(-rows // (devices * most_per_device))
     return devices * -(-rows // (devices * chunks))
 

@@ -3,8 +3,12 @@
 import contextlib
 import os
 from pathlib import Path
+from typing import Any
 
 import jax
+from jax._src import compilation_cache
+
+_read_entry = compilation_cache.get_executable_and_time
 
 
 def use_every_core() -> None:
@@ -19,6 +23,22 @@ def use_every_core() -> None:
     if jax.config.values["jax_compilation_cache_dir"] is None:
         cache = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "jaxran"
         jax.config.update("jax_compilation_cache_dir", str(cache))
+    compilation_cache.get_executable_and_time = _read_or_drop
+
+
+def _read_or_drop(cache_key: str, *args: Any, **options: Any) -> Any:
+    """Read an entry of the compile cache, and delete it if it is damaged.
+
+    A killed process can leave half an entry. JAX would warn on every run and never replace it.
+    """
+    try:
+        return _read_entry(cache_key, *args, **options)
+    except Exception:  # the decompressor's, which depends on what is installed, or XLA's
+        entry = Path(jax.config.values["jax_compilation_cache_dir"]) / f"{cache_key}-cache"
+        if not entry.exists():
+            raise
+        entry.unlink(missing_ok=True)
+        return None, None
 
 
 def _cores() -> int:

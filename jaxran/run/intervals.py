@@ -72,26 +72,21 @@ def share_limits(events: ArrayLike, trials: ArrayLike) -> np.ndarray:
     events, trials = events / scale, trials / scale
     share = events.sum(axis=-1)
     added = np.where(total > 0, np.sum(trials**2, axis=-1), 1)  # a typical sample's size
-    excess = events - share[..., None] * trials
-    moments = {
-        (i, j): np.sum(excess**i * trials**j, axis=-1) for i in range(4) for j in range(4 - i)
-    }
-
-    # Axis 0 has the lower limit and then the upper one.
-    worst = np.reshape([0.0, 1.0], (2,) + (1,) * share.ndim)
+    # From here on, a leading axis of two has the lower limit and then the upper one.
+    excess, added_excess = events - share[..., None] * trials, added * np.array([-share, 1 - share])
     chance = np.stack([np.full(share.shape, 1 - _TAIL), np.where(share > 0, _TAIL, 2 * _TAIL)])
+
+    def term(power: int, degree: int) -> np.ndarray:
+        """Of sum((events - limit * trials) ** power), as a polynomial in share - limit."""
+        own = np.sum(excess ** (power - degree) * trials**degree, axis=-1)
+        return math.comb(power, degree) * (own + added_excess ** (power - degree) * added**degree)
+
+    terms = np.zeros((4, 3, *chance.shape))
+    for power in (1, 2, 3):
+        terms[: power + 1, power - 1] = [term(power, degree) for degree in range(power + 1)]
     log_odds = np.zeros(chance.shape)
     for halving in range(1, _BISECTIONS + 1):
-        limit = special.expit(log_odds)
-        # Sums over the samples of (events - limit * trials) ** power.
-        sums = [
-            (added * (worst - limit)) ** power
-            + sum(
-                math.comb(power, j) * (share - limit) ** j * moments[power - j, j]
-                for j in range(power + 1)
-            )
-            for power in (1, 2, 3)
-        ]
+        sums = np.polynomial.polynomial.polyval(share - special.expit(log_odds), terms, False)
         rises = _chance_above_zero(*sums) > chance
         log_odds += np.where(rises, _LOG_ODDS_RANGE, -_LOG_ODDS_RANGE) / 2**halving
     low, high = special.expit(log_odds)
@@ -110,6 +105,16 @@ def _chance_above_zero(first: np.ndarray, second: np.ndarray, third: np.ndarray)
     side = np.where(third < 0, -1, 1)
     above = special.gammaincc(shape, np.maximum(shape - side * first / deviation * shape**0.5, 0))
     return np.where(side > 0, above, 1 - above)
+
+
+def share_difference_interval(differences: ArrayLike) -> Interval:
+    """An interval for the mean of paired differences between shares, such as two losses by cell.
+
+    It is Student's, widened by the share of samples that could differ wholly and go unseen.
+    """
+    mean, _, high = mean_interval(differences)
+    half = math.hypot(high - mean, 1 - (2 * _TAIL) ** (1 / np.size(differences)))
+    return Interval(mean, mean - half, mean + half)
 
 
 def pooled_limits(means: ArrayLike, lows: ArrayLike, highs: ArrayLike) -> np.ndarray:

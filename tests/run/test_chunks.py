@@ -1,3 +1,4 @@
+import os
 import re
 
 import jax
@@ -51,3 +52,17 @@ def test_empty_arrays_pass_through_the_devices():
     doubled, empty, common = on_devices(lambda row, c: (2 * row[0], row[1], c))(rows, np.ones(0))
     assert doubled.tolist() == [0, 2, 4, 6]
     assert (empty.shape, empty.dtype, common.shape) == ((4, 0), np.int32, (4, 0))
+
+
+def test_fewer_rows_than_devices_are_not_padded(python):
+    child = """
+import jax, numpy as np
+from jaxran.run.chunks import chunk_size, on_devices
+add = on_devices(lambda row, common: row + common.sum())
+everywhere = add(np.arange(4.0), np.zeros(1))
+for rows in (1, 3):
+    total = add(np.zeros(chunk_size(rows, 1)), everywhere)
+    print(len(total), len(total.devices()), int(total[0]))
+"""
+    printed = python("-c", child, env=os.environ | {"JAX_NUM_CPU_DEVICES": "4"})
+    assert printed.split() == ["1", "1", "6", "3", "3", "6"]
