@@ -13,7 +13,7 @@ from eval.papers.study import Sizes, Study
 from jaxran import Controller, Reward, Scenario, SliceConfig, SlicingEnv
 from jaxran.cell.batch import cell_keys
 from jaxran.ric import contest
-from jaxran.ric.contest import BASELINES, CONTROLLER, HIERARCHY, ORACLE, Contest, Entry
+from jaxran.ric.contest import BASELINES, CONTROLLER, HIERARCHY, ORACLE, Contest, Episodes
 from jaxran.ric.episodes import FIXED, following
 from jaxran.ric.online import Online, online_trainer
 from jaxran.ric.ppo import PPO, ppo_trainer
@@ -120,7 +120,7 @@ def _point(study: Study, load: float = 1.5, min_rate: float = 4, users: int = 4)
 
 def _entries(
     study: Study, scenario: Scenario, others: Iterable[str], **changes: Any
-) -> dict[str, Entry]:
+) -> dict[str, Episodes]:
     rivals = _contest(study.sizes).under(scenario=scenario, **changes)
     shipped = _shipped()
     actor = _train_further(study.sizes, study.key(1), shipped.actor, rivals.env.default_params)
@@ -160,7 +160,7 @@ def _train_further(sizes: Sizes, key: jax.Array, actor: Any, params: Any) -> Any
     return trainer._replace(init=lambda _: state).run(key)[0].weights.actor
 
 
-def _by_trial(entries: dict[str, Entry]) -> pd.DataFrame:
+def _by_trial(entries: dict[str, Episodes]) -> pd.DataFrame:
     def table(name: str, record: dict[str, np.ndarray]) -> pd.DataFrame:
         settled = {field: values[:, values.shape[1] // 2 :] for field, values in record.items()}
         metrics = pd.DataFrame(contest.per_cell(settled, Scenario().block_error))

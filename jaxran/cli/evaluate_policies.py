@@ -51,7 +51,13 @@ def run(args: Args) -> None:
         entries = dict(contest.Contest(env, keys, done).entries(controller, *parts))
     table = contest.standings(entries, scenario.block_error)
     if args.out is not None:
-        policy_tables.save(args.out, entries, table, scenario.block_error)
+        from jaxran.report.policy_plots import plot_differences, plot_episode
+
+        files.write_csv(
+            args.out / "cells.csv", policy_tables.by_cell(entries, scenario.block_error)
+        )
+        plot_differences(args.out / "policies.png", table)
+        plot_episode(args.out / "episode.png", entries)
 
     settings |= {
         "seed": args.seed,
@@ -60,12 +66,13 @@ def run(args: Args) -> None:
     }
     settings |= {"scenario": described(scenario)}
     result = {"policies": table, "gap_closed": contest.gap_closed(table), "settings": settings}
+    result["gain_over_best_single"] = table[contest.CONTROLLER]["difference"]["reward"]
     origin = files.provenance("evaluate_policies", FORMAT_VERSION)
     args.finish(result | origin, lambda: policy_tables.show(table))
 
 
 def _configs_for(trained: SliceConfig, blocks: int) -> SliceConfig:
-    """A controller over the standard configs keeps its actions' meaning in a band of any width."""
+    """A controller's actions keep their proportions in a band of any width."""
     width = int(np.max(trained.embb_blocks + trained.shared_blocks + trained.urllc_blocks))
     same = jax.tree.map(np.array_equal, trained, config_grid(width))
-    return config_grid(blocks) if jax.tree.all(same) else trained
+    return config_grid(blocks) if jax.tree.all(same) else trained.rescaled(width, blocks)

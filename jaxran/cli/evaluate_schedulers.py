@@ -12,14 +12,11 @@ from jaxran.cli.cell_options import WithScenario
 from jaxran.io import files, scenario_file
 from jaxran.learn import scoring
 from jaxran.report import console
-from jaxran.report.figures import figure
+from jaxran.report.scheduler_tables import SECOND_AIM, show
 from jaxran.schedulers import catalog
 from jaxran.schedulers.attention import Attention, Slice
 
 FORMAT_VERSION = 1
-# The JSON name and the label of each slice's second aim.
-_SECOND = {"embb": ("rate_mbps", "Mbit/s"), "urllc": ("punctures", "Punctures")}
-_TITLES = {"embb": "eMBB: users satisfied", "urllc": "URLLC: users served"}
 
 
 @dataclasses.dataclass(kw_only=True)
@@ -73,31 +70,21 @@ def run(args: Args) -> None:
         if args.out is not None:
             _save_problems(args.out / f"{slice}.csv", slice, scores | {"bound": bound})
     if args.out is not None:
-        _plot(args.out / "schedulers.png", results)
+        from jaxran.report.scheduler_plots import plot_scores
+
+        plot_scores(args.out / "schedulers.png", results)
 
     settings = {"seed": args.seed, "problems": counts, "bound_s": args.bound_s}
     settings |= scenario_file.describe(scenario, config)
     origin = files.provenance("evaluate_schedulers", FORMAT_VERSION)
-    args.finish({**results, "settings": settings, **origin}, lambda: _show(results, counts))
+    args.finish({**results, "settings": settings, **origin}, lambda: show(results, counts))
 
 
 def _renamed(figures: dict[str, Any], slice: str, flagged: str) -> dict[str, Any]:
     return {
-        name.replace("second", _SECOND[slice][0]).replace("flagged", flagged): value
+        name.replace("second", SECOND_AIM[slice][0]).replace("flagged", flagged): value
         for name, value in figures.items()
     }
-
-
-def _show(results: dict[Any, dict[str, dict[str, Any]]], counts: dict[str, int]) -> None:
-    for slice, table in results.items():
-        header = ("Scheduler", "Users", "Of bound", _SECOND[slice][1], "Of bound*", "Matched")
-        rows = [[name, *figures.values()] for name, figures in table.items()]
-        rows[-1][-2] = ""
-        title = f"{_TITLES[slice]}, mean over {counts[slice]} problems"
-        console.show_table((*header, "Violations", "Decisions/s"), rows, title)
-        if unproved := table["bound"]["unproved"]:
-            console.say(f"The solver ran out of time on {unproved}; see --bound-s.\n")
-    console.say("* Over the problems where the scheduler matched the bound's users.")
 
 
 def _save_problems(path: Path, slice: str, scores: dict[str, scoring.Scores]) -> None:
@@ -106,24 +93,6 @@ def _save_problems(path: Path, slice: str, scores: dict[str, scoring.Scores]) ->
         "scheduler": np.repeat(list(scores), count),
         "problem": np.tile(range(count), len(scores)),
     }
-    for index, name in enumerate(("users", _SECOND[slice][0], "flagged")):
+    for index, name in enumerate(("users", SECOND_AIM[slice][0], "flagged")):
         columns[name] = np.concatenate([own[index] for own in scores.values()])
     files.write_csv(path, columns)
-
-
-def _plot(path: Path, results: dict[Any, dict[str, dict[str, Any]]]) -> None:
-    with figure(path, len(results), 3, panel_inches=(3.6, 2.4)) as panels:
-        for row, (slice, table) in enumerate(results.items()):
-            columns = {
-                "users_of_bound": f"{_TITLES[slice]} / bound's",
-                f"{_SECOND[slice][0]}_of_bound": f"{_SECOND[slice][1]} / bound's, if matched",
-                "decisions_per_s": "Decisions per second",
-            }
-            for column, (name, label) in enumerate(columns.items()):
-                axes = panels[3 * row + column]
-                bars = axes.barh(range(len(table)), [figures[name] for figures in table.values()])
-                axes.bar_label(bars, fmt=console.digits, padding=2)
-                axes.set_yticks(range(len(table)), table if column == 0 else [""] * len(table))
-                axes.set(xlabel=label, xscale="log" if column == 2 else "linear")
-                axes.margins(x=0.25)
-                axes.invert_yaxis()

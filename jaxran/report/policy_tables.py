@@ -1,16 +1,11 @@
-"""The tables, files and plots of `jaxran evaluate policies`."""
+"""The tables of `jaxran evaluate policies`."""
 
-from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from jaxran.cell.summary import LABELS
-from jaxran.io import files
 from jaxran.report import console
-from jaxran.report.figures import figure
 from jaxran.ric import contest
-from jaxran.scenario import pick
 
 NAMES = {
     contest.CONTROLLER: "Controller",
@@ -53,12 +48,26 @@ def show(table: Table) -> None:
     console.show_table(("Policy", *_HEADER), differences, title)
     config = table[contest.BEST_SINGLE]["commonest_config"]
     console.say(f"Best single config: {', '.join(f'{k} {v}' for k, v in config.items())}")
-    gap = console.digits(100 * contest.gap_closed(table))
-    console.say(f"The controller closes {gap} % of the gap in reward from there to the oracle.")
+    console.say(_gap(table))
 
 
-def save(folder: Path, entries: dict[str, contest.Entry], table: Table, block_error: float) -> None:
-    """Write each cell's results, the differences and one episode."""
+def _gap(table: Table) -> str:
+    """What the run shows of the way from the best single config to the oracle."""
+    gain, percent = (
+        table[contest.CONTROLLER]["difference"]["reward"],
+        100 * contest.gap_closed(table),
+    )
+    if gain.high < 0:
+        return "The controller does worse than that config here. 'jaxran train ric' trains another."
+    if np.isnan(percent):
+        return "The oracle is not clearly better than that config, so there may be no gap to close."
+    if gain.low <= 0:
+        return "The oracle does better than that config. The controller is not shown to."
+    return f"The controller closes {percent:.0f} % of the gap in reward from there to the oracle."
+
+
+def by_cell(entries: dict[str, contest.Episodes], block_error: float) -> dict[str, np.ndarray]:
+    """Columns with a row for each policy and cell."""
     cells = {name: contest.per_cell(entry.record, block_error) for name, entry in entries.items()}
     counts = [len(values["reward"]) for values in cells.values()]
     columns = {
@@ -66,40 +75,5 @@ def save(folder: Path, entries: dict[str, contest.Entry], table: Table, block_er
         "cell": np.hstack([*map(np.arange, counts)]),
     }
     columns |= {m: np.hstack([values[m] for values in cells.values()]) for m in contest.METRICS}
-    files.write_csv(folder / "cells.csv", columns)
-    _plot_differences(folder / "policies.png", table)
-    _plot_episode(folder / "episode.png", entries)
-
-
-def _plot_differences(path: Path, table: Table) -> None:
-    rivals = [name for name in table if name != contest.BEST_SINGLE]
-    with figure(path, 2, 3, panel_inches=(3.6, 2.3)) as panels:
-        for index, (axes, metric) in enumerate(zip(panels, contest.METRICS, strict=True)):
-            mean, _, high = np.transpose([table[name]["difference"][metric] for name in rivals])
-            axes.errorbar(mean, range(len(rivals)), xerr=high - mean, fmt="o")
-            axes.axvline(0, color="black", lw=0.8)
-            axes.set_yticks(range(len(rivals)), ["" if index % 3 else NAMES[n] for n in rivals])
-            axes.set_xlabel(LABELS.get(metric, "Reward"))
-            axes.invert_yaxis()
-        panels[0].figure.suptitle(
-            "Difference from the best single config, with paired 95 % intervals"
-        )
-
-
-def _plot_episode(path: Path, entries: dict[str, contest.Entry]) -> None:
-    record, configs = entries[contest.CONTROLLER]
-    taken = pick(configs, record["action"][0])
-    interval = np.arange(1, 1 + len(record["action"][0]))
-    with figure(path, 4, 1, panel_inches=(8, 1.7)) as (rewards, blocks, choices, load):
-        for name in (contest.CONTROLLER, contest.BEST_SINGLE, contest.ORACLE):
-            rewards.plot(interval, entries[name].record["reward"][0], label=NAMES[name])
-        rewards.set(title="The controller's episode in cell 0", ylabel="Reward")
-        parts = (taken.embb_blocks, taken.shared_blocks, taken.urllc_blocks)
-        blocks.stackplot(interval, parts, labels=("eMBB", "shared", "URLLC"), step="mid")
-        blocks.set_ylabel("Blocks")
-        for field in ("embb_numerology", "urllc_numerology", "embb_power_share"):
-            choices.step(interval, getattr(taken, field), where="mid", label=field)
-        load.step(interval, record["urllc_packets_per_ms"][0], where="mid", label="URLLC load")
-        load.set(xlabel="Interval", ylabel="Packets per ms")
-        for axes in (rewards, blocks, choices, load):
-            axes.legend(loc="center left", bbox_to_anchor=(1, 0.5))
+    lost = [entry.record["urllc_lost"].any(axis=1) for entry in entries.values()]
+    return columns | {"loss_seen": np.hstack(lost)}

@@ -1,4 +1,4 @@
-"""The controller, the baselines and two yardsticks on the same cells.
+"""The controller, the baselines, the best single config and an oracle on the same cells.
 
 Whatever has to be chosen (a config, a numerology, a power share) is chosen in rehearsals, on other
 fading and arrivals than those scored.
@@ -8,6 +8,7 @@ import dataclasses
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
+import jax
 import numpy as np
 from jax import Array
 
@@ -17,9 +18,9 @@ from jaxran.cell.metrics import Metrics
 from jaxran.ric import dbo
 from jaxran.ric.agent import Controller
 from jaxran.ric.env import SlicingEnv
-from jaxran.ric.episodes import FIXED, Arena, Policy, Record, following
+from jaxran.ric.episodes import FIXED, EpisodeRunner, Policy, Record, following
 from jaxran.run.chunks import Progress, no_progress
-from jaxran.run.intervals import mean_interval
+from jaxran.run.intervals import mean_interval, share_difference_interval
 from jaxran.scenario import SliceConfig, config_grid, pick
 from jaxran.schedulers import baselines
 
@@ -31,7 +32,7 @@ _FINALISTS, _FINAL_INTERVALS = 12, 8
 _TUNING_CELLS = 64
 
 
-class Entry(NamedTuple):
+class Episodes(NamedTuple):
     """One policy's episodes."""
 
     record: Record
@@ -45,18 +46,18 @@ class Contest:
     env: SlicingEnv
     keys: Array
     progress: Progress = no_progress  # told the intervals played
-    _arenas: dict[str, tuple[Arena, Policy]] = dataclasses.field(default_factory=dict)
+    _runners: dict[Any, tuple[EpisodeRunner, Policy]] = dataclasses.field(default_factory=dict)
 
     def under(self, **changes: Any) -> "Contest":
-        """The contest with another `scenario`, `reward`, `load` or `intervals`, in the same band.
+        """The contest with other arguments of `SlicingEnv`, as `env.but` takes them.
 
-        It reuses what is compiled, unless the number of users differs.
+        It compiles again only for other sizes, models, configs or schedulers.
         """
         return dataclasses.replace(self, env=self.env.but(**changes))
 
     def entries(
         self, controller: Controller, with_baselines: bool, hierarchy_cells: int
-    ) -> Iterator[tuple[str, Entry]]:
+    ) -> Iterator[tuple[str, Episodes]]:
         """Play everything. The hierarchy is far slower, so it gets the first cells only."""
         yield CONTROLLER, self.play(following(controller))
         yield from self.yardsticks().items()
@@ -65,36 +66,36 @@ class Contest:
         if hierarchy_cells:
             yield HIERARCHY, self.play_over_attention(following(controller), hierarchy_cells)
 
-    def play(self, policy: Policy, choice: int = 0) -> Entry:
+    def play(self, policy: Policy, choice: int = 0) -> Episodes:
         """A policy over the environment's own schedulers."""
-        return self._score(self._arena(CONTROLLER)[0], policy, choice)
+        return self._score(self._runner(CONTROLLER)[0], policy, choice)
 
-    def play_over_attention(self, policy: Policy, cells: int, choice: int = 0) -> Entry:
+    def play_over_attention(self, policy: Policy, cells: int, choice: int = 0) -> Episodes:
         """A policy over the shipped attention schedulers, on the first `cells` cells."""
         few = dataclasses.replace(self, keys=self.keys[:cells])
-        return few._score(few._arena(HIERARCHY)[0], policy, choice)
+        return few._score(few._runner(HIERARCHY)[0], policy, choice)
 
-    def yardsticks(self) -> dict[str, Entry]:
+    def yardsticks(self) -> dict[str, Episodes]:
         """The best single config, and the oracle that keeps each cell's own best."""
-        arena, _ = self._arena(CONTROLLER)
-        rewards = self._rehearse(arena, FIXED, np.arange(self.env.num_actions)[None], 1)
+        runner, _ = self._runner(CONTROLLER)
+        rewards = self._rehearse(runner, FIXED, np.arange(self.env.num_actions)[None], 1, round=1)
         finalists = np.argsort(-rewards.mean(axis=0))[None, :3]
-        rehearsed = self._rehearse(arena, FIXED, finalists, _FINAL_INTERVALS)
+        rehearsed = self._rehearse(runner, FIXED, finalists, _FINAL_INTERVALS, round=2)
         single = finalists[0, rehearsed.mean(axis=0).argmax()]
         own = np.argsort(-rewards, axis=1)[:, :_FINALISTS]
         finalists = np.hstack([own, np.full((len(own), 1), single)])
-        best = self._rehearse(arena, FIXED, finalists, _FINAL_INTERVALS).argmax(axis=1)
+        best = self._rehearse(runner, FIXED, finalists, _FINAL_INTERVALS, round=2).argmax(axis=1)
         return {
-            BEST_SINGLE: self._score(arena, FIXED, single),
-            ORACLE: self._score(arena, FIXED, finalists[np.arange(len(own)), best]),
+            BEST_SINGLE: self._score(runner, FIXED, single),
+            ORACLE: self._score(runner, FIXED, finalists[np.arange(len(own)), best]),
         }
 
-    def baseline(self, name: str) -> Entry:
+    def baseline(self, name: str) -> Episodes:
         """One of `BASELINES`, at its best numerology pair and power share."""
-        arena, policy = self._arena(name)
+        runner, policy = self._runner(name)
         few = dataclasses.replace(self, keys=self.keys[:_TUNING_CELLS])
-        rewards = few._rehearse(arena, policy, np.arange(_VARIANTS)[None], 2)
-        return self._score(arena, policy, rewards.mean(axis=0).argmax())
+        rewards = few._rehearse(runner, policy, np.arange(_VARIANTS)[None], 2, round=1)
+        return self._score(runner, policy, rewards.mean(axis=0).argmax())
 
     def intervals_to_play(self, with_baselines: bool, hierarchy_cells: int) -> int:
         """What `progress` will be told in all."""
@@ -108,27 +109,42 @@ class Contest:
             + min(hierarchy_cells, cells) * episode
         )
 
-    def _arena(self, name: str) -> tuple[Arena, Policy]:
-        """Where `name` plays, and its policy if it is a baseline."""
-        if name not in self._arenas:
-            env = self.env.but(**_changes(name, self.env.default_params.scenario.blocks))
+    def _runner(self, name: str) -> tuple[EpisodeRunner, Policy]:
+        """What plays `name`, and its policy if it is a baseline."""
+        env, scenario = self.env, self.env.default_params.scenario
+        # All that a runner compiles in. It keeps the schedulers that it uses, and so their ids.
+        configs = tuple(tuple(np.ravel(field).tolist()) for field in env.configs.values().values())
+        fixed = (
+            name,
+            configs,
+            env.slots,
+            id(env.embb),
+            id(env.urllc),
+            jax.tree.structure(scenario),
+        )
+        if fixed not in self._runners:
+            env = env.but(**_changes(name, scenario.blocks))
             policy = dbo.dbo_admm(env) if name == "dbo_admm" else FIXED
-            self._arenas[name] = Arena(env, len(self.keys), self.progress), policy
-        return self._arenas[name]
+            self._runners[fixed] = EpisodeRunner(env, len(self.keys)), policy
+        return self._runners[fixed]
 
-    def _score(self, arena: Arena, policy: Policy, choices: Any) -> Entry:
+    def _score(self, runner: EpisodeRunner, policy: Policy, choices: Any) -> Episodes:
         params = self.env.default_params
-        record = arena.play(policy, params, self.keys, choices, params.max_steps_in_episode)
-        return Entry(record, arena.env.configs)
+        record = runner.play(
+            policy, params, self.keys, choices, params.max_steps_in_episode, progress=self.progress
+        )
+        return Episodes(record, runner.env.configs)
 
     def _rehearse(
-        self, arena: Arena, policy: Policy, choices: np.ndarray, intervals: int
+        self, runner: EpisodeRunner, policy: Policy, choices: np.ndarray, intervals: int, round: int
     ) -> np.ndarray:
         """[cells, choices] mean rewards; `choices` has one row, or one for each cell."""
         choices = np.broadcast_to(choices, (len(self.keys), choices.shape[1]))
         keys = self.keys[np.repeat(np.arange(len(choices)), choices.shape[1])]
-        params = self.env.default_params
-        record = arena.play(policy, params, keys, choices.ravel(), intervals, rehearsal=True)
+        params, flat = self.env.default_params, choices.ravel()
+        record = runner.play(
+            policy, params, keys, flat, intervals, rehearsal=round, progress=self.progress
+        )
         return record["reward"].mean(axis=1).reshape(choices.shape)
 
 
@@ -160,10 +176,10 @@ def _over_episode(record: Record) -> Metrics:
         counts = np.issubdtype(values.dtype, np.integer)
         return values.sum(axis=1, dtype=np.int64) if counts else values.mean(axis=1, dtype=float)
 
-    return Metrics(*(total(record[name]) for name in Metrics._fields))
+    return jax.tree.map(total, Metrics._make(record[name] for name in Metrics._fields))
 
 
-def standings(entries: dict[str, Entry], block_error: float) -> dict[str, dict[str, Any]]:
+def standings(entries: dict[str, Episodes], block_error: float) -> dict[str, dict[str, Any]]:
     """Each policy's means, and its paired differences from the best single config."""
     base = per_cell(entries[BEST_SINGLE].record, block_error)
     table: dict[str, dict[str, Any]] = {}
@@ -172,20 +188,26 @@ def standings(entries: dict[str, Entry], block_error: float) -> dict[str, dict[s
         means = {metric: mean_interval(values) for metric, values in own.items()}
         means["urllc_loss"] = summary.estimates(_over_episode(record), block_error)["urllc_loss"]
         cells = len(own["reward"])
+        apart = {metric: own[metric] - base[metric][:cells] for metric in METRICS}
+        difference = {metric: mean_interval(values) for metric, values in apart.items()}
+        if name != BEST_SINGLE and record["urllc_arrived"].any():
+            difference["urllc_loss"] = share_difference_interval(apart["urllc_loss"])
+        commonest = np.bincount(record["action"].ravel()).argmax()
         table[name] = {
             **means,
-            "difference": {m: mean_interval(own[m] - base[m][:cells]) for m in METRICS},
+            "difference": difference,
             "cells": cells,
             "loss_seen": bool(record["urllc_lost"].any()),
             "violations": int(record["violations"].sum()),
-            "commonest_config": pick(
-                configs, np.bincount(record["action"].ravel()).argmax()
-            ).values(),
+            "commonest_config": pick(configs, commonest).values(),
         }
     return table
 
 
 def gap_closed(table: dict[str, dict[str, Any]]) -> float:
-    """The controller's gain in reward over the best single config, as a share of the oracle's."""
-    gain, possible = (table[name]["difference"]["reward"].mean for name in (CONTROLLER, ORACLE))
-    return gain / possible if possible > 0 else np.nan
+    """The controller's gain in reward over the best single config, as a share of the oracle's.
+
+    It is NaN unless the whole interval of the oracle's gain is above 0.
+    """
+    gain, possible = (table[name]["difference"]["reward"] for name in (CONTROLLER, ORACLE))
+    return gain.mean / possible.mean if possible.low > 0 else np.nan

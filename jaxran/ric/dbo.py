@@ -10,18 +10,18 @@ import jax.numpy as jnp
 from jax import Array, lax
 from jax.tree_util import Partial
 
-from jaxran.cell.timeline import next_slot
+from jaxran.cell.timeline import next_slot, redraw
 from jaxran.learn.objectives import embb_outcome
 from jaxran.radio.grid import MINI_SLOTS
 from jaxran.radio.phy.short_packets import PacketLink
 from jaxran.ric.env import SlicingEnv
-from jaxran.ric.episodes import Policy, Sight, at_slot
+from jaxran.ric.episodes import Policy, PolicyInput
 from jaxran.scenario import Scenario, SliceConfig, config_grid, pick
 
 SAMPLES = 6
 MOST_WIDTHS = 13
 _ROUNDS = 60
-_SAMPLE_SLOTS = (2**30 + 2**29, 2**31 - 1)  # clear of episodes and rehearsals
+_SAMPLE_STREAM = 2**29  # folded into the key, clear of the episode's own splits of it
 
 
 def orthogonal_configs(blocks: int) -> SliceConfig:
@@ -35,30 +35,30 @@ def orthogonal_configs(blocks: int) -> SliceConfig:
 def dbo_admm(env: SlicingEnv) -> Policy:
     """The policy for an environment over `orthogonal_configs`. Its choice is the variant."""
 
-    def act(memory: tuple[()], sight: Sight) -> tuple[tuple[()], Array]:
-        costs = sampled_costs(env, sight)
-        return memory, (sight.choice * costs.shape[1] + consensus(costs)).astype(jnp.int32)
+    def act(memory: tuple[()], seen: PolicyInput) -> tuple[tuple[()], Array]:
+        costs = sampled_costs(env, seen)
+        return memory, (seen.choice * costs.shape[1] + consensus(costs)).astype(jnp.int32)
 
     return Policy(Partial(act))
 
 
-def sampled_costs(env: SlicingEnv, sight: Sight) -> Array:
+def sampled_costs(env: SlicingEnv, seen: PolicyInput) -> Array:
     """[samples, widths] eMBB is scheduled on each sample; URLLC's bursts enter by expectation."""
-    params, widths = sight.params, len(_widths(sight.params.scenario.blocks))
-    scenario = params.scenario.with_load_times(sight.state.load_factor)
-    configs = pick(env.configs, sight.choice * widths + jnp.arange(widths))
+    params, widths = seen.params, len(_widths(seen.params.scenario.blocks))
+    scenario = params.scenario.with_load_times(seen.state.load_factor)
+    configs = pick(env.configs, seen.choice * widths + jnp.arange(widths))
 
-    def cost(slot: Array, config: SliceConfig) -> Array:
-        cell = at_slot(sight.state, slot).cell
+    def cost(key: Array, config: SliceConfig) -> Array:
+        cell = redraw(seen.state.cell, key, scenario)
         problem = next_slot(cell, scenario, config, embb=env.embb, shape=env.shape).embb_problem
-        outcome = embb_outcome(problem, env.embb(sight.key, problem))
+        outcome = embb_outcome(problem, env.embb(seen.key, problem))
         embb_ssr = outcome.satisfied / scenario.embb_users if scenario.embb_users else 1
         # A shortfall that power causes is the same at any width, so all of this one is charged.
         urllc_ssr = params.reward.urllc_target - _crowded_out(scenario, config)
         return -params.reward(outcome.rate_mbps, embb_ssr, urllc_ssr)
 
-    slots = jax.random.randint(sight.key, (SAMPLES,), *_SAMPLE_SLOTS, jnp.int32)
-    return lax.map(lambda slot: jax.vmap(cost, (None, 0))(slot, configs), slots)
+    keys = jax.random.split(jax.random.fold_in(seen.key, _SAMPLE_STREAM), SAMPLES)
+    return lax.map(lambda key: jax.vmap(cost, (None, 0))(key, configs), keys)
 
 
 def consensus(costs: Array) -> Array:
@@ -88,7 +88,7 @@ def _crowded_out(scenario: Scenario, config: SliceConfig) -> Array:
         scenario.packet_bytes,
     )
     room = config.urllc_blocks * (4 >> config.urllc_numerology) // link.prbs_needed(jnp.int32(1))
-    mean = jnp.maximum(scenario.urllc_packets_per_ms * scenario.urllc_users / MINI_SLOTS, 1e-9)
+    mean = jnp.maximum(scenario.total_load_per_ms() / MINI_SLOTS, 1e-9)
 
     def at_least(packets: Array) -> Array:
         return jnp.where(

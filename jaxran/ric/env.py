@@ -22,6 +22,7 @@ from jaxran.schedulers import EmbbScheduler, UrllcScheduler, guarantee, serve_fi
 from jaxran.settings import Settings, number
 
 MAX_ACTIONS = 10_000
+SLOTS = 1000  # in an interval, as in the paper
 # Spectral efficiency / 10, ln(1 + packets a mini-slot), two SSRs, the last config's six fields.
 OBSERVATION_HIGH = (10.0, 20.0, *[1.0] * 8)
 
@@ -74,7 +75,22 @@ class EnvState:
 
 
 class SlicingEnv:
-    """Action i puts the config `pick(env.configs, i)` in force for `slots` slots."""
+    """Action i puts the config `pick(env.configs, i)` in force for `slots` slots.
+
+    Args:
+        scenario: The cell. Its numbers can be traced, as `params.scenario`.
+        configs: The actions, as a list or a stack. By default the standard ones for the band.
+        slots: Slots of 1 ms in a step.
+        intervals: Steps in an episode.
+        embb, urllc: The schedulers.
+        reward: What a step is worth.
+        load: How the URLLC load changes between steps.
+
+    Example:
+        env = SlicingEnv(Scenario(), slots=10)
+        observation, state = env.reset(key)
+        observation, state, reward, terminated, truncated, info = env.step(key, state, 0)
+    """
 
     name = "Slicing-v0"
 
@@ -83,18 +99,18 @@ class SlicingEnv:
         scenario: Scenario = Scenario(),
         *,
         configs: SliceConfig | list[SliceConfig] | None = None,
-        slots: int = 1000,
+        slots: int = SLOTS,
         intervals: int = 100,
         embb: EmbbScheduler = guarantee,
         urllc: UrllcScheduler = serve_first,
         reward: Reward = Reward(),
         load: LoadChanges = LoadChanges(),
     ) -> None:
-        if configs is None:
-            configs = config_grid(scenario.blocks)
-        if not isinstance(configs, SliceConfig):
+        if not isinstance(configs, SliceConfig | None):
             checks.size("the number of configs", len(configs), 1, MAX_ACTIONS)
             configs = stack(configs)
+        self._configs_given = configs
+        configs = config_grid(scenario.blocks) if configs is None else configs
         stacked = {np.shape(leaf) for leaf in jax.tree.leaves(configs)}
         is_stack = len(stacked) == 1 and np.ndim(configs.embb_blocks) == 1
         checks.require(is_stack, "configs must be a list of configs, or a stack of them")
@@ -108,9 +124,15 @@ class SlicingEnv:
         self.default_params = EnvParams(scenario, reward, load, intervals)
 
     def but(self, **changes: Any) -> "SlicingEnv":
-        """The same environment with some arguments changed."""
-        params = self.default_params
-        same = {name: getattr(self, name) for name in ("configs", "slots", "embb", "urllc")}
+        """The same environment with some arguments changed.
+
+        In a band of another width, configs that filled the old band keep their proportions.
+        """
+        params, configs = self.default_params, self._configs_given
+        blocks = changes.get("scenario", params.scenario).blocks
+        if configs is not None and blocks != params.scenario.blocks:
+            configs = configs.rescaled(params.scenario.blocks, blocks)
+        same = {"configs": configs, "slots": self.slots, "embb": self.embb, "urllc": self.urllc}
         same |= {name: getattr(params, name) for name in ("scenario", "reward", "load")}
         return SlicingEnv(**same | {"intervals": params.max_steps_in_episode} | changes)
 
@@ -143,6 +165,11 @@ class SlicingEnv:
         self, key: Array, state: EnvState, action: Any, params: EnvParams
     ) -> tuple[Array, EnvState, Array, Array, dict[str, Any]]:
         """One interval, with no time limit. `info` has its metrics and `urllc_packets_per_ms`."""
+        blocks = self.default_params.scenario.blocks
+        checks.require(
+            params.scenario.blocks == blocks,
+            f"the configs are for {blocks} blocks: use env.but(scenario=...) for another band",
+        )
         change, level = jax.random.uniform(key, (2,), jnp.float32)
         jumps = change < params.load.load_change_probability
         factor = jnp.where(jumps, params.load.load_spread ** (2 * level - 1), state.load_factor)

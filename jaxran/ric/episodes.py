@@ -6,22 +6,30 @@ from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import jax
-import jax.numpy as jnp
 import numpy as np
 from jax import Array
 from jax.tree_util import Partial
 
 from jaxran.cell.batch import cells_per_device
+from jaxran.cell.timeline import redraw
 from jaxran.ric.agent import Controller, Memory
-from jaxran.ric.env import EnvParams, EnvState, SlicingEnv
-from jaxran.run.chunks import Progress, chunk_size, map_chunks, no_progress, on_devices
+from jaxran.ric.env import EnvParams, EnvState, SlicingEnv, choose
+from jaxran.run.chunks import (
+    Progress,
+    as_key,
+    chunk_size,
+    key_words,
+    map_chunks,
+    no_progress,
+    on_devices,
+)
 
-_REHEARSAL_SLOT = 2**30  # later than any episode's last
+_REHEARSALS = 2**30  # folded into a key, far past the numbers that splitting it uses
 
 Record = dict[str, np.ndarray]  # the reward, the action and `info`, each [episodes, intervals]
 
 
-class Sight(NamedTuple):
+class PolicyInput(NamedTuple):
     """What a policy may look at. A learned one uses the observation alone."""
 
     key: Array
@@ -32,13 +40,13 @@ class Sight(NamedTuple):
 
 
 class Policy(NamedTuple):
-    """`act(memory, sight) -> (memory, action)`, and the memory to start with."""
+    """`act(memory, seen) -> (memory, action)`, and the memory to start with."""
 
     act: Partial  # a pytree, so that new weights need no compilation
     memory: Any = ()
 
 
-FIXED = Policy(Partial(lambda memory, sight: (memory, sight.choice)))
+FIXED = Policy(Partial(lambda memory, seen: (memory, seen.choice)))
 
 
 def following(controller: Controller) -> Policy:
@@ -46,17 +54,16 @@ def following(controller: Controller) -> Policy:
     return Policy(Partial(_follow, controller), controller.start())
 
 
-def _follow(controller: Controller, memory: Memory, sight: Sight) -> tuple[Memory, Array]:
-    return controller(memory, sight.observation)
+def _follow(controller: Controller, memory: Memory, seen: PolicyInput) -> tuple[Memory, Array]:
+    return controller(memory, seen.observation)
 
 
 @dataclasses.dataclass(eq=False)
-class Arena:
+class EpisodeRunner:
     """An environment, compiled once for all the policies and parameters that it is played with."""
 
     env: SlicingEnv
     most_cells: int  # the size of a typical call, which fixes the size of the chunks
-    progress: Progress = no_progress  # told the intervals played
 
     def play(
         self,
@@ -65,12 +72,14 @@ class Arena:
         keys: Array,
         choices: Any,
         intervals: int,
-        rehearsal: bool = False,
+        *,
+        rehearsal: int = 0,
+        progress: Progress = no_progress,
     ) -> Record:
-        """One episode for each key and choice.
+        """One episode for each key and choice. `progress` is told the intervals played.
 
-        A rehearsal has the same users but other fading, arrivals and loads. If the load ever
-        changes, it then changes in every interval, so that a short rehearsal sees its range.
+        Each `rehearsal` from 1 up has the same users but its own fading, arrivals and loads. If the
+        load ever changes, it then changes in every interval, so that a short one sees its range.
         """
         if rehearsal:
             often = float(params.load.load_change_probability > 0)
@@ -78,50 +87,48 @@ class Arena:
                 params, load=params.load.replace(load_change_probability=often)
             )
         start, step = self._compiled
-        act, first_slot = _compiled_act(), _REHEARSAL_SLOT * rehearsal
+        act = _compiled_act()
 
         def run(rows: tuple[np.ndarray, np.ndarray], real: int) -> Record:
-            sight, records = start(rows, (params, first_slot)), []
+            seen, records = start(rows, (params, rehearsal)), []
             memory = jax.tree.map(lambda x: np.broadcast_to(x, (size, *x.shape)), policy.memory)
             for _ in range(intervals):
-                memory, action = act((memory, sight), (policy.act, params))
-                sight, record = step((sight, action), params)
+                memory, action = act((memory, seen), (policy.act, params))
+                seen, record = step((seen, action), params)
                 records.append(jax.device_get(record))
-                self.progress(real)
+                progress(real)
             return jax.tree.map(lambda *values: np.stack(values, axis=1), *records)
 
         size = chunk_size(self.most_cells, cells_per_device(params.scenario, self.env.shape))
-        key_data = np.asarray(jax.random.key_data(keys))
-        return map_chunks(run, (key_data, np.broadcast_to(np.int32(choices), len(keys))), size)
+        choices = np.broadcast_to(np.int32(choices), len(keys))
+        return map_chunks(run, (key_words(keys), choices), size)
 
     @functools.cached_property
     def _compiled(self) -> tuple[Callable[..., Any], Callable[..., Any]]:
-        def start(row: tuple[Array, Array], common: tuple[EnvParams, int]) -> Sight:
-            key = jax.random.wrap_key_data(row[0])
-            observation, state = self.env.reset_env(key, common[0])
-            sight_key = jax.random.fold_in(key, common[1])
-            return Sight(sight_key, observation, at_slot(state, common[1]), row[1])
+        def start(row: tuple[Array, Array], common: tuple[EnvParams, Array]) -> PolicyInput:
+            (words, choice), (params, rehearsal) = row, common
+            observation, state = self.env.reset_env(as_key(words), params)
+            key = jax.random.fold_in(as_key(words), (rehearsal > 0) * _REHEARSALS + rehearsal)
+            afresh = redraw(state.cell, jax.random.fold_in(key, _REHEARSALS), params.scenario)
+            state = dataclasses.replace(state, cell=choose(rehearsal > 0, afresh, state.cell))
+            return PolicyInput(key, observation, state, choice)
 
-        def step(row: tuple[Sight, Array], params: EnvParams) -> tuple[Sight, dict[str, Array]]:
-            sight, action = row
-            key, step_key = jax.random.split(sight.key)
+        def step(row: tuple[PolicyInput, Array], params: EnvParams) -> tuple[PolicyInput, Any]:
+            seen, action = row
+            key, step_key = jax.random.split(seen.key)
             observation, state, reward, _, info = self.env.step_env(
-                step_key, sight.state, action, params
+                step_key, seen.state, action, params
             )
-            return Sight(key, observation, state, sight.choice), info | {
-                "reward": reward,
-                "action": action,
-            }
+            record = info | {"reward": reward, "action": action}
+            return PolicyInput(key, observation, state, seen.choice), record
 
         return on_devices(start), on_devices(step)
 
 
-def at_slot(state: EnvState, slot: Any) -> EnvState:
-    """The same users at another time, and so with other draws."""
-    dynamics = state.cell.dynamics._replace(slot=jnp.int32(slot))
-    return dataclasses.replace(state, cell=state.cell._replace(dynamics=dynamics))
-
-
 @functools.cache
 def _compiled_act() -> Callable[..., Any]:
-    return on_devices(lambda row, common: common[0](row[0], row[1]._replace(params=common[1])))
+    def act(row: tuple[Any, PolicyInput], common: tuple[Partial, EnvParams]) -> tuple[Any, Array]:
+        (memory, seen), (policy, params) = row, common
+        return policy(memory, seen._replace(params=params))
+
+    return on_devices(act)

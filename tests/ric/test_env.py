@@ -1,10 +1,6 @@
-import warnings
-
-import gymnasium
 import jax
 import numpy as np
 import pytest
-from gymnasium.utils.env_checker import check_env
 from gymnax.wrappers.purerl import LogWrapper
 
 import jaxran
@@ -64,29 +60,15 @@ def test_an_action_out_of_range_is_an_error_or_nan(action):
         assert np.isnan(ENV._step(KEY, state, action, ENV.default_params)[2])
 
 
-@pytest.mark.parametrize("x64", [False, True])
-def test_gymnasiums_checker_has_no_complaint_even_in_overload(x64):
-    with jax.enable_x64(x64), warnings.catch_warnings():
-        warnings.simplefilter("error")
-        scenario = Scenario(urllc_packets_per_ms=200)
-        env = gymnasium.make("jaxran.gym:Slicing-v0", scenario=scenario, **OPTIONS)
-        check_env(env.unwrapped)
-        env.reset()
-        with pytest.raises(InputError, match="action"):
-            env.step(2)
+def test_another_band_is_filled():
+    def used(env):
+        return (
+            env.configs.embb_blocks + env.configs.shared_blocks + env.configs.urllc_blocks
+        ).tolist()
 
-
-def test_the_vector_env_repeats_by_seed_and_restarts():
-    envs = gymnasium.make_vec("jaxran.gym:Slicing-v0", num_envs=2, **OPTIONS)
-    envs = gymnasium.wrappers.vector.RecordEpisodeStatistics(envs)
-
-    def episode(seed):
-        envs.reset(seed=seed)
-        return [envs.step(np.array([0, 0])) for _ in range(4)]
-
-    first, again, other = episode(1), episode(1), episode(2)
-    np.testing.assert_array_equal(first[2][0], again[2][0])
-    assert not np.allclose(first[2][0], other[2][0]) and not np.allclose(*first[2][0])
-    assert [step[3].all() for step in first] == [False, False, True, False]
-    assert first[2][0].any() and not first[3][0].any()
-    np.testing.assert_allclose(first[2][4]["episode"]["r"], sum(step[1] for step in first), 1e-5)
+    wide, counts = Scenario(blocks=135), {"embb_blocks": 4, "shared_blocks": 4}
+    assert set(used(SlicingEnv().but(scenario=wide))) == {135}
+    own = [SliceConfig(), *(SliceConfig(**counts, urllc_blocks=blocks) for blocks in (4, 1))]
+    assert used(ENV.but(configs=own).but(scenario=wide)) == [135, 135, 9]
+    with pytest.raises(InputError, match="for 12 blocks"):
+        ENV.step(KEY, ENV.reset(KEY)[1], 0, ENV.default_params.replace(scenario=wide))

@@ -1,0 +1,47 @@
+"""The plots of `jaxran evaluate policies`."""
+
+from pathlib import Path
+
+import numpy as np
+
+from jaxran.cell.summary import LABELS
+from jaxran.report.figures import figure
+from jaxran.report.policy_tables import NAMES, Table
+from jaxran.ric import contest
+from jaxran.scenario import pick
+
+
+def plot_differences(path: Path, table: Table) -> None:
+    """Each policy's metrics, less those of the best single config."""
+    rivals = [name for name in table if name != contest.BEST_SINGLE]
+    with figure(path, 2, 3, panel_inches=(3.6, 2.3)) as panels:
+        for index, (axes, metric) in enumerate(zip(panels, contest.METRICS, strict=True)):
+            mean, _, high = np.transpose([table[name]["difference"][metric] for name in rivals])
+            axes.errorbar(mean, range(len(rivals)), xerr=high - mean, fmt="o")
+            axes.axvline(0, color="black", lw=0.8)
+            axes.set_yticks(range(len(rivals)), ["" if index % 3 else NAMES[n] for n in rivals])
+            axes.set_xlabel(LABELS.get(metric, "Reward"))
+            axes.invert_yaxis()
+        panels[0].figure.suptitle(
+            "Difference from the best single config, with paired 95 % intervals"
+        )
+
+
+def plot_episode(path: Path, entries: dict[str, contest.Episodes]) -> None:
+    """The controller's rewards, choices and load in the first cell."""
+    record, configs = entries[contest.CONTROLLER]
+    taken = pick(configs, record["action"][0])
+    interval = np.arange(1, 1 + len(record["action"][0]))
+    with figure(path, 4, 1, panel_inches=(8, 1.7)) as (rewards, blocks, choices, load):
+        for name in (contest.CONTROLLER, contest.BEST_SINGLE, contest.ORACLE):
+            rewards.plot(interval, entries[name].record["reward"][0], label=NAMES[name])
+        rewards.set(title="The controller's episode in cell 0", ylabel="Reward")
+        parts = (taken.embb_blocks, taken.shared_blocks, taken.urllc_blocks)
+        blocks.stackplot(interval, parts, labels=("eMBB", "shared", "URLLC"), step="mid")
+        blocks.set_ylabel("Blocks")
+        for field in ("embb_numerology", "urllc_numerology", "embb_power_share"):
+            choices.step(interval, getattr(taken, field), where="mid", label=field)
+        load.step(interval, record["urllc_packets_per_ms"][0], where="mid", label="URLLC load")
+        load.set(xlabel="Interval", ylabel="Packets per ms")
+        for axes in (rewards, blocks, choices, load):
+            axes.legend(loc="center left", bbox_to_anchor=(1, 0.5))
