@@ -37,7 +37,7 @@ def plot_map(
     low_m, high_m = everything_m.min(axis=0), everything_m.max(axis=0)
     margin_m = 0.04 * max(*(high_m - low_m), 10)
     (west, south), (east, north) = low_m - margin_m, high_m + margin_m
-    inches = 5.0, 1.1 + 3.3 * float(np.clip((north - south) / (east - west), 0.4, 1.3))
+    inches = 5.0, 1.4 + 3.4 * float(np.clip((north - south) / (east - west), 0.4, 1.3))
     with figure(path, 1, 2, panel_inches=inches) as (left, right):
         _draw_sinr(left, place_m, sinr)
         _draw_loss(right, urllc_m, loss)
