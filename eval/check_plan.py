@@ -15,10 +15,10 @@ import numpy as np
 import tyro
 
 import jaxran
-from jaxran.cell.batch import cell_keys, simulate_rows
+from jaxran.cell.batch import simulate_configs
 from jaxran.cell.metrics import Metrics
-from jaxran.plan.bench import Bench, candidates
-from jaxran.plan.search import CELLS, Plan, Planner
+from jaxran.plan.runner import ConfigRunner, candidates
+from jaxran.plan.search import CELLS, CellPlan, Planner
 from jaxran.run.chunks import no_progress
 
 SCENARIO = jaxran.Scenario()
@@ -33,8 +33,8 @@ SLAS = (
 
 
 @dataclasses.dataclass
-class Recorded(Bench):
-    """A bench that reads the cells of the search from a table, and simulates others once."""
+class Recorded(ConfigRunner):
+    """A runner that reads the cells of the search from a table, and simulates others once."""
 
     table: Metrics | None = None
     others: dict = dataclasses.field(default_factory=dict)
@@ -52,22 +52,21 @@ class Recorded(Bench):
             return jaxran.pick(self.table, np.ix_(chosen, cells))
         job = (scenario, tuple(chosen), cells, slots, widen)
         if job not in self.others:
-            self.others[job] = Bench(self.key, CONFIGS, *SCHEDULERS, no_progress).run(*job)
+            self.others[job] = ConfigRunner(self.key, CONFIGS, *SCHEDULERS, no_progress).run(*job)
         return self.others[job]
 
 
 def every_config(key: jax.Array, cells: int, slots: int) -> Metrics:
     """[configs, cells]. The configs of one numerology pair run together, on arrays their size."""
-    keys, parts = cell_keys(key, 0, cells), []
     pair = 3 * CONFIGS.embb_numerology + CONFIGS.urllc_numerology
-    for rows in np.split(np.arange(len(pair)), np.flatnonzero(np.diff(pair)) + 1):
-        vary = vars(jaxran.pick(CONFIGS, np.repeat(rows, cells)))
-        each = keys[np.tile(np.arange(cells), len(rows))]
-        parts.append(simulate_rows(each, SCENARIO, jaxran.SliceConfig(), slots, vary=vary))
-    return jax.tree.map(lambda *leaves: np.concatenate(leaves).reshape(-1, cells), *parts)
+    parts = [
+        simulate_configs(key, SCENARIO, jaxran.pick(CONFIGS, rows), range(cells), slots)
+        for rows in np.split(np.arange(len(pair)), np.flatnonzero(np.diff(pair)) + 1)
+    ]
+    return jax.tree.map(lambda *leaves: np.concatenate(leaves), *parts)
 
 
-def within_interval(raced: Plan, full: Plan) -> bool:
+def within_interval(raced: CellPlan, full: CellPlan) -> bool:
     """Whether the verdicts agree, and what was maximised lies in the exhaustive pick's interval."""
     scores = dict(full.entries)
     name = "embb_throughput_mbps" if full.verdict == "met" else "cell_share"
@@ -90,8 +89,8 @@ def main(seeds: int = 20, cells: int = CELLS, slots: int = 12, tables: Path | No
         for sla, results in rows.items():
             plans = []
             for exhaustive in (False, True):
-                bench = Recorded(key, CONFIGS, *SCHEDULERS, no_progress, 0, table, others)
-                steps = Planner(bench, sla, cells, slots, exhaustive)
+                runner = Recorded(key, CONFIGS, *SCHEDULERS, no_progress, 0, table, others)
+                steps = Planner(runner, sla, cells, slots, exhaustive)
                 plans.append(steps.decide(SCENARIO, steps.race(SCENARIO)))
             raced, full = plans
             share = raced.slots_run / raced.slots_exhaustive

@@ -15,7 +15,7 @@ import tyro
 import jaxran
 from jaxran import Metrics, Scenario, radio
 from jaxran.cell import summary
-from jaxran.cell.batch import cell_keys, cells_per_device, simulate_rows
+from jaxran.cell.batch import cells_per_device, simulate_configs
 from jaxran.io import files
 from jaxran.io.traces import load_trace
 from jaxran.radio.grid import shape_of
@@ -113,18 +113,13 @@ class Study:
 
     def _play(self, scenario: Scenario, configs: np.ndarray, cells: int, stage: int) -> Metrics:
         """[configs, cells] results. Stages share one shape and chunk size, so one compilation."""
-        keys = cell_keys(jax.random.fold_in(jax.random.key(self.seed), stage), 0, cells)
-        shape = shape_of(CONFIGS, scenario)
-        metrics = simulate_rows(
-            keys[np.tile(np.arange(cells), len(configs))],
-            scenario,
-            jaxran.SliceConfig(),
-            self.slots,
-            vary=jaxran.pick(CONFIGS, np.repeat(configs, cells)).values(),
-            shape=shape,
-            per_device=min(cells_per_device(scenario, shape), 1024),
+        key, shape = (
+            jax.random.fold_in(jax.random.key(self.seed), stage),
+            shape_of(CONFIGS, scenario),
         )
-        return jax.tree.map(lambda values: values.reshape(-1, cells), metrics)
+        sizes = {"shape": shape, "per_device": min(cells_per_device(scenario, shape), 1024)}
+        chosen = jaxran.pick(CONFIGS, configs)
+        return simulate_configs(key, scenario, chosen, range(cells), self.slots, **sizes)
 
 
 def _rewards(metrics: Metrics) -> np.ndarray:

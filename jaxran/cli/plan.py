@@ -9,9 +9,9 @@ import pandas as pd
 from jaxran.cli.cell_options import WithSchedulers
 from jaxran.cli.flags import flags_for, given
 from jaxran.io import files, scenario_file
-from jaxran.plan.bench import candidates
 from jaxran.plan.capacity import Capacity, check_loaded, search_loads
-from jaxran.plan.search import CELLS, Plan, planner
+from jaxran.plan.runner import candidates
+from jaxran.plan.search import CELLS, CellPlan, planner
 from jaxran.plan.sla import Sla
 from jaxran.report import console, plan_tables
 from jaxran.scenario import POWER_SHARES
@@ -42,22 +42,23 @@ def run(args: Args) -> None:
     """Plan, save and print."""
     (scenario, own), sla = args.load(), Sla(**given(args.sla))
     embb, urllc = args.schedulers()
+    own = own.fitted(scenario)
     fits = own.embb_blocks + own.shared_blocks + own.urllc_blocks <= scenario.blocks
     others = [own] if args.file and fits else []  # --blocks may have shrunk the file's band
     options = {name: getattr(args, name) for name in ("cells", "slots", "exhaustive")}
     configs = candidates(scenario, args.power_shares, *others)
-    steps = planner(args.key(), scenario, sla, configs=configs, embb=embb, urllc=urllc, **options)
+    steps = planner(args.key(), scenario, sla, configs, embb=embb, urllc=urllc, **options)
     if args.capacity:
         check_loaded(scenario)
     args.claim("scenario.toml", "configs.csv", "configs.png", "capacity.csv", "capacity.png")
 
     began = time.perf_counter()
     rough_share = (1.0 if args.exhaustive else 0.16) * (3 if args.capacity else 1)
-    expected = rough_share * steps.bench.size * steps.cells * steps.slots_for(scenario)
-    with console.progress_bar("Planning", expected) as steps.bench.progress:
+    expected = rough_share * steps.runner.size * steps.cells * steps.slots_for(scenario)
+    with console.progress_bar("Planning", expected) as steps.runner.progress:
         capacity = search_loads(steps, scenario) if args.capacity else None
         plan = capacity.plan if capacity else steps.decide(scenario, steps.race(scenario))
-        steps.bench.progress(expected)
+        steps.runner.progress(expected)
     seconds = time.perf_counter() - began
 
     settings = {name: getattr(args, name) for name in ("seed", "embb", "urllc")} | options
@@ -82,7 +83,7 @@ def run(args: Args) -> None:
     args.finish(result | files.provenance("plan", FORMAT_VERSION), show)
 
 
-def _save(folder: Path, args: Args, plan: Plan, capacity: Capacity | None, sla: Sla) -> None:
+def _save(folder: Path, args: Args, plan: CellPlan, capacity: Capacity | None, sla: Sla) -> None:
     from jaxran.report.plan_plots import plot_candidates, plot_capacity
 
     schedulers = console.to_json(f"--embb {args.embb} --urllc {args.urllc}")

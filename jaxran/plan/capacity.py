@@ -2,16 +2,18 @@
 
 import functools
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 from jax import Array
 
 from jaxran import checks
-from jaxran.plan.search import USUAL_SLOTS, Plan, Planner, Verdict, planner
+from jaxran.plan.search import CELLS, USUAL_SLOTS, CellPlan, Planner, Verdict, planner
 from jaxran.plan.sla import Score, Sla
-from jaxran.scenario import Scenario
+from jaxran.run.chunks import Progress, no_progress
+from jaxran.scenario import Scenario, SliceConfig
+from jaxran.schedulers import EmbbScheduler, UrllcScheduler, guarantee, serve_first
 
 _RUNGS_A_DOUBLING = 16  # loads are tried 4.4 % apart
 _CONTENDERS = 2
@@ -22,18 +24,34 @@ class Capacity(NamedTuple):
 
     load: float | None  # the highest at which `plan.config` was shown to meet the SLA
     missed_at: float | None  # the lowest at which it was shown to miss it
-    plan: Plan  # at `load` or, if there is none, at the load that came nearest
+    plan: CellPlan  # at `load` or, if there is none, at the load that came nearest
     curve: dict[float, Score]  # that config on fresh cells at each load tried
 
 
 def find_capacity(
-    key: Array, scenario: Scenario = Scenario(), sla: Sla = Sla(), **options: Any
+    key: Array,
+    scenario: Scenario = Scenario(),
+    sla: Sla = Sla(),
+    *,
+    configs: SliceConfig | Sequence[SliceConfig] | None = None,
+    cells: int = CELLS,
+    slots: int | None = None,
+    embb: EmbbScheduler = guarantee,
+    urllc: UrllcScheduler = serve_first,
+    exhaustive: bool = False,
+    progress: Progress = no_progress,
 ) -> Capacity:
-    """The highest load per user that meets `sla`, and its config. See `planner` for the options.
+    """Find the highest URLLC load per user at which some config meets `sla`, and that config.
 
-    It takes the share of cells that comply to fall as the load rises.
+    The arguments are those of `plan_cell`. The search takes it that more load never helps; the load
+    that it returns is confirmed on fresh cells either way.
+
+    Example:
+        capacity = find_capacity(jax.random.key(0), Scenario(radius_m=250))
+        print(capacity.load, capacity.plan.config)
     """
-    return search_loads(planner(key, scenario, sla, **options), scenario)
+    steps = planner(key, scenario, sla, configs, cells, slots, embb, urllc, exhaustive, progress)
+    return search_loads(steps, scenario)
 
 
 def search_loads(steps: Planner, scenario: Scenario) -> Capacity:

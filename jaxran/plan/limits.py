@@ -5,52 +5,78 @@ from typing import Literal, NamedTuple
 
 import numpy as np
 
-from jaxran.plan.bench import Bench
+from jaxran.plan.runner import ConfigRunner
 from jaxran.plan.sla import Sla
 from jaxran.radio import Trace
 from jaxran.radio.grid import BLOCK_MHZ
+from jaxran.run.intervals import Interval, binomial_interval
 from jaxran.scenario import MAX_BLOCKS, Scenario
 
 MACRO_POWER_W = 40.0  # 46 dBm
 _LIGHT_BITS_PER_HZ, _LIGHT_PACKETS_PER_MS_A_BLOCK, _LIGHT_BYTES = 0.25, 0.1, 32
+_LONGEST_TRIAL = 10  # in lengths of the search's runs: a light load needs more slots to judge
+_CELLS_TO_CHOOSE = 16
+
+Cause = Literal["power", "bandwidth", "coverage", "unclear"]
 
 
 class Limit(NamedTuple):
     """The scarce resource, and the evidence."""
 
-    cause: Literal["power", "bandwidth", "coverage"]
-    trials: dict[str, float]  # a change -> the best share of cells that comply after it
+    cause: Cause
+    trials: dict[str, float]  # a change -> the share of cells that comply after it
+    intervals: dict[str, Interval]  # of those shares
 
 
 def find_limit(
-    bench: Bench, scenario: Scenario, sla: Sla, chosen: Sequence[int], cells: range, slots: int
+    runner: ConfigRunner,
+    scenario: Scenario,
+    sla: Sla,
+    chosen: Sequence[int],
+    cells: int,
+    slots: int,
 ) -> Limit:
-    """Try the `chosen` configs with twice the band, then with more power.
+    """Try the best of the `chosen` configs with twice the band, then with more power.
 
     If neither is enough, a cell that misses the SLA even at full power and with almost no demand
-    has users out of reach. One that does not has more demand than its band can carry.
+    has users out of reach. One that does not has more demand than its band can carry. A trial
+    counts only if its whole interval is on one side of the target. `slots` must be enough to judge
+    the loss, and the `cells` after the first `cells` are the ones measured.
     """
-    trials: dict[str, float] = {}
+    shares: dict[str, Interval] = {}
+    target = sla.cell_share
 
-    def attempt(name: str, changed: Scenario, widen: int = 1) -> float:
-        metrics = bench.run(changed, chosen, cells, slots, widen)
-        trials[name] = float(sla.complies(metrics, changed.block_error).mean(axis=1).max())
-        return trials[name]
+    def attempt(name: str, changed: Scenario, widen: int = 1) -> Interval:
+        def complies(configs: Sequence[int], numbers: range) -> np.ndarray:
+            length = max(slots, sla.slots_needed(changed))
+            metrics = runner.run(changed, configs, numbers, length, widen)
+            return sla.complies(metrics, changed.block_error)
 
-    wider = 0.0
-    if 2 * scenario.blocks <= MAX_BLOCKS:
-        wider = attempt("twice the bandwidth", scenario.replace(blocks=2 * scenario.blocks), 2)
-    louder = attempt("twice the power", _louder(scenario, 2))
-    if max(wider, louder) >= sla.cell_share:
-        return Limit("bandwidth" if wider > louder else "power", trials)
-    factor = MACRO_POWER_W / max(scenario.power_w, 1e-30)
-    full, name = _louder(scenario, max(factor, 2)), "twice the power"
-    if factor > 2:
-        name = f"a power of {MACRO_POWER_W:g} W"
-        if attempt(name, full) >= sla.cell_share:
-            return Limit("power", trials)
-    idle = attempt(f"{name} and almost no demand", _light(full))
-    return Limit("bandwidth" if idle >= sla.cell_share else "coverage", trials)
+        best = chosen[complies(chosen, range(min(cells, _CELLS_TO_CHOOSE))).sum(axis=1).argmax()]
+        shares[name] = binomial_interval(complies([best], range(cells, 2 * cells)))
+        return shares[name]
+
+    def cause() -> Cause:
+        wider = Interval(0, 0, 0)
+        if 2 * scenario.blocks <= MAX_BLOCKS:
+            wider = attempt("twice the bandwidth", scenario.replace(blocks=2 * scenario.blocks), 2)
+        louder = attempt(name := "twice the power", _louder(scenario, 2))
+        if max(wider.low, louder.low) >= target:
+            return "bandwidth" if wider.mean > louder.mean else "power"
+        factor = MACRO_POWER_W / max(scenario.power_w, 1e-30)
+        full = _louder(scenario, max(factor, 2))
+        if factor > 2:
+            louder = attempt(name := f"a power of {MACRO_POWER_W:g} W", full)
+        if louder.high >= target:
+            return "power" if louder.low >= target else "unclear"
+        if sla.slots_needed(_light(full)) > _LONGEST_TRIAL * max(slots, 100):
+            return "unclear"
+        idle = attempt(f"{name} and almost no demand", _light(full))
+        return (
+            "bandwidth" if idle.low >= target else "coverage" if idle.high < target else "unclear"
+        )
+
+    return Limit(cause(), {name: share.mean for name, share in shares.items()}, shares)
 
 
 def _louder(scenario: Scenario, factor: float) -> Scenario:
@@ -63,15 +89,16 @@ def _louder(scenario: Scenario, factor: float) -> Scenario:
 
 
 def _light(scenario: Scenario) -> Scenario:
-    def scaled(mean: float, total: float, most: float) -> float:
-        return mean * min(1, most / total) if total else mean
+    """The scenario with little demand."""
+
+    def kept(total: float, most: float) -> float:
+        return min(1, most / total) if total else 1
 
     rate_mbps = np.sum(scenario.min_rates_mbps() * np.ones(scenario.embb_users))
-    load = np.sum(scenario.loads_per_ms() * np.ones(scenario.urllc_users))
-    most_mbps = _LIGHT_BITS_PER_HZ * BLOCK_MHZ * scenario.blocks
-    most_load = _LIGHT_PACKETS_PER_MS_A_BLOCK * scenario.blocks
+    rate = kept(rate_mbps, _LIGHT_BITS_PER_HZ * BLOCK_MHZ * scenario.blocks)
+    load = kept(scenario.total_load_per_ms(), _LIGHT_PACKETS_PER_MS_A_BLOCK * scenario.blocks)
     return scenario.replace(
-        min_rate_mbps=scaled(scenario.min_rate_mbps, rate_mbps, most_mbps),
-        urllc_packets_per_ms=scaled(scenario.urllc_packets_per_ms, load, most_load),
+        min_rate_mbps=scenario.min_rate_mbps * rate,
+        urllc_packets_per_ms=scenario.urllc_packets_per_ms * load,
         packet_bytes=min(scenario.packet_bytes, _LIGHT_BYTES),
     )

@@ -113,4 +113,4 @@ def _unbeaten(values: np.ndarray, needed: float) -> np.ndarray:
 
 
 def _rows(metrics: Metrics) -> list[Metrics]:
-    return [jax.tree.map(lambda leaf, i=i: leaf[i], metrics) for i in range(len(metrics[0]))]
+    return [jax.tree.map(lambda leaf, i=i: leaf[i], metrics) for i in range(len(metrics.embb_ssr))]

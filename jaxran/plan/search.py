@@ -2,7 +2,7 @@
 
 import dataclasses
 from collections.abc import Sequence
-from typing import Any, Literal, NamedTuple
+from typing import Literal, NamedTuple
 
 import numpy as np
 from jax import Array
@@ -10,9 +10,9 @@ from jax import Array
 from jaxran import checks
 from jaxran.cell.metrics import Metrics
 from jaxran.cell.timeline import MAX_SLOTS
-from jaxran.plan.bench import MAX_CONFIGS, Bench, candidates
 from jaxran.plan.limits import Limit, find_limit
 from jaxran.plan.race import Standings, race
+from jaxran.plan.runner import MAX_CONFIGS, ConfigRunner, candidates
 from jaxran.plan.sla import Score, Sla, score
 from jaxran.run.chunks import Progress, no_progress
 from jaxran.run.intervals import binomial_interval
@@ -28,21 +28,21 @@ _AFTER_THE_RACE = 2 * FRESH + 6  # runs of each cell: two confirmations and `fin
 Verdict = Literal["met", "not met", "too few cells", "too few slots"]
 
 
-class Entry(NamedTuple):
+class Candidate(NamedTuple):
     """A config, and its score on the cells of the search that it ran."""
 
     config: SliceConfig
     score: Score
 
 
-class Plan(NamedTuple):
+class CellPlan(NamedTuple):
     """The answer. Unless the verdict is "met", `config` is only the nearest to meeting the SLA."""
 
     verdict: Verdict
     scenario: Scenario
     config: SliceConfig
     confirmed: Score  # on fresh cells
-    entries: list[Entry]  # every candidate: the finalists in order, then the rest
+    entries: list[Candidate]  # every candidate: the finalists in order, then the rest
     limit: Limit | None
     slots: int  # in each cell
     slots_run: int
@@ -51,9 +51,9 @@ class Plan(NamedTuple):
 
 @dataclasses.dataclass
 class Planner:
-    """The steps of a plan, for any scenario that the bench's configs fit."""
+    """The steps of a plan, for any scenario that the runner's configs fit."""
 
-    bench: Bench
+    runner: ConfigRunner
     sla: Sla
     cells: int
     slots: int | None
@@ -66,10 +66,10 @@ class Planner:
 
     def race(self, scenario: Scenario, by_share: bool = False) -> Standings:
         """Race the candidates on the first `cells` cells."""
-        budget = (_BUDGET * self.bench.size - _AFTER_THE_RACE) * self.cells
+        budget = (_BUDGET * self.runner.size - _AFTER_THE_RACE) * self.cells
         return race(
             lambda chosen, cells: self.run(scenario, chosen.tolist(), cells),
-            self.bench.size,
+            self.runner.size,
             self.cells,
             self.sla,
             scenario.block_error,
@@ -79,7 +79,7 @@ class Planner:
 
     def run(self, scenario: Scenario, chosen: Sequence[int], cells: range) -> Metrics:
         """[chosen, cells] metrics."""
-        return self.bench.run(scenario, chosen, cells, self.slots_for(scenario))
+        return self.runner.run(scenario, chosen, cells, self.slots_for(scenario))
 
     def confirm(self, scenario: Scenario, index: int) -> tuple[Verdict, Score]:
         """Judge one config on fresh cells."""
@@ -94,7 +94,7 @@ class Planner:
             "not met" if result.cell_share.high < self.sla.cell_share else "too few cells"
         ), result
 
-    def decide(self, scenario: Scenario, standings: Standings) -> Plan:
+    def decide(self, scenario: Scenario, standings: Standings) -> CellPlan:
         """Confirm the winner or, failing that, the config that most cells complied under."""
         for index in dict.fromkeys((standings.ranked[0], standings.safest[0])):
             verdict, confirmed = self.confirm(scenario, index)
@@ -109,29 +109,28 @@ class Planner:
         index: int,
         verdict: Verdict,
         confirmed: Score,
-    ) -> Plan:
-        """Put a plan together, and look for the cause if its config falls short."""
+    ) -> CellPlan:
+        """Put a plan together, with the cause of a shortfall if the run is long enough to tell."""
         limit, slots = None, self.slots_for(scenario)
-        if verdict == "not met" or (
-            verdict != "met" and confirmed.cell_share.mean < self.sla.cell_share
-        ):
-            cells = range(max(self.cells // 2, 1))
-            limit = find_limit(self.bench, scenario, self.sla, standings.safest[:3], cells, slots)
+        can_judge = slots >= self.sla.slots_needed(scenario)
+        if can_judge and confirmed.cell_share.mean < self.sla.cell_share:
+            nearest = standings.safest[:3]
+            limit = find_limit(self.runner, scenario, self.sla, nearest, self.cells, slots)
         scores = [score(self.sla, each, scenario.block_error) for each in standings.metrics]
         others = sorted(
             range(len(scores)), key=lambda i: (-scores[i].cells, -scores[i].cell_share.mean)
         )
         order = dict.fromkeys([*standings.ranked, *others])
-        return Plan(
+        return CellPlan(
             verdict,
             scenario,
-            self.bench.config(index),
+            self.runner.config(index),
             confirmed,
-            [Entry(self.bench.config(i), scores[i]) for i in order],
+            [Candidate(self.runner.config(i), scores[i]) for i in order],
             limit,
             slots,
-            self.bench.slots_run,
-            self.bench.size * self.cells * slots,
+            self.runner.slots_run,
+            self.runner.size * self.cells * slots,
         )
 
 
@@ -139,20 +138,15 @@ def planner(
     key: Array,
     scenario: Scenario,
     sla: Sla,
-    *,
-    configs: SliceConfig | Sequence[SliceConfig] | None = None,
-    cells: int = CELLS,
-    slots: int | None = None,
-    embb: EmbbScheduler = guarantee,
-    urllc: UrllcScheduler = serve_first,
-    exhaustive: bool = False,
+    configs: SliceConfig | Sequence[SliceConfig] | None,
+    cells: int,
+    slots: int | None,
+    embb: EmbbScheduler,
+    urllc: UrllcScheduler,
+    exhaustive: bool,
     progress: Progress = no_progress,
 ) -> Planner:
-    """Check the options of a plan.
-
-    `configs` are the candidates, by default the standard ones. `cells` is the number searched.
-    `exhaustive` drops no candidate early, and `progress` is told the cell-slots done.
-    """
+    """Check the arguments of `plan_cell`, and return its steps."""
     if configs is None:
         configs = candidates(scenario)
     elif not isinstance(configs, SliceConfig):
@@ -167,12 +161,38 @@ def planner(
     sla.slots_needed(scenario)
     cells = checks.size("cells", cells, 2, MAX_CELLS)
     slots = None if slots is None else checks.size("slots", slots, 1, MAX_SLOTS)
-    return Planner(Bench(key, configs, embb, urllc, progress), sla, cells, slots, exhaustive)
+    return Planner(ConfigRunner(key, configs, embb, urllc, progress), sla, cells, slots, exhaustive)
 
 
 def plan_cell(
-    key: Array, scenario: Scenario = Scenario(), sla: Sla = Sla(), **options: Any
-) -> Plan:
-    """Of the configs that meet `sla`, the one with the most eMBB throughput. See `planner`."""
-    steps = planner(key, scenario, sla, **options)
+    key: Array,
+    scenario: Scenario = Scenario(),
+    sla: Sla = Sla(),
+    *,
+    configs: SliceConfig | Sequence[SliceConfig] | None = None,
+    cells: int = CELLS,
+    slots: int | None = None,
+    embb: EmbbScheduler = guarantee,
+    urllc: UrllcScheduler = serve_first,
+    exhaustive: bool = False,
+    progress: Progress = no_progress,
+) -> CellPlan:
+    """Of the configs that meet `sla`, find the one with the most eMBB throughput.
+
+    Args:
+        key: A JAX random key. Cell i has the key `fold_in(key, i)`.
+        scenario: The cell.
+        sla: The targets, and the share of cells that must meet them.
+        configs: The candidates, as a list or a stack. By default the standard ones.
+        cells: Cells to search on. Four times as many fresh ones confirm the result.
+        slots: Slots in each cell. By default 100, or up to 1000 if the loss target needs them.
+        embb, urllc: The schedulers.
+        exhaustive: Run every candidate on every cell.
+        progress: Called with each number of cell-slots done.
+
+    Example:
+        plan = plan_cell(jax.random.key(0), Scenario(radius_m=250), Sla(embb_ssr=0.8))
+        print(plan.verdict, plan.config)
+    """
+    steps = planner(key, scenario, sla, configs, cells, slots, embb, urllc, exhaustive, progress)
     return steps.decide(scenario, steps.race(scenario))

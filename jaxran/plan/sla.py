@@ -25,7 +25,7 @@ class Sla(Settings):
 
     def slots_needed(self, scenario: Scenario) -> int:
         """The shortest run in which a cell that loses no packet has shown that it complies."""
-        packets_a_slot = float(np.sum(scenario.loads_per_ms() * np.ones(scenario.urllc_users)))
+        packets_a_slot = float(scenario.total_load_per_ms())
         if packets_a_slot == 0:
             return 1
         checks.require(

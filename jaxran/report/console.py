@@ -40,6 +40,11 @@ def digits(value: float) -> str:
     return f"{value:,.0f}" if 1000 <= abs(value) < 1e15 else f"{value:.4g}"
 
 
+def bound(high: float) -> str:
+    """A loss that was not seen, as its upper limit. That is 1 only if no packet arrived."""
+    return f"< {high:.2g}" if high < 1 else "no packets"
+
+
 def span(interval: Interval) -> str:
     """An interval's limits as text."""
     if math.isnan(interval.low):

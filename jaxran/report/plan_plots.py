@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from jaxran.plan.capacity import Capacity
-from jaxran.plan.search import Plan
+from jaxran.plan.search import CellPlan
 from jaxran.plan.sla import Score, Sla
 from jaxran.report.figures import figure
 from jaxran.report.plan_tables import name_of, wording
@@ -14,7 +14,7 @@ from jaxran.report.plan_tables import name_of, wording
 _SHARE = "Share of cells that comply"
 
 
-def plot_candidates(path: Path, plan: Plan, sla: Sla) -> None:
+def plot_candidates(path: Path, plan: CellPlan, sla: Sla) -> None:
     """Throughput against loss, and against the share of cells that comply."""
     scores = [entry.score for entry in plan.entries]
     finalists = [score for score in scores if score.cells == scores[0].cells]

@@ -4,7 +4,7 @@ from typing import Any
 
 from jaxran.plan.capacity import Capacity
 from jaxran.plan.race import FINALISTS
-from jaxran.plan.search import FRESH, MAX_CELLS, Entry, Plan
+from jaxran.plan.search import FRESH, MAX_CELLS, Candidate, CellPlan
 from jaxran.plan.sla import Score, Sla
 from jaxran.report import console
 from jaxran.run.intervals import Interval
@@ -14,10 +14,11 @@ _CAUSES = {
     "power": "The limit is power.",
     "bandwidth": "The limit is bandwidth.",
     "coverage": "The limit is coverage: too many users are out of reach, whatever the demand.",
+    "unclear": "The trials do not show what the limit is; more --cells or --slots may.",
 }
 
 
-def describe(plan: Plan, sla: Sla) -> dict[str, Any]:
+def describe(plan: CellPlan, sla: Sla) -> dict[str, Any]:
     """The verdict, the config and the best few of the search."""
     return {
         "verdict": plan.verdict,
@@ -50,7 +51,7 @@ def name_of(config: SliceConfig) -> str:
     return f"{blocks}, {numerologies}, {config.embb_power_share:g}"
 
 
-def show(plan: Plan, sla: Sla) -> None:
+def show(plan: CellPlan, sla: Sla) -> None:
     """Print the best few, the confirmation and the verdict."""
     header = ("Cells that comply", "eMBB Mbit/s", "eMBB SSR", "URLLC loss")
     best = _best(plan)
@@ -77,8 +78,11 @@ def show(plan: Plan, sla: Sla) -> None:
             f"{_percent(embb)} of cells meet the eMBB target, and {_percent(urllc)} URLLC's."
         )
         console.say(_CAUSES[plan.limit.cause])
-        for change, share in plan.limit.trials.items():
-            console.say(f"  With {change}, about {_percent(share)} of cells comply.")
+        for change, share in plan.limit.intervals.items():
+            mean, low, high = map(_percent, share)
+            console.say(f"  With {change}, {mean} of cells comply ({low} to {high}).")
+    elif plan.verdict == "not met":
+        console.say(f"To see what limits the cell, use --slots {sla.slots_needed(plan.scenario)}.")
 
 
 def show_capacity(capacity: Capacity) -> None:
@@ -102,7 +106,7 @@ def wording(sla: Sla) -> str:
     )
 
 
-def _verdict(plan: Plan, sla: Sla) -> str:
+def _verdict(plan: CellPlan, sla: Sla) -> str:
     name, share = name_of(plan.config), plan.confirmed.cell_share
     if plan.verdict == "met":
         is_first = plan.config == plan.entries[0].config
@@ -123,7 +127,7 @@ def _verdict(plan: Plan, sla: Sla) -> str:
     return f"The run is too short to tell: the target lies inside the interval of {name}; {advice}."
 
 
-def _best(plan: Plan) -> list[Entry]:
+def _best(plan: CellPlan) -> list[Candidate]:
     return plan.entries[:FINALISTS]
 
 
@@ -131,7 +135,7 @@ def _cells(score: Score) -> list[str]:
     def spanned(interval: Interval) -> str:
         return "{:.3g} ({:.3g} to {:.3g})".format(*interval)
 
-    loss = spanned(score.urllc_loss) if score.loss_seen else f"< {score.urllc_loss.high:.2g}"
+    loss = spanned(score.urllc_loss) if score.loss_seen else console.bound(score.urllc_loss.high)
     return [*map(spanned, (score.cell_share, score.embb_throughput_mbps, score.embb_ssr)), loss]
 
 

@@ -25,7 +25,7 @@ def show(table: Table) -> None:
     """Print the means, then the paired differences."""
 
     def loss(row: dict[str, Any]) -> Any:
-        return row["urllc_loss"].mean if row["loss_seen"] else f"< {row['urllc_loss'].high:.2g}"
+        return row["urllc_loss"].mean if row["loss_seen"] else console.bound(row["urllc_loss"].high)
 
     means = [
         (

@@ -126,7 +126,7 @@ def _with_limits(mean: float, low: float, high: float, bound: bool) -> str:
     if np.isnan(mean):
         return "failed"
     if bound:
-        return f"< {high:.2g}"
+        return console.bound(high)
     limits = "" if np.isnan(low) else f" ({console.digits(low)} to {console.digits(high)})"
     return console.digits(mean) + limits
 

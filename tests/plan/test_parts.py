@@ -6,9 +6,9 @@ from scipy import stats
 
 import jaxran
 from jaxran.cell.metrics import Metrics
-from jaxran.plan.bench import candidates
 from jaxran.plan.capacity import last_true
 from jaxran.plan.race import race
+from jaxran.plan.runner import candidates
 from jaxran.plan.sla import Sla
 from jaxran.run.intervals import binomial_limits
 

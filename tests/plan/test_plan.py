@@ -9,7 +9,7 @@ import pytest
 
 import jaxran
 from jaxran.io import scenario_file
-from jaxran.plan.bench import candidates
+from jaxran.plan.runner import candidates
 
 KEY = jax.random.key(0)
 CELL = {"embb_users": 1, "urllc_users": 1, "blocks": 4, "radius_m": 300, "urllc_packets_per_ms": 3}
@@ -63,6 +63,15 @@ def test_capacity_is_met_and_the_load_past_it_is_not(jaxran_cli, tmp_path):
 def test_a_missed_sla_gets_its_cause(changes, cause):
     plan = jaxran.plan_cell(KEY, SCENARIO.replace(**changes), SLA, configs=FEW, **OPTIONS)
     assert (plan.verdict, plan.limit.cause) == ("not met", cause)
+
+
+def test_advice_needs_enough_slots_and_holds_on_other_cells():
+    weak = SCENARIO.replace(power_w=1e-3)
+    short = jaxran.plan_cell(KEY, weak, SLA.replace(urllc_loss=1e-5), configs=FEW, **OPTIONS)
+    assert (short.verdict, short.limit) == ("not met", None)
+    plan = jaxran.plan_cell(KEY, weak, SLA, configs=FEW, **OPTIONS)
+    _, low, high = plan.limit.intervals["a power of 40 W"]
+    assert low <= complying(weak.replace(power_w=40), plan.config) <= high
 
 
 def test_a_short_run_claims_nothing(jaxran_cli):

@@ -2,7 +2,6 @@
 
 import dataclasses
 from collections.abc import Iterable, Sequence
-from typing import Any
 
 import jax
 import numpy as np
@@ -21,7 +20,7 @@ _MOST_ON_A_CORE = 32  # the late rounds are small, and padding costs a CPU as mu
 
 
 @dataclasses.dataclass
-class Bench:
+class ConfigRunner:
     """Cell i has the key `fold_in(key, i)`, as in `simulate_cells`."""
 
     key: Array
@@ -46,22 +45,19 @@ class Bench:
         per_device = batch.cells_per_device(scenario, shape)
         if jax.default_backend() == "cpu":
             per_device = min(per_device, _MOST_ON_A_CORE)
-        keys = np.asarray(jax.random.key_data(batch.cell_keys(self.key, cells.start, len(cells))))
-        tiled: Any = np.tile(keys[:, :2], (len(chosen), 1))  # on the host, so that nothing compiles
-        metrics = batch.simulate_rows(
-            jax.random.wrap_key_data(tiled, impl="threefry2x32"),
+        self.slots_run += len(chosen) * len(cells) * slots
+        return batch.simulate_configs(
+            self.key,
             scenario,
-            pick(configs, 0),
+            pick(configs, np.asarray(chosen)),
+            cells,
             slots,
-            vary=pick(configs, np.repeat(chosen, len(cells))).values(),
             embb=self.embb,
             urllc=self.urllc,
             shape=shape,
             per_device=per_device,
             progress=self.progress,
         )
-        self.slots_run += len(chosen) * len(cells) * slots
-        return jax.tree.map(lambda leaf: leaf.reshape(len(chosen), len(cells)), metrics)
 
     def config(self, index: int) -> SliceConfig:
         """One candidate, with plain Python numbers."""
@@ -83,4 +79,4 @@ def candidates(
     checks.size("the number of power_shares", len(shares), 1, MAX_CONFIGS // 72 - 1)
     grid = config_grid(scenario.blocks, power_shares=shares)
     standard = (pick(grid, index) for index in range(len(grid.embb_blocks)))
-    return stack(list(dict.fromkeys([*standard, *others])))
+    return stack(list(dict.fromkeys([*standard, *(other.fitted(scenario) for other in others)])))
