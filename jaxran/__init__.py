@@ -34,7 +34,7 @@ _HOMES = {
     "Online": "ric.online",
     "online_trainer": "ric.online",
     "train_in_folder": "training",
-    "run_sweep": "report.sweep",
+    "run_sweep": "sweep.folder",
     "Sla": "plan.sla",
     "plan_cell": "plan.search",
     "find_capacity": "plan.capacity",

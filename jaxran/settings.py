@@ -44,9 +44,9 @@ def derived(*, doc: str) -> Any:
     return _field(None, "derived", doc)
 
 
-def series(low: float, high: float, *, whole: bool = False, doc: str) -> Any:
-    """An optional list of numbers, such as one a user, on the last axis. It can be traced."""
-    return _field(None, "series", doc, low=low, high=high, whole=whole)
+def series(low: float, high: float, *, default: Any = None, whole: bool = False, doc: str) -> Any:
+    """A list of numbers, such as one a user, on the last axis. It can be traced."""
+    return _field(default, "series", doc, low=low, high=high, whole=whole)
 
 
 def flag(default: bool, *, doc: str) -> Any:
@@ -198,7 +198,7 @@ def _tidy(field: dataclasses.Field[Any], value: Any) -> Any:
     if value is None and field.default is None:
         return None
     if spec["kind"] == "choice":
-        return _chosen(field.name, value, spec["options"])
+        return chosen(field.name, value, spec["options"])
     if spec["kind"] == "text":
         checks.require(isinstance(value, str), f"{field.name} must be text, got {value!r}")
         return value
@@ -227,7 +227,8 @@ def _tidy(field: dataclasses.Field[Any], value: Any) -> Any:
     return kind(value) if np.ndim(value) == 0 else np.asarray(value, kind)
 
 
-def _chosen(name: str, value: Any, options: tuple[Any, ...]) -> Any:
+def chosen(name: str, value: Any, options: tuple[Any, ...]) -> Any:
+    """The one of `options` that `value` spells."""
     if isinstance(value, str):
         value = value.strip().lower().replace("-", "_")
     if np.ndim(value) or checks.is_traced(value) or isinstance(value, bool) or value not in options:

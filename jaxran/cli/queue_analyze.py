@@ -7,7 +7,8 @@ import jax
 import numpy as np
 
 from jaxran import checks, queue
-from jaxran.cli.queue_options import DEFAULT_CHANNELS, CheckedQueueFlags
+from jaxran.cli.flags import given
+from jaxran.cli.queue_options import CheckedQueueFlags
 from jaxran.errors import InputError
 from jaxran.io import files
 from jaxran.report import console, queue_tables
@@ -22,28 +23,26 @@ class Args(CheckedQueueFlags):
 
     weights: tuple[float, ...] = (1.0,)
     """The probability that each channel is offered to URLLC in a mini-slot, from the channel with
-    the lowest eMBB rate up. One value stands for every channel."""
-    channels: int | None = None  # type: ignore[assignment]
-    """How many channels, up to 64. By default one for each of --weights, or 4 without that."""
-    scheme: queue.Scheme = "shared"
-    """One queue for all channels, no queue, or a queue for each channel."""
+    the lowest eMBB rate up. One value stands for every channel. Without --channels, there is a
+    channel for each value."""
 
 
 @jax.enable_x64(True)
 def run(args: Args) -> None:
     """Solve, save and print."""
-    _give_every_weight(args)
-    states, key = args.states(), args.key()
+    states, key = _with_every_weight(args), args.key()
     args.claim("curves.csv", "curves.png")
 
     weights = np.array(args.weights)
-    exact = console.plain(queue.evaluate(weights, args.arrival_rate, states, args.scheme))
+    exact = console.plain(
+        queue.evaluate(weights, args.system.arrival_rate, states, args.system.scheme)
+    )
     result = dict(exact)
     if args.check:
         # The weights are the same in every state, so redrawing it changes no mean.
         with console.progress_bar("Simulating", 1) as done:
             simulated = queue.estimate(
-                *(key, weights, args.arrival_rate, states, args.scheme),
+                *(key, weights, args.system.arrival_rate, states, args.system.scheme),
                 mini_slots=args.mini_slots,
                 redraw=True,
                 progress=done,
@@ -53,7 +52,7 @@ def run(args: Args) -> None:
         _save_curves(args.out, args, states)
 
     def show() -> None:
-        console.say(f"{args.headline(states)}, scheme {args.scheme}")
+        console.say(f"{args.headline(states)}, scheme {args.system.scheme}")
         console.say(f"Weights, cheapest channel first: {queue_tables.listed(weights)}\n")
         queue_tables.show_performance(exact)
         if args.check:
@@ -63,19 +62,19 @@ def run(args: Args) -> None:
     args.finish(result | {"settings": args.settings()} | origin, show)
 
 
-def _give_every_weight(args: Args) -> None:
-    """Settle the number of channels, and give each its weight."""
+def _with_every_weight(args: Args) -> queue.States:
+    """Settle the number of channels, give each its weight, and list their states."""
     if not args.weights:
         raise InputError("weights must hold at least one value")
     checks.in_range("weights", args.weights, 0, 1)
-    given = len(args.weights)
-    channels = args.channels
-    if channels is None:
-        channels = DEFAULT_CHANNELS if args.weights is Args.weights else given
-    checks.size("channels", channels, 1, queue.chain.MAX_CHANNELS)
-    if given not in (1, channels):
-        raise InputError(f"weights must hold 1 or {channels} values (--channels), got {given}")
-    args.channels, args.weights = channels, args.weights * (channels // given)
+    count = len(args.weights)
+    is_counted = args.weights is Args.weights or "channels" in given(args.system_flags)
+    states = args.load() if is_counted else args.load(channels=count)
+    channels = args.system.channels
+    if count not in (1, channels):
+        raise InputError(f"weights must hold 1 or {channels} values (--channels), got {count}")
+    args.weights *= channels // count
+    return states
 
 
 def _save_curves(folder: Path, args: Args, states: queue.States) -> None:
@@ -87,7 +86,9 @@ def _save_curves(folder: Path, args: Args, states: queue.States) -> None:
     grid, frames = np.arange(_CURVE_POINTS) / (_CURVE_POINTS - 1), []
     for scheme in queue.SCHEMES:
         points = [
-            queue.evaluate(np.full(args.channels, w), args.arrival_rate, states, scheme)
+            queue.evaluate(
+                np.full(args.system.channels, w), args.system.arrival_rate, states, scheme
+            )
             for w in grid
         ]
         frames.append(pd.DataFrame(np.array(points), columns=queue.Performance._fields))

@@ -2,12 +2,13 @@
 
 import dataclasses
 from pathlib import Path
-from typing import Any
+from typing import Annotated, Any
 
 import jax
+import tyro
 
 from jaxran import queue
-from jaxran.cli.queue_options import CheckedQueueFlags
+from jaxran.cli.queue_options import CheckedQueueFlags, SystemFlags
 from jaxran.io import files
 from jaxran.queue.target import check_design
 from jaxran.report import console, queue_tables
@@ -19,6 +20,8 @@ FORMAT_VERSION = 1
 class Args(CheckedQueueFlags):
     """The least eMBB throughput to give up so that URLLC drops few enough packets."""
 
+    system_flags: Annotated[SystemFlags, tyro.conf.arg(name="system")] = SystemFlags()  # type: ignore[valid-type]
+    """The load and the channels."""
     max_loss: float = 1e-9
     """The largest share of packets that may be dropped."""
 
@@ -26,12 +29,12 @@ class Args(CheckedQueueFlags):
 @jax.enable_x64(True)
 def run(args: Args) -> None:
     """Design, save and print."""
-    states, key = args.states(), args.key()
-    check_design(args.max_loss, args.arrival_rate, states)
+    states, key = args.load(), args.key()
+    check_design(args.max_loss, args.system.arrival_rate, states)
     args.claim("weights.csv", "policy.csv", "frontier.csv", "frontier.png")
 
     with console.progress_bar("Designing", 5 if args.check else 1) as done:
-        design = queue.design(args.max_loss, args.arrival_rate, states, done)
+        design = queue.design(args.max_loss, args.system.arrival_rate, states, done)
         plans = {name: getattr(design, name) for name in queue_tables.PLAN_LABELS}
         described = {
             name: _describe(plan, args, states, jax.random.fold_in(key, index), done)
@@ -53,7 +56,7 @@ def _describe(
     plan: queue.Plan, args: Args, states: queue.States, key: jax.Array, done: Any
 ) -> dict[str, Any]:
     """A plan's loss and cost with each state lasting for ever, and with it redrawn."""
-    system = (plan.policy, args.arrival_rate, states)
+    system = (plan.policy, args.system.arrival_rate, states)
     fixed: dict[str, Any] = {k: getattr(plan, k) for k in ("loss", "embb_cost", "cost_bound")}
     redrawn = console.plain(queue.trade_off(*system, redraw=True))
     for redraw, exact in ((False, fixed), (True, redrawn)) if args.check else ():

@@ -7,11 +7,13 @@ from pathlib import Path
 
 import tyro
 
+import jaxran
 from jaxran.cli.options import Output
 from jaxran.io import files
 from jaxran.report import console, sweep_summary
-from jaxran.report.sweep import FORMAT_VERSION, opened
 from jaxran.sweep import file as sweep_file
+from jaxran.sweep import vetting
+from jaxran.sweep.folder import FORMAT_VERSION, opened
 
 
 @dataclasses.dataclass(kw_only=True)
@@ -24,9 +26,9 @@ class Args(Output):
     """The folder for shards, results and plots; results/NAME by default, after the file. The same
     command resumes from it."""
     overwrite: bool = False
-    """Start again, replacing the sweep in the folder."""
+    """Start again, replacing the files that jaxran wrote in the folder."""
     dry_run: bool = False
-    """Print the points, compilations, memory and time, and run nothing."""
+    """Print the points, compilations, and memory, and the time that one batch foretells."""
     scheduler: str | None = None
     """The address of a Dask scheduler whose workers run the shards."""
 
@@ -38,15 +40,16 @@ def run(args: Args) -> int:
     lengths = {axis.name: axis.length for axis in ready.sweep.axes}
     folder, args.out = args.out or Path("results") / args.file.stem, None
     if args.dry_run:
+        estimate = ready.vet(always_time=True)
+        _warn(vetting.notes(ready.sweep))
         result = estimate._asdict() | {"axes": lengths} | origin
         args.finish(result, lambda: sweep_summary.show_estimate(estimate, lengths))
         return 0
 
     began = time.perf_counter()
-    with (
-        opened(ready, folder, args.scheduler, args.overwrite) as finish,
-        console.progress_bar("Sweeping", estimate.points) as done,
-    ):
+    finish = args.held.enter_context(opened(ready, folder, args.scheduler, args.overwrite))
+    _warn(vetting.notes(ready.sweep))
+    with console.progress_bar("Sweeping", estimate.points) as done:
         results = finish(done)
     seconds = time.perf_counter() - began
     failed, resumed = results.attrs["failed"], results.attrs["resumed"]
@@ -61,10 +64,19 @@ def run(args: Args) -> int:
         console.say(f"{estimate.points:,} points{earlier}: {seconds:.1f} s with compilation\n")
         sweep_summary.show_results(results, ready.plots)
 
-    args.out = folder
+    if (version := results.attrs["jaxran_version"]) == jaxran.__version__:
+        args.out = folder
+    else:
+        _warn([f"{folder} holds the results of jaxran {version}; --overwrite computes them anew"])
+        origin = {name: results.attrs[name] for name in origin}
     args.finish(result | origin, show)
     if failed:
         lines = [f"jaxran: {failed:,} of {estimate.points:,} points failed; see the error column"]
         lines += [f"  {each['points']:,} x {each['error']}" for each in errors]
-        print("\n".join(lines), file=sys.stderr)
+        _warn(lines)
     return 1 if failed else 0
+
+
+def _warn(lines: list[str]) -> None:
+    for line in lines:
+        print(line, file=sys.stderr)

@@ -9,7 +9,6 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 import jaxran
-from jaxran.errors import InputError
 from jaxran.run.atomic import replacing
 
 if TYPE_CHECKING:
@@ -17,18 +16,6 @@ if TYPE_CHECKING:
     import xarray as xr
 
 _FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
-
-
-def claim_folder(folder: Path, overwrite: bool) -> None:
-    """Make sure, before the work starts, that results can go in `folder` and destroy nothing."""
-    if folder.exists() and not folder.is_dir():
-        raise InputError(f"--out {folder} is a file, not a folder")
-    if not overwrite and any(path.suffix != ".part" for path in folder.glob("*")):
-        raise InputError(f"--out {folder} is not empty: name another folder or add --overwrite")
-    folder.mkdir(parents=True, exist_ok=True)
-    with replacing(folder / ".writable") as probe:
-        probe.touch()
-    (folder / ".writable").unlink()
 
 
 def provenance(kind: str, version: int) -> dict[str, Any]:

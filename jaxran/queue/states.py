@@ -7,7 +7,7 @@ each is kept, with its channels in rising order of eMBB rate and the probability
 import itertools
 import math
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from jax.typing import ArrayLike
@@ -15,7 +15,8 @@ from scipy.special import gammaln, xlogy
 
 from jaxran import checks
 from jaxran.errors import InputError
-from jaxran.queue.chain import MAX_CHANNELS
+from jaxran.queue.chain import MAX_ARRIVAL_RATE, MAX_CHANNELS, SCHEMES
+from jaxran.settings import Settings, choice, number, series, size
 
 MAX_STATES = 100_000
 MAX_LEVELS = 256  # kinds of channel: eMBB rates x success probabilities
@@ -34,11 +35,44 @@ class States(NamedTuple):
         return np.shape(self.embb_rate_mbps)
 
 
+class System(Settings):
+    """The URLLC load, and the channels that it may puncture."""
+
+    channels: int = size(4, 1, MAX_CHANNELS, doc="eMBB channels that URLLC may puncture")
+    arrival_rate: Any = number(0.1, 0, MAX_ARRIVAL_RATE, doc="Mean URLLC packets per mini-slot")
+    embb_rates_mbps: Any = series(
+        0, 1e9, default=(0.1, 0.5, 1.0), doc="The eMBB rates that a channel can have"
+    )
+    embb_probabilities: Any = series(0, 1, doc="The probability of each rate; equal if unset")
+    urllc_successes: Any = series(
+        0, 1, default=(0.9,), doc="The URLLC success probabilities that a channel can have"
+    )
+    urllc_probabilities: Any = series(0, 1, doc="The probability of each of those; equal if unset")
+
+    def states(self) -> States:
+        """Every distinct state of the channels."""
+        return channel_states(
+            self.channels,
+            self.embb_rates_mbps,
+            self.embb_probabilities,
+            self.urllc_successes,
+            self.urllc_probabilities,
+        )
+
+
+class SystemWithScheme(System):
+    """A system whose packets wait in a given way."""
+
+    scheme: Any = choice(
+        "shared", SCHEMES, doc="One queue for all channels, no queue, or a queue for each channel"
+    )
+
+
 def channel_states(
     channels: int,
-    embb_rates_mbps: Sequence[float] = (0.1, 0.5, 1.0),
+    embb_rates_mbps: Sequence[float] = System.embb_rates_mbps,
     embb_probabilities: Sequence[float] | None = None,
-    urllc_successes: Sequence[float] = (0.9,),
+    urllc_successes: Sequence[float] = System.urllc_successes,
     urllc_probabilities: Sequence[float] | None = None,
 ) -> States:
     """Every distinct state of `channels` independent channels. By default, values are as likely."""

@@ -9,7 +9,6 @@ import xarray as xr
 from jaxran.cell.summary import UNITS
 from jaxran.report import console
 from jaxran.run.intervals import mean_limits, pooled_limits
-from jaxran.sweep.layout import Estimate
 
 _MOST_ROWS, _MOST_ERRORS = 24, 5
 _SIGNED = ("score", "reward", "td_error", "log_likelihood")
@@ -67,8 +66,8 @@ def best_trials(results: xr.Dataset) -> list[dict[str, Any]]:
     return [_where(best) | {"score": best.item()} for best in bests]
 
 
-def show_estimate(estimate: Estimate, lengths: dict[str, int]) -> None:
-    """Print what a sweep will take."""
+def show_estimate(estimate: Any, lengths: dict[str, int]) -> None:
+    """Print a sweep's `Estimate`."""
     rows = [
         ("Points", f"{estimate.points:,}"),
         *((f"  {name}", f"{length:,}") for name, length in lengths.items()),
@@ -76,10 +75,15 @@ def show_estimate(estimate: Estimate, lengths: dict[str, int]) -> None:
         ("Compilations", f"{estimate.compilations:,}"),
         ("Memory for results", f"{console.digits(estimate.result_bytes / 1e6)} MB"),
         ("Memory a device, roughly", f"{estimate.device_bytes / 1e6:,.1f} MB"),
-        ("Time on one CPU core, roughly", _duration(estimate.core_seconds)),
     ]
+    if estimate.timed:
+        rows.append(("Time on this machine", _duration(estimate.seconds)))
+    else:
+        rows.append(("Time on one CPU core, guessed", _duration(estimate.core_seconds)))
     console.show_table(("Sweep", ""), rows)
     console.say("Memory and time leave out JAX itself and compiling.")
+    if 0 < estimate.timed < estimate.compilations:
+        console.say(f"The time is from {estimate.timed} of the compilations.")
     if estimate.refused:
         console.say(
             f"{estimate.refused} of the {estimate.checked} points checked will fail, for example:"

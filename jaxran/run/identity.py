@@ -29,13 +29,17 @@ class Identity(NamedTuple):
     values: dict[str, Any]
     defaults: dict[str, Any]  # what a record counts as if it was made before a setting existed
 
+    def digest(self) -> str:
+        """A short text that differs between any two runs."""
+        return _digest(self.values)
+
     def changes(self, stored: Mapping[str, Any]) -> str:
         """How an earlier run's `values` differ from these, in words; empty if they do not."""
         found = {}
         for name in {**stored, **self.values}:
             old, new = stored.get(name, self.defaults.get(name)), self.values.get(name)
             if old != new and name.rpartition(".")[0] not in found:
-                hidden = any(isinstance(each, str) and _DIGEST in each for each in (old, new))
+                hidden = _DIGEST in str([old, new])
                 found[name] = f"another {name}" if hidden else f"{name} = {old} rather than {new}"
         more = f" and {len(found) - _MOST_NAMED} more" if len(found) > _MOST_NAMED else ""
         return ", ".join(list(found.values())[:_MOST_NAMED]) + more

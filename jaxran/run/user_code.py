@@ -43,7 +43,7 @@ def sources(module: str) -> list[str]:
             continue
         found[name] = None
         top = name.partition(".")[0]
-        if (top == package or not _is_library(top)) and (path := _file_of(name)):
+        if (top == package or not _is_library(top)) and (path := file_of(name)):
             try:
                 tree = ast.parse(path.read_bytes())
             except (SyntaxError, ValueError):  # an import that is never reached
@@ -65,11 +65,12 @@ def _is_library(package: str) -> bool:
     if not is_users(package):
         return True
     homes = [sysconfig.get_path("purelib"), *site.getsitepackages(), site.getusersitepackages()]
-    path = _file_of(package)
+    path = file_of(package)
     return path is not None and any(map(path.is_relative_to, homes))
 
 
-def _file_of(name: str) -> Path | None:
+def file_of(name: str) -> Path | None:
+    """The source file of a module, if it has one."""
     try:
         if name in sys.modules:
             origin = getattr(sys.modules[name], "__file__", None)

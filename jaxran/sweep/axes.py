@@ -8,7 +8,9 @@ import numpy as np
 
 from jaxran import checks
 from jaxran.errors import InputError, unknown
-from jaxran.sweep.knobs import Knob
+from jaxran.io.scenario_file import TABLES
+from jaxran.radio import MODELS
+from jaxran.sweep.parameters import Parameter
 
 MAX_POINTS = 5_000_000
 MAX_VARIANTS = 2_000  # combinations of the settings that cannot be traced
@@ -33,6 +35,12 @@ class Axis(NamedTuple):
         """The names of everything that it sets."""
         return {*self.traced, *(name for variant in self.variants for name in variant)}
 
+    def varies(self, setting: str) -> bool:
+        """Whether it gives one of its settings more than one value."""
+        if setting in self.traced:
+            return bool(np.ptp(self.traced[setting]))
+        return len({repr(variant.get(setting)) for variant in self.variants}) > 1
+
 
 class Range(NamedTuple):
     """Real values with no count, to be drawn or tuned."""
@@ -42,17 +50,17 @@ class Range(NamedTuple):
     stop: float
     log: bool
 
-    def at(self, share: Any) -> np.ndarray:
-        """The value a `share` of the way along, to 12 digits so that 0.3 is exactly 0.3."""
+    def at(self, fraction: Any) -> np.ndarray:
+        """The value a `fraction` of the way along, to 12 digits so that 0.3 is exactly 0.3."""
         start, stop = self._ends()
-        value = start + np.asarray(share, np.float64) * (stop - start)
+        value = start + np.asarray(fraction, np.float64) * (stop - start)
         value = np.exp(value) if self.log else value
         size = value if self.log else max(abs(start), abs(stop))
         scale = 10.0 ** np.clip(11 - np.floor(np.log10(size)), 0, 300)
         low, high = sorted((self.start, self.stop))
         return np.clip(np.round(value * scale) / scale, low, high)
 
-    def share_of(self, value: np.ndarray) -> np.ndarray:
+    def fraction_at(self, value: np.ndarray) -> np.ndarray:
         """The inverse of `at`."""
         start, stop = self._ends()
         return np.clip(((np.log(value) if self.log else value) - start) / (stop - start), 0, 1)
@@ -61,11 +69,11 @@ class Range(NamedTuple):
         return (np.log(self.start), np.log(self.stop)) if self.log else (self.start, self.stop)
 
 
-def parse(table: Mapping[str, Any], find: Callable[[str], Knob]) -> Iterator[Axis | Range]:
+def parse(table: Mapping[str, Any], find: Callable[[str], Parameter]) -> Iterator[Axis | Range]:
     """The axes that an [axes] table describes. `find` knows the settings by name."""
     for name, spec in table.items():
         is_table = isinstance(spec, Mapping) and spec
-        if is_table and name in ("channel", "fading", "traffic", "harm", "scenario", "slices"):
+        if is_table and name in (*MODELS, *TABLES):
             if all(_is_case(item) for item in spec.values()):
                 yield _cases(name, spec, find)
             else:  # TOML turns an unquoted fading.speed_kmh into a table
@@ -119,46 +127,46 @@ def check_variants(count: int) -> None:
     )
 
 
-def _listed(name: str, values: Any, knob: Knob) -> Axis:
+def _listed(name: str, values: Any, parameter: Parameter) -> Axis:
     checks.size(f"the number of values of axis {name}", len(values), 1, MAX_POINTS)
-    if not knob.traced:
+    if not parameter.traced:
         check_variants(len(values))
-    if isinstance(values, np.ndarray) and values.ndim == 1 and knob.traced:
-        checks.in_range(name, values, knob.low, knob.high, whole=knob.kind is int)
-        labels: np.ndarray = values.astype(knob.kind)
+    if isinstance(values, np.ndarray) and values.ndim == 1 and parameter.traced:
+        checks.in_range(name, values, parameter.low, parameter.high, whole=parameter.kind is int)
+        labels: np.ndarray = values.astype(parameter.kind)
     else:
-        values = [knob.checked(name, value) for value in values]
-        is_plain = knob.kind not in (list, object)
+        values = [parameter.checked(name, value) for value in values]
+        is_plain = parameter.kind not in (list, object)
         labels = np.array(values if is_plain else [_as_text(value) for value in values])
     distinct, counts = np.unique(labels, return_counts=True)
     checks.require(counts.max() == 1, f"axis {name} has {distinct[counts.argmax()]} twice")
-    if knob.traced:
+    if parameter.traced:
         return Axis(name, {name: labels}, {name: labels}, [{}], np.zeros(len(labels), int))
-    values = [knob.checked(name, value) for value in values]
+    values = [parameter.checked(name, value) for value in values]
     return Axis(name, {name: labels}, {}, [{name: v} for v in values], np.arange(len(labels)))
 
 
-def _range(name: str, spec: Mapping[str, Any], knob: Knob) -> Axis | Range:
+def _range(name: str, spec: Mapping[str, Any], parameter: Parameter) -> Axis | Range:
     for key in spec:
         if key not in _RANGE_KEYS:
             raise unknown(f"key in the range of {name}", key, _RANGE_KEYS)
-    checks.require(knob.kind in (int, float), f"{name} is not a number, so list its values")
+    checks.require(parameter.kind in (int, float), f"{name} is not a number, so list its values")
     checks.require({"from", "to"} <= spec.keys(), f"the range of {name} needs both from and to")
-    start, stop = knob.checked(name, spec["from"]), knob.checked(name, spec["to"])
-    log = Knob(bool).checked(f"log in the range of {name}", spec.get("log", False))
+    start, stop = parameter.checked(name, spec["from"]), parameter.checked(name, spec["to"])
+    log = Parameter(bool).checked(f"log in the range of {name}", spec.get("log", False))
     checks.require(start != stop, f"the range of {name} starts where it ends: write [{start}]")
     checks.require(not log or min(start, stop) > 0, f"the log range of {name} must be above 0")
     span = Range(name, start, stop, log)
-    if knob.kind is float and "count" not in spec:
+    if parameter.kind is float and "count" not in spec:
         return span
     checks.require(not log or "count" in spec, f"the log range of {name} needs a count")
     count = spec.get("count", abs(stop - start) + 1)
-    count = Knob(int, low=2, high=MAX_POINTS).checked(f"the count of axis {name}", count)
+    count = Parameter(int, low=2, high=MAX_POINTS).checked(f"the count of axis {name}", count)
     values = span.at(np.linspace(0, 1, count))
-    return _listed(name, values.round() if knob.kind is int else values, knob)
+    return _listed(name, values.round() if parameter.kind is int else values, parameter)
 
 
-def _cases(name: str, spec: Mapping[str, Any], find: Callable[[str], Knob]) -> Axis:
+def _cases(name: str, spec: Mapping[str, Any], find: Callable[[str], Parameter]) -> Axis:
     checks.require(name.isidentifier(), f"name the axis {name!r} with letters, digits and _ only")
     check_variants(len(spec))
     cases = []
@@ -186,7 +194,7 @@ def _flat(case: Mapping[str, Any]) -> dict[str, Any]:
 
 
 def _joined(table: str, key: str) -> str:
-    return key if table in ("scenario", "slices") else f"{table}.{key}"
+    return key if table in TABLES else f"{table}.{key}"
 
 
 def _as_text(value: Any) -> str:

@@ -31,8 +31,25 @@ def connect(address: str) -> Iterator[Any]:
 def on_cluster(client: Any, shards: Iterable[Shard]) -> Iterator[Outcome]:
     """Each shard's outcome as it finishes, with a few shards a worker in flight.
 
-    Dask gives a dead worker's shards to another, and fails one that kills several workers.
+    Dask gives a dead worker's shards to another. After several deaths it fails them all, though one
+    may have caused every death, so each of those is tried again with no other in flight.
     """
+    from distributed import KilledWorker
+
+    suspects = []
+    for shard, outcome in _as_finished(client, shards):
+        if isinstance(outcome, KilledWorker):
+            suspects.append(shard)
+        else:
+            yield outcome if isinstance(outcome, Outcome) else broken(shard, outcome)
+    for suspect in suspects:
+        for shard, outcome in _as_finished(client, [suspect]):
+            yield outcome if isinstance(outcome, Outcome) else broken(shard, outcome)
+
+
+def _as_finished(
+    client: Any, shards: Iterable[Shard]
+) -> Iterator[tuple[Shard, Outcome | Exception]]:
     from distributed import as_completed
 
     waiting, finished = iter(shards), as_completed(loop=client.loop)
@@ -56,8 +73,8 @@ def on_cluster(client: Any, shards: Iterable[Shard]) -> Iterator[Outcome]:
                     "the Dask scheduler was lost or cancelled the work; run again to resume"
                 ) from error
             except Exception as error:
-                outcome = broken(shard, error)
-            yield outcome
+                outcome = error
+            yield shard, outcome
             top_up()
     finally:
         for future in flying:

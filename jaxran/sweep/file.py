@@ -11,25 +11,26 @@ import numpy as np
 
 from jaxran import checks
 from jaxran.errors import InputError, unknown
-from jaxran.io import model_tables, scenario_file
+from jaxran.io import model_tables, scenario_file, traces
 from jaxran.radio import MODELS
-from jaxran.settings import Settings
-from jaxran.sweep import axes, knobs, layout, tasks
+from jaxran.run import user_code
+from jaxran.sweep import axes, layout, tasks, vetting
 from jaxran.sweep.axes import Axis, Range
-from jaxran.sweep.knobs import Knob
+from jaxran.sweep.parameters import Parameter, parameters_of
 from jaxran.sweep.results import RESERVED
 from jaxran.sweep.tuning import MAX_BUDGET, MAX_SEARCHES
 
-MAX_COMPILATIONS = 200
 # Keys that change no result, so a sweep resumes whatever they are
 _PRESENTATION = {
-    "title": Knob(str, "", accept=lambda text: checks.require("\0" not in text, "title has a NUL")),
-    "plot": Knob(object),
-    "shard_points": Knob(int, None, 1, 100_000),
-    "max_core_days": Knob(float, 30.0, 0),
+    "title": Parameter(
+        str, "", accept=lambda text: checks.require("\0" not in text, "title has a NUL")
+    ),
+    "plot": Parameter(object),
+    "shard_points": Parameter(int, None, 1, 100_000),
+    "max_core_days": Parameter(float, 30.0, 0),
 }
-_OWN = {"task": Knob(str, "simulate"), "random": Knob(int, None, 1, axes.MAX_POINTS)}
-_OF_CELL = {"paper": Knob(bool, False), "scenario_file": Knob(str)}
+_OWN = {"task": Parameter(str, "simulate"), "random": Parameter(int, None, 1, axes.MAX_POINTS)}
+_OF_CELL = {"paper": Parameter(bool, False), "scenario_file": Parameter(str)}
 _TUNE_KEYS = ("budget", "maximize", "minimize")
 
 
@@ -38,19 +39,31 @@ class SweepFile(NamedTuple):
 
     sweep: layout.Sweep
     estimate: layout.Estimate
-    identity: dict[str, Any]  # the tables that decide the results
+    tables: dict[str, Any]  # those that decide the results
     title: str
     plots: tuple[str, ...]
+    max_core_days: float
+    file: Path | None
+    named: list[Path]  # the scenario file, traces, weights and modules that it names
+
+    @property
+    def inputs(self) -> list[Path]:
+        """Every file that the sweep reads."""
+        return [self.file, *self.named] if self.file else self.named
+
+    def vet(self, always_time: bool = False) -> layout.Estimate:
+        """Refuse a sweep that should not run, and return its estimate."""
+        return vetting.vet(self.sweep, self.estimate, self.max_core_days, always_time)
 
 
 def read(source: str | Path | Mapping[str, Any]) -> SweepFile:
     """Check a sweep file, or a dictionary of its tables, and lay the sweep out."""
-    is_file = not isinstance(source, Mapping)
-    tables = scenario_file.read_toml(Path(source)) if is_file else dict(source)  # type: ignore[arg-type]
+    file = None if isinstance(source, Mapping) else Path(source)
+    tables = scenario_file.read_toml(file) if file else dict(source)  # type: ignore[arg-type]
     kind = tasks.find(tables.get("task", _OWN["task"].default))
-    known = {**_OWN, **_PRESENTATION, **(_OF_CELL if kind.TABLES else {}), **kind.KNOBS}
+    known = {**_OWN, **_PRESENTATION, **(_OF_CELL if kind.TABLES else {}), **kind.PARAMETERS}
     cell_tables = (*scenario_file.TABLES, *MODELS) if kind.TABLES else ()
-    values = {name: knob.default for name, knob in known.items()}
+    values = {name: parameter.default for name, parameter in known.items()}
     for name, value in tables.items():
         if name in known:
             values[name] = known[name].checked(name, value)
@@ -60,15 +73,19 @@ def read(source: str | Path | Mapping[str, Any]) -> SweepFile:
             raise InputError(f"{name} must be a table, written [{name}]")
 
     layers = [{name: tables[name] for name in cell_tables if name in tables}]
+    named: list[Path] = []
     if values.get("scenario_file"):
-        folder = Path(source).parent if is_file else Path()  # type: ignore[arg-type]
-        layers.insert(0, scenario_file.read_toml(folder / values["scenario_file"]))
+        named.append((file.parent if file else Path()) / values["scenario_file"])
+        layers.insert(0, scenario_file.read_toml(named[0]))
+    logs: dict[str, Any] = {}
+    build = functools.partial(scenario_file.build, *layers, fitted=False, logs=logs)
 
     def set_up(point: dict[str, Any], columns: tasks.Columns, most: int) -> tasks.Task:
-        own = {name: point.get(name, values[name]) for name in kind.KNOBS}
+        own = {name: point.get(name, values[name]) for name in kind.PARAMETERS}
         others = _as_tables({name: value for name, value in point.items() if name not in own})
-        cell = scenario_file.build(*layers, others, paper=values["paper"]) if kind.TABLES else None
-        return kind(own, cell, columns, most)
+        return kind(
+            own, build(others, paper=values["paper"]) if kind.TABLES else None, columns, most
+        )
 
     parsed = _axes(tables.get("axes", {}), kind, _finder(kind, layers), values["random"])
     seed = values.get("seed", 0)
@@ -78,30 +95,53 @@ def read(source: str | Path | Mapping[str, Any]) -> SweepFile:
     else:
         sweep = layout.lay_out(kind, _gridded(parsed, values["random"], seed), set_up)
     sweep = sweep._replace(shard_points=values["shard_points"])
-    estimate = layout.estimate(sweep)
-    _check_cost(estimate, values["max_core_days"])
-    identity = {name: table for name, table in tables.items() if name not in _PRESENTATION}
-    return SweepFile(sweep, estimate, identity, values["title"], _plots(values["plot"], kind))
+    named += [Path(path) for trace in logs.values() for path in traces.files(trace)]
+    return SweepFile(
+        sweep,
+        layout.estimate(sweep),
+        tables={name: table for name, table in tables.items() if name not in _PRESENTATION},
+        title=values["title"],
+        plots=_plots(values["plot"], kind),
+        max_core_days=values["max_core_days"],
+        file=file,
+        named=[*named, *_weights_and_modules(sweep)],
+    )
 
 
-def _finder(kind: type[tasks.Task], layers: list[Any]) -> Callable[[str], Knob]:
+def _weights_and_modules(sweep: layout.Sweep) -> list[Path]:
+    names = set()
+    for task, _ in sweep.tasks():
+        names |= {task.given[slice_name] for slice_name in task.schedulers}
+        models = task.cell[0].models() if task.cell else {}
+        addresses = (
+            model_tables.describe(t, m).get("model", "") for t, m in models.items() if t in MODELS
+        )
+        names |= set(addresses)
+    weights = {name for name in names if name.endswith(".safetensors")}
+    modules = (
+        name.partition(":")[0].removesuffix(".py") for name in names - weights if ":" in name
+    )
+    return [*map(Path, weights), *filter(None, map(user_code.file_of, modules))]
+
+
+def _finder(kind: type[tasks.Task], layers: list[Any]) -> Callable[[str], Parameter]:
     """Looks up whatever an axis may set: the task's settings, the cell's and its models'."""
-    known: dict[str, Knob] = {}
+    known: dict[str, Parameter] = {}
     for table in kind.TABLES:
-        known |= knobs.of_settings(scenario_file.TABLES[table])
+        known |= parameters_of(scenario_file.TABLES[table])
     for table, models in MODELS.items() if kind.TABLES else ():
-        known[f"{table}.model"] = Knob(str, accept=functools.partial(_check_model, table))
+        known[f"{table}.model"] = Parameter(str, accept=functools.partial(model_tables.find, table))
         in_use = list(models.values())
         for layer in layers:  # a user's own model has fields too
             if isinstance(layer.get(table), Mapping) and "model" in layer[table]:
                 with contextlib.suppress(InputError):  # it is reported when the cell is built
-                    in_use.append(type(model_tables.build(table, layer[table])))
-        for model in (model for model in in_use if issubclass(model, Settings)):
-            known |= {f"{table}.{key}": Knob(object) for key in model_tables.keys_of(model)}
-            known |= knobs.of_settings(model, f"{table}.")
-    known |= kind.KNOBS
+                    in_use.append(model_tables.find(table, layer[table]["model"]))
+        for model in (model for model in in_use if isinstance(model, type)):
+            known |= {f"{table}.{key}": Parameter(object) for key in model_tables.keys_of(model)}
+            known |= parameters_of(model, prefix=f"{table}.")
+    known |= kind.PARAMETERS
 
-    def find(name: str) -> Knob:
+    def find(name: str) -> Parameter:
         if name in MODELS and kind.TABLES:
             raise InputError(f"to vary the {name} model, name the axis {name}.model")
         if name not in known:
@@ -112,14 +152,10 @@ def _finder(kind: type[tasks.Task], layers: list[Any]) -> Callable[[str], Knob]:
     return find
 
 
-def _check_model(table: str, name: str) -> None:
-    model_tables.merge(table, {"model": name}, {"model": name})
-
-
 def _axes(
     table: Mapping[str, Any],
     kind: type[tasks.Task],
-    find: Callable[[str], Knob],
+    find: Callable[[str], Parameter],
     random: int | None,
 ) -> list[Axis | Range]:
     checks.require(bool(table), "a sweep needs an [axes] table, such as power_w = [0.5, 1, 2]")
@@ -161,12 +197,12 @@ def _tuned(
     for key in table.keys() - set(_TUNE_KEYS):
         raise unknown("key in [tune]", key, _TUNE_KEYS)
     checks.require("budget" in table, "[tune] needs a budget, the number of trials")
-    budget = Knob(int, low=2, high=MAX_BUDGET).checked("budget", table["budget"])
+    budget = Parameter(int, low=2, high=MAX_BUDGET).checked("budget", table["budget"])
     checks.require(len(table) == 2, "[tune] needs either maximize or minimize, naming a metric")
     key, sign = ("maximize", 1) if "maximize" in table else ("minimize", -1)
     aims = table[key] if isinstance(table[key], Mapping) and table[key] else {str(table[key]): 1}
     weights = {
-        _metric(name, kind): sign * Knob(float).checked(f"the weight of {name}", weight)
+        _metric(name, kind): sign * Parameter(float).checked(f"the weight of {name}", weight)
         for name, weight in aims.items()
     }
     ranges = [axis for axis in parsed if isinstance(axis, Range)]
@@ -187,23 +223,6 @@ def _tuned(
     ]
     return layout.Sweep(
         kind, [*listed, trials(budget)], groups, layout.Tuning(ranges, weights, seed)
-    )
-
-
-def _check_cost(estimate: layout.Estimate, max_core_days: float) -> None:
-    if estimate.refused == estimate.checked:
-        raise InputError(f"no point that was checked can run: {estimate.first_error}")
-    checks.require(
-        estimate.compilations <= MAX_COMPILATIONS,
-        f"the axes over sizes, schedulers and models need {estimate.compilations:,} compilations;"
-        f" the limit is {MAX_COMPILATIONS}",
-    )
-    days = estimate.core_seconds / 86_400
-    checks.require(
-        days <= max_core_days,
-        f"the sweep is too large to finish: its {estimate.points:,} points would take about"
-        f" {days:,.{0 if days > 10 else 3}f} days on one CPU core. Make it smaller or, for GPUs"
-        f" or a cluster, raise max_core_days from {max_core_days:g}",
     )
 
 

@@ -3,7 +3,6 @@
 import contextlib
 import itertools
 import math
-import zlib
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
@@ -12,6 +11,7 @@ import numpy as np
 
 from jaxran import checks
 from jaxran.errors import InputError
+from jaxran.run.identity import Identity, identify
 from jaxran.sweep.axes import MAX_POINTS, Axis, Range, check_variants
 from jaxran.sweep.shards import Shard, refusals
 from jaxran.sweep.tasks import Columns, Task
@@ -90,18 +90,24 @@ class Sweep(NamedTuple):
         if self.shard_points or not isinstance(group.task, Task):
             return self.shard_points or 100_000
         batch = group.task.points_at_once()
-        batch_s = batch * group.task.core_seconds() / jax.local_device_count()
+        batch_s = batch * group.task.rough_seconds() / jax.local_device_count()
         timely = _SHARD_S / batch_s if jax.default_backend() == "cpu" else math.inf
         batches = min(timely, _MOST_BATCHES, group.size / batch / _FEWEST_SHARDS)
         return max(int(max(int(batches), 1) * batch), 1)
 
-    def checksum(self) -> int:
-        """A number that changes with any axis, setting, trace or weights file."""
-        arrays = [(a.coordinates, a.traced, a.variant) for a in self.axes]
-        total = 0
-        for leaf in jax.tree.leaves((arrays, [task.inputs for task, _ in self.tasks()])):
-            total = zlib.crc32(np.asarray(leaf).tobytes(), total)
-        return total
+    def identity(self) -> Identity:
+        """Everything that decides the results: the axes, and each group's settings and inputs."""
+        shared = {
+            "task": self.kind,
+            "x64": jax.config.values["jax_enable_x64"],
+            "order of axes": [axis.name for axis in self.axes],
+            "axis": {
+                axis.name: (axis.coordinates, axis.traced, axis.variant) for axis in self.axes
+            },
+            "tune": self.tuning and self.tuning._asdict(),
+            "set-ups that fail": [isinstance(group.task, str) for group in self.groups],
+        }
+        return identify(*(task.made_from() for task, _ in self.tasks()), shared)
 
 
 class Estimate(NamedTuple):
@@ -110,12 +116,14 @@ class Estimate(NamedTuple):
     points: int
     shards: int
     compilations: int
-    core_seconds: float  # rough, without compiling
+    core_seconds: float  # without compiling; rough unless `timed`
     result_bytes: int
     device_bytes: int  # rough, on each device
     checked: int  # points, spread over the sweep, whose settings were checked
     refused: int  # of those
     first_error: str | None
+    seconds: float | None = None  # on this machine's devices, without compiling
+    timed: int = 0  # compilations that were timed
 
 
 def lay_out(kind: type[Task], axes: list[Axis], set_up: SetUp) -> Sweep:
@@ -153,7 +161,7 @@ def estimate(sweep: Sweep) -> Estimate:
     tasks, checked = sweep.tasks(), 0
     errors: list[str] = []
     for group in sweep.groups:
-        members = _spread(group.size, max(4 * _PROBES // len(sweep.groups), 2))
+        members = spread(group.size, max(4 * _PROBES // len(sweep.groups), 2))
         errors += refusals(sweep.shard(group, members)).values()
         checked += len(members)
     trials, shards = sweep.shape[-1] if sweep.tuning else 1, 0
@@ -165,7 +173,7 @@ def estimate(sweep: Sweep) -> Estimate:
         points=sweep.size,
         shards=shards,
         compilations=len({task.signature() for task, _ in tasks}),
-        core_seconds=sum(task.core_seconds() * group.size for task, group in tasks),
+        core_seconds=sum(task.rough_seconds() * group.size for task, group in tasks),
         result_bytes=sweep.size * _bytes_per_point(sweep.kind),
         device_bytes=max((int(task.device_bytes()) for task, _ in tasks), default=0),
         checked=checked,
@@ -183,7 +191,7 @@ def _first_task(
 ) -> Task | str:
     """Set up from the first point that allows it: the others' values only replace that one's."""
     columns, errors = _columns(axes, np.ix_(*positions)), []
-    for member in _spread(math.prod(map(len, positions)), _PROBES):
+    for member in spread(math.prod(map(len, positions)), _PROBES):
         point = _columns(axes, _positions(positions, member))
         try:
             return set_up({**fixed, **{k: v.item() for k, v in point.items()}}, columns, most)
@@ -208,7 +216,7 @@ def _columns(axes: list[Axis], at: Sequence[np.ndarray]) -> Columns:
     }
 
 
-def _spread(size: int, count: int) -> np.ndarray:
+def spread(size: int, count: int) -> np.ndarray:
     """Up to `count` of `size` indices, the first and last among them, in no step with any axis."""
     if size <= count:
         return np.arange(size)

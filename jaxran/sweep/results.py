@@ -4,15 +4,15 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from jaxran.sweep.knobs import unit_of
 from jaxran.sweep.layout import Sweep
+from jaxran.sweep.parameters import unit_of
 from jaxran.sweep.shards import Outcome
 from jaxran.sweep.tasks import CURVE_POINTS
 
 if TYPE_CHECKING:
     import xarray as xr
 
-RESERVED = ("error", "point", "trial", "score", "progress", "mean", "low", "high")
+RESERVED = ("error", "point", "trial", "score", "progress", "mean", "low", "high", "loss_seen")
 
 
 class Results:
@@ -75,12 +75,21 @@ class Results:
         if sweep.tuning:
             variables["score"] = shaped(self.score(), None)
             for span in sweep.tuning.ranges:
-                coordinates[span.name] = shaped(self.values[span.name], unit_of(span.name))
+                tried = self.values.get(span.name, np.full(sweep.size, np.nan))
+                coordinates[span.name] = shaped(tried, unit_of(span.name))
         variables["error"] = shaped(self.errors, None)
         attributes = {"failed": int(np.count_nonzero(self.errors))}
         return xr.Dataset(
             variables, coordinates, attributes | {"device": ", ".join(sorted(self.devices))}
         )
+
+
+def tidy(results: "xr.Dataset") -> dict[str, Any]:
+    """One row a point: its axes, its metrics and its error. Curves are left out."""
+    frame = results.drop_dims("progress", errors="ignore").to_dataframe(results["error"].dims)
+    frame = frame.reset_index()
+    axes = [name for name in frame if name in results.coords]
+    return {name: frame[name] for name in (*axes, *(name for name in frame if name not in axes))}
 
 
 def _with(unit: str | None) -> dict[str, str]:

@@ -1,14 +1,13 @@
 """Run the shards of a sweep that are not yet stored, here or on a cluster."""
 
 from collections.abc import Iterable
-from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from jaxran.run.chunks import Progress, no_progress
 from jaxran.sweep.cluster import on_cluster
 from jaxran.sweep.layout import Sweep
 from jaxran.sweep.results import Results
-from jaxran.sweep.shards import Shard, keep, kept, run_shard
+from jaxran.sweep.shards import Shard, ShardFolder, run_shard
 from jaxran.sweep.tuning import tune
 
 if TYPE_CHECKING:
@@ -16,18 +15,21 @@ if TYPE_CHECKING:
 
 
 def run(
-    sweep: Sweep, folder: Path | None = None, client: Any = None, progress: Progress = no_progress
+    sweep: Sweep,
+    folder: ShardFolder | None = None,
+    client: Any = None,
+    progress: Progress = no_progress,
 ) -> "xr.Dataset":
     """Every point's results. `folder` holds this sweep's shards, and `progress` counts points."""
     results = Results(sweep)
-    resumed = sum(results.add(outcome) for outcome in kept(folder)) if folder else 0
+    resumed = sum(results.add(outcome) for outcome in folder.load()) if folder else 0
     progress(resumed)
 
     def finish(shards: Iterable[Shard]) -> None:
         left = (shard for shard in shards if not results.done[shard.points].all())
         for outcome in map(run_shard, left) if client is None else on_cluster(client, left):
             if folder and outcome.device:
-                keep(folder, outcome)
+                folder.save(outcome)
             progress(results.add(outcome))
 
     if sweep.tuning:

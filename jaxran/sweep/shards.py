@@ -82,33 +82,41 @@ def refusals(shard: Shard) -> dict[int, str]:
     return among(0, len(shard.points))
 
 
-def keep(folder: Path, outcome: Outcome) -> None:
-    """Store an outcome under the name of its first point and its length."""
-    notes = {
-        "shapes": {name: values.shape for name, values in outcome.values.items()},
-        "points": len(outcome.points),
-        "errors": outcome.errors,
-        "device": outcome.device,
-    }
-    path = folder / f"{outcome.points[0]:07}-{len(outcome.points)}.safetensors"
-    store.save(path, _KIND, (outcome.points, outcome.values), notes)
+class ShardFolder(NamedTuple):
+    """Where the outcomes of one sweep are stored."""
 
+    path: Path
+    run: str | None  # the digest of its identity; shards of 0.1.0 have none
 
-def kept(folder: Path) -> Iterator[Outcome]:
-    """The stored outcomes. A damaged one is passed over, so its points run again."""
+    def save(self, outcome: Outcome) -> None:
+        """Store an outcome under the name of its first point and its length."""
+        notes = {
+            "shapes": {name: values.shape for name, values in outcome.values.items()},
+            "points": len(outcome.points),
+            "errors": outcome.errors,
+            "device": outcome.device,
+            "run": self.run,
+        }
+        path = self.path / f"{outcome.points[0]:07}-{len(outcome.points)}.safetensors"
+        store.save(path, _KIND, (outcome.points, outcome.values), notes)
 
-    def like(notes: dict[str, Any]) -> Any:
-        values = {name: np.empty(shape) for name, shape in notes["shapes"].items()}
-        return np.empty(notes["points"], np.int64), values
+    def load(self) -> Iterator[Outcome]:
+        """The stored outcomes. One that is damaged or of another sweep is passed over."""
 
-    for path in sorted(folder.glob("*.safetensors")):
-        try:
-            with jax.enable_x64(True):
-                (points, values), notes = store.load(path, _KIND, like)
-        except InputError:
-            continue
-        errors = {int(row): message for row, message in notes["errors"].items()}
-        yield Outcome(points, values, errors, notes["device"])
+        def like(notes: dict[str, Any]) -> Any:
+            shapes = notes["shapes"].items()
+            values = {name: jax.ShapeDtypeStruct(shape, np.float64) for name, shape in shapes}
+            return jax.ShapeDtypeStruct([notes["points"]], np.int64), values
+
+        for path in sorted(self.path.glob("*.safetensors")):
+            try:
+                with jax.enable_x64(True):
+                    (points, values), notes = store.load(path, _KIND, like)
+            except InputError:
+                continue
+            if notes.get("run") == self.run:
+                errors = {int(row): message for row, message in notes["errors"].items()}
+                yield Outcome(points, values, errors, notes["device"])
 
 
 def _rows(columns: Columns, rows: Any) -> Columns:

@@ -40,7 +40,9 @@ def tune(results: Results, finish: Callable[[Iterable[Shard]], None]) -> None:
             return shard._replace(columns=shard.columns | values, tuned=names)
 
         finish(map(proposed, sweep.shards(trial)))
-        tried = [span.share_of(results.values[span.name][points[:, 0] + trial]) for span in ranges]
+        tried = [
+            span.fraction_at(results.values[span.name][points[:, 0] + trial]) for span in ranges
+        ]
         searches = _tell(searches, np.stack(tried, -1), results.score(points + trial).mean(axis=1))
 
 

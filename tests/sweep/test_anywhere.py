@@ -8,12 +8,15 @@ import sys
 from pathlib import Path
 
 import jax
+import numpy as np
 import pytest
 import xarray as xr
 
 import jaxran
 from jaxran.sweep import file as sweep_file
+from jaxran.sweep.cluster import on_cluster
 from jaxran.sweep.run import run
+from jaxran.sweep.shards import Shard
 
 SWEEP = """
 cells = 8
@@ -70,7 +73,7 @@ def client():
     options["scheduler_kwargs"] = {"dashboard_address": "127.0.0.1:0", "dashboard": False}
     with (
         distributed.LocalCluster(
-            n_workers=2, threads_per_worker=1, env=ONE_DEVICE, **options
+            n_workers=2, memory_limit=0, threads_per_worker=1, env=ONE_DEVICE, **options
         ) as cluster,
         distributed.Client(cluster) as client,
     ):
@@ -111,3 +114,17 @@ def test_workers_need_no_files_and_one_may_die(on_two_devices, client, tmp_path)
 
     xr.testing.assert_equal(run(sweep, client=client, progress=kill_once), on_two_devices)
     assert address not in client.nthreads()
+
+
+def test_a_shard_that_kills_its_worker_fails_alone(client, monkeypatch):
+    class Fatal(np.ndarray):
+        def __len__(self):
+            os._exit(1)
+
+    monkeypatch.setattr(client.cluster.scheduler, "allowed_failures", 0)
+    shards = [Shard("refused", np.array([point]), {}, False) for point in range(12)]
+    shards[0] = shards[0]._replace(points=shards[0].points.view(Fatal))
+    monkeypatch.setattr("jaxran.sweep.cluster.broken", lambda shard, error: (shard.points, error))
+    outcomes = {int(each[0][0]): each for each in on_cluster(client, shards)}
+    assert type(outcomes.pop(0)[1]).__name__ == "KilledWorker"
+    assert [each.errors for each in outcomes.values()] == [{0: "refused"}] * 11

@@ -7,9 +7,11 @@ import pytest
 
 import jaxran
 from jaxran.sweep import file as sweep_file
+from jaxran.sweep.tasks.cells import Simulate
 
 EXAMPLES = sorted((Path(__file__).parents[2] / "examples").glob("sweep*.toml"))
 MANY = "{from = 1, to = 2, count = 100000}"
+TRACE = '[channel]\nmodel = "trace"\nsnr_db = [1]\nrow_ms = [1]\n'
 QUEUE = {
     "task": "queue analyze",
     "channels": 1,
@@ -20,21 +22,34 @@ QUEUE = {
 
 @pytest.mark.parametrize("path", EXAMPLES, ids=lambda path: path.name)
 def test_every_point_of_the_examples_is_valid(path):
-    estimate = sweep_file.read(path).estimate
+    estimate = sweep_file.read(path).vet()
     assert estimate.checked > 0 and estimate.refused == 0
 
 
-def test_a_dry_run_counts_and_writes_nothing(jaxran_cli, tmp_path):
+def test_points_and_compilations_are_counted():
+    axes = {"embb_users": [2, 3], "slots": [10, 20], "embb_blocks": [7, 8, 13]}
+    axes |= {"fading.model": ["rayleigh", "multipath"], "power_w": [1, 2, 3, 4, 5]}
+    estimate = sweep_file.read({"axes": axes}).estimate
+    assert (estimate.points, estimate.compilations) == (120, 4)
+    assert estimate.refused == 40 and "at most blocks" in estimate.first_error
+
+
+def test_a_dry_run_extends_the_time_of_a_few_slots_and_writes_nothing(
+    jaxran_cli, tmp_path, monkeypatch
+):
+    def clocked(task, columns, points):
+        return 0.1 + 0.01 * task.slots * (30 if task.given["embb"] == "max_rate" else 1)
+
+    monkeypatch.setattr(Simulate, "run", lambda *args: None)
+    monkeypatch.setattr(Simulate, "time_run", clocked)
+    monkeypatch.setattr(Simulate, "points_at_once", lambda task: 2)
     (tmp_path / "s.toml").write_text(
-        "[axes]\nembb_users = [2, 3]\nslots = [10, 20]\nembb_blocks = [7, 8, 9]\n"
-        'fading.model = ["rayleigh", "multipath"]\npower_w = {from = 1, to = 2, count = 5}'
+        '[axes]\nembb = ["round_robin", "max_rate"]\nslots = [1000]\npower_w = [1, 2, 3, 4, 5]'
     )
     _, printed, _ = jaxran_cli(
         "sweep", tmp_path / "s.toml", "--dry-run", "--json", "--out", tmp_path / "out"
     )
-    estimate = json.loads(printed)
-    assert (estimate["points"], estimate["compilations"]) == (120, 4)
-    assert estimate["refused"] == 40 and "at most blocks" in estimate["first_error"]
+    assert json.loads(printed)["seconds"] == pytest.approx(3 * (10.1 + 300.1))
     assert not (tmp_path / "out").exists()
 
 
@@ -71,11 +86,19 @@ def test_ranges_give_round_values():
         ("[axes]\npower_w = [1]\n[axes.a]\nx = {power_w = 2}", "both set power_w"),
         ("[axes.error]\nx = {power_w = 2}", "is taken"),
         (f"[axes]\npower_w = {MANY}\nradius_m = {MANY}", "too large to hold"),
-        (f"cells = 10000\n[axes]\npower_w = {MANY}", "too large to finish"),
+        (f"cells = 1000000\n[axes]\npower_w = {MANY}", "too large to finish"),
         ("[axes]\nembb_users = {from = 1, to = 99}\nblocks = {from = 1, to = 99}", "combinations"),
         ("[axes]\npower_w = [1]\n[tune]\nbudget = 5\nmaximize = 'embb_ssr'", "no count"),
         ("[axes]\npower_w = [1]\n[tune]\nbudget = 5\nmaximize = 'ssr'", "unknown metric"),
         ("task = 'queue analyze'\n[axes]\nweight_5 = [1]", "channels is 4"),
+        ("paper = true\n[axes]\nnoise_figure_db = [5, 9]", "noise_figure_db has no effect"),
+        (f"{TRACE}[axes]\npower_w = [1, 2]", "power_w has no effect"),
+        (f"random = 9\n{TRACE}[axes]\npower_w = [1, 2]\nblocks = [5, 6]", "axis power_w"),
+        (f"{TRACE}[axes.site]\na = {{radius_m = 90}}\nb = {{power_w = 2}}", "remove the axis site"),
+        ("[scenario]\nurllc_users = 0\n[axes]\nharm.model = ['linear', 'convex']", "no effect"),
+        ("task = 'queue optimize'\nmethod = 'random'\n[axes]\nxi = [0, 1]", "xi has no effect"),
+        ("task = 'train embb'\n[axes]\nlearning_rate = [0.1, 2]", "learning_rate must be"),
+        ("task = 'train embb'\n[axes]\nobjective = ['mine']", "must be one of ours"),
     ],
 )
 def test_bad_input_gets_one_line_and_no_folder(jaxran_cli, tmp_path, text, cause):
@@ -102,15 +125,3 @@ def test_a_folder_is_resumed_only_by_its_own_sweep(tmp_path):
     with pytest.raises(jaxran.InputError, match="not empty"):
         jaxran.run_sweep(QUEUE, tmp_path)
     assert (tmp_path / "notes.txt").exists()
-
-
-def test_a_changed_trace_makes_another_sweep(tmp_path):
-    sweep = {
-        "channel": {"model": "trace", "files": [str(tmp_path / "log.csv")]},
-        "axes": {"seed": [0]},
-    }
-    checksums = set()
-    for snr_db in (5, 6, 5):
-        (tmp_path / "log.csv").write_text(f"time_s,snr_db\n0,1\n1,{snr_db}\n2,3\n")
-        checksums.add(sweep_file.read(sweep).sweep.checksum())
-    assert len(checksums) == 2

@@ -68,6 +68,15 @@ def test_tuning_finds_the_optimum_of_each_search_and_resumes(tmp_path):
     xr.testing.assert_equal(resumed, tuned)
 
 
+def test_tuning_towards_a_corner_stays_in_the_box_and_repeats_no_point():
+    axes = {"arrival_rate": {"from": 0.1, "to": 0.3}, "weight": {"from": 0.05, "to": 0.7}}
+    tune = {"budget": 12, "maximize": "served"}
+    tuned = jaxran.run_sweep({"task": "queue analyze", "channels": 1, "axes": axes, "tune": tune})
+    tried = np.stack([tuned["arrival_rate"], tuned["weight"]], axis=1)
+    assert (tried >= [0.1, 0.05]).all() and (tried <= [0.3, 0.7]).all()
+    assert len(np.unique(tried, axis=0)) == 12
+
+
 def test_a_controller_trains_as_it_would_alone():
     recipe = {"steps": 20, "units": 4, "hidden": 4}
     sweep = {
@@ -110,9 +119,8 @@ def test_a_scheduler_gets_the_recipe_and_the_cell_of_its_point(slice, monkeypatc
         return Trainer(lambda key: 0.0, step, recipe.steps, None)
 
     monkeypatch.setattr(trainings, "scheduler_trainer", echo)
-    axes = {"learning_rate": [0.1, 2, 0.5], "power_w": [2, 3], "steps": [40]}
+    axes = {"learning_rate": [0.1, 0.5], "power_w": [2, 3], "steps": [40]}
     results = jaxran.run_sweep({"task": f"train {slice}", "width": 8, "axes": axes}).squeeze()
-    assert "learning_rate must be" in results["error"].sel(learning_rate=2, power_w=2).item()
     point = results.sel(learning_rate=0.5, power_w=3)
     assert (point["users"], point["reward"]) == (3, 0.5 * 37.5)
     np.testing.assert_allclose(point["reward_curve"], 0.5 * np.arange(0.5, 40, 2))

@@ -1,7 +1,9 @@
 """What a sweep can run. A task is set up once for a group of points, then runs any of them."""
 
 import abc
+import math
 import pkgutil
+import time
 from collections.abc import Hashable, Mapping
 from typing import Any, ClassVar
 
@@ -9,7 +11,8 @@ import jax
 import numpy as np
 
 from jaxran.errors import unknown
-from jaxran.sweep.knobs import Knob
+from jaxran.settings import Settings, whole
+from jaxran.sweep.parameters import Parameter
 
 CURVE_POINTS = 20
 Columns = dict[str, np.ndarray]  # a traced setting's value at each point
@@ -22,6 +25,13 @@ _HOMES = {
     "train embb": "trainings:TrainEmbb",
     "train urllc": "trainings:TrainUrllc",
 }
+_LONGEST_PROBE_S = 30
+
+
+class Seed(Settings):
+    """The setting of every task that draws random numbers."""
+
+    seed: Any = whole(0, 0, 2**32 - 1, doc="The same seed gives the same numbers")
 
 
 class Task(abc.ABC):
@@ -31,7 +41,7 @@ class Task(abc.ABC):
     instance is pickled to workers, so it holds arrays and not the names of files.
     """
 
-    KNOBS: ClassVar[dict[str, Knob]]  # its own settings
+    PARAMETERS: ClassVar[dict[str, Parameter]]  # its own settings
     TABLES: ClassVar[tuple[str, ...]] = ()  # which of "scenario" and "slices" it uses
     UNITS: ClassVar[dict[str, str]]  # of each metric
     PLOTS: ClassVar[tuple[str, ...]]  # the metrics plotted by default
@@ -41,7 +51,8 @@ class Task(abc.ABC):
     sizes: Hashable  # all else that the function depends on
 
     def __init__(self, settings: Mapping[str, Any], cell: Any, columns: Columns, most: int) -> None:
-        self.seed = settings.get("seed", 0)
+        self.given, self.cell, self.seed = dict(settings), cell, settings.get("seed", 0)
+        self.schedulers: dict[str, Any] = {}  # by slice
         self.varied = tuple(sorted(columns.keys() - {"seed"}))
 
     @abc.abstractmethod
@@ -57,12 +68,39 @@ class Task(abc.ABC):
         """The points that one call runs on all local devices."""
 
     @abc.abstractmethod
-    def core_seconds(self) -> float:
-        """Roughly how long a point takes on one CPU core."""
+    def rough_seconds(self) -> float:
+        """A guess at a point's time on one CPU core, from its sizes. It sets the size of shards."""
 
     @abc.abstractmethod
     def device_bytes(self) -> float:
         """Roughly the memory that one call takes on a device."""
+
+    def time_batch(self, columns: Columns, points: int) -> float | None:
+        """The measured seconds of one call, given points that fill it; None if it is too slow."""
+        if self.rough_seconds() * points > _LONGEST_PROBE_S:
+            return None
+        self.run(columns, points)  # compiles
+        return self.time_run(columns, points) / math.ceil(points / self.points_at_once())
+
+    def time_run(self, columns: Columns, points: int) -> float:
+        """The seconds that `run` takes."""
+        began = time.perf_counter()
+        self.run(columns, points)
+        return time.perf_counter() - began
+
+    def made_from(self) -> dict[str, Any]:
+        """Its settings, with the schedulers in place of their names, and its cell."""
+        return self.given | self.schedulers | dict(zip(self.TABLES, self.cell or (), strict=False))
+
+    def without_effect(self) -> dict[str, str]:
+        """The settings that cannot change its results, each with the reason."""
+        if not self.cell:
+            return {}
+        reasons = self.cell[0].without_effect()
+        for name, label in (("embb", "eMBB"), ("urllc", "URLLC")):
+            if not getattr(self.cell[0], f"{name}_users"):
+                reasons[name] = f"with no {label} users"
+        return reasons
 
     def signature(self) -> Hashable:
         """Tasks with equal signatures share a compilation."""

@@ -1,5 +1,6 @@
 """The task `simulate`: many cells a point, with an interval across them."""
 
+import copy
 import functools
 from collections.abc import Mapping
 from typing import Any, ClassVar
@@ -10,18 +11,25 @@ import numpy as np
 from jaxran.cell import batch, summary
 from jaxran.cell.timeline import MAX_SLOTS
 from jaxran.radio.grid import Shape
-from jaxran.scenario import SliceConfig
+from jaxran.scenario import COUNTS, Scenario, SliceConfig
 from jaxran.schedulers import catalog
-from jaxran.settings import as_pytree
-from jaxran.sweep.knobs import SEED, Knob
-from jaxran.sweep.tasks import Columns, Task, as_key
+from jaxran.settings import Settings, as_pytree, size
+from jaxran.sweep.parameters import Parameter, parameters_of
+from jaxran.sweep.tasks import Columns, Seed, Task, as_key
 
 SCHEDULERS = {
-    name: Knob(str, known[0], accept=functools.partial(catalog.find, name))
+    name: Parameter(str, known[0], accept=functools.partial(catalog.find, name))
     for name, known in catalog.NAMES.items()
 }
-_MAX_CELLS = 1_000_000
 _BYTES_A_PAIR = 120
+_PROBE_S = 0.5  # long enough to time
+
+
+class Cells(Settings):
+    """The size of one point of `simulate`."""
+
+    cells: int = size(64, 1, 1_000_000, doc="Independent cells, each with its own drop of users")
+    slots: int = size(1000, 1, MAX_SLOTS, doc="Slots of 1 ms in each cell")
 
 
 def scheduler(slice_name: str, settings: Mapping[str, Any]) -> Any:
@@ -37,12 +45,7 @@ def slot_seconds(pairs: int) -> float:
 class Simulate(Task):
     """A point meets the cells of `jaxran simulate` with its seed."""
 
-    KNOBS: ClassVar = {
-        "seed": SEED,
-        "cells": Knob(int, 64, 1, _MAX_CELLS),
-        "slots": Knob(int, 1000, 1, MAX_SLOTS),
-        **SCHEDULERS,
-    }
+    PARAMETERS: ClassVar = parameters_of(Seed, Cells) | SCHEDULERS
     TABLES = ("scenario", "slices")
     UNITS = summary.UNITS
     PLOTS = ("embb_throughput_mbps", "embb_ssr", "urllc_loss")
@@ -58,7 +61,7 @@ class Simulate(Task):
         )
         self.schedulers = {name: scheduler(name, settings) for name in SCHEDULERS}
         self.inputs = (cell, self.schedulers)
-        self.shape = _room_for(self.config, columns, self.scenario.blocks)
+        self.shape = _room_for(self.config, columns, self.scenario)
         self.sizes = (self.shape, self._per_device())
 
     def check(self, columns: Columns) -> None:
@@ -86,10 +89,21 @@ class Simulate(Task):
             for ending, values in zip(("", "_low", "_high"), triple, strict=True)
         }
 
+    def time_batch(self, columns: Columns, points: int) -> float:
+        """Time ever more slots of one batch, and extend the line to all of them."""
+        probe = copy.copy(self)
+        probe.cells, probe.slots = min(self.cells, self._per_device() * jax.local_device_count()), 1
+        probe.run(columns, points)  # compiles
+        first = last = probe.time_run(columns, points)
+        while probe.slots < self.slots and (last - first < _PROBE_S or probe.slots < 4):
+            probe.slots = min(4 * probe.slots, self.slots)
+            last = probe.time_run(columns, points)
+        return last + (last - first) / max(probe.slots - 1, 1) * (self.slots - probe.slots)
+
     def points_at_once(self) -> float:
         return self._per_device() * jax.local_device_count() / self.cells
 
-    def core_seconds(self) -> float:
+    def rough_seconds(self) -> float:
         return self.cells * (self.slots + 2) * slot_seconds(self._pairs())
 
     def device_bytes(self) -> float:
@@ -104,12 +118,14 @@ class Simulate(Task):
         return min(batch.cells_per_device(self.scenario, self.shape), enough, self.rows)
 
 
-def _room_for(config: SliceConfig, columns: Columns, blocks: int) -> Shape:
+def _room_for(config: SliceConfig, columns: Columns, scenario: Scenario) -> Shape:
     """Arrays that hold each valid point. Invalid ones may be among the columns."""
-    at = config.values() | columns
+    counts = {name: columns[name] for name in COUNTS if name in columns}
+    at = config.replace(**counts).fitted(scenario).values()
+    at |= {name: values for name, values in columns.items() if name not in COUNTS}
 
     def prbs(name: str) -> int:
-        own = np.minimum(at[f"{name}_blocks"] + at["shared_blocks"], blocks)
+        own = np.minimum(at[f"{name}_blocks"] + at["shared_blocks"], scenario.blocks)
         return int(np.max(own * (4 >> at[f"{name}_numerology"]), initial=1))
 
     return Shape(prbs("embb"), prbs("urllc"), 1 << int(np.max(at["embb_numerology"])))

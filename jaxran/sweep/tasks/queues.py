@@ -5,30 +5,17 @@ from collections.abc import Callable, Mapping
 from typing import Any, ClassVar
 
 import jax
-import jax.numpy as jnp
 import numpy as np
 
-from jaxran import bo, checks, queue
-from jaxran.queue.chain import MAX_ARRIVAL_RATE, MAX_CHANNELS
-from jaxran.queue.search import check_search
-from jaxran.queue.utility import in_state
+from jaxran import checks, queue
+from jaxran.queue.chain import MAX_CHANNELS
+from jaxran.queue.search import METHODS, Effort, check_search, in_one_state, method_named, search
+from jaxran.queue.states import SystemWithScheme
 from jaxran.run.chunks import map_rows, on_devices
-from jaxran.sweep.knobs import SEED, Knob, choice
-from jaxran.sweep.tasks import CURVE_POINTS, Columns, Task, as_key
+from jaxran.sweep.parameters import Parameter, made, parameters_of
+from jaxran.sweep.tasks import CURVE_POINTS, Columns, Seed, Task, as_key
 
-_STATE_KNOBS = {
-    "channels": Knob(int, 4, 1, MAX_CHANNELS),
-    "embb_rates_mbps": Knob(list, [0.1, 0.5, 1.0]),
-    "embb_probabilities": Knob(list),
-    "urllc_successes": Knob(list, [0.9]),
-    "urllc_probabilities": Knob(list),
-}
-_SYSTEM_KNOBS = {
-    "arrival_rate": Knob(float, 0.1, 0, MAX_ARRIVAL_RATE, traced=True),
-    "scheme": choice("scheme", *queue.SCHEMES),
-    **_STATE_KNOBS,
-}
-_WEIGHT = Knob(float, None, 0, 1, traced=True)
+_WEIGHT = Parameter(float, None, 0, 1, traced=True)
 _FLOATS_AT_ONCE = 2**20
 
 
@@ -39,10 +26,12 @@ class _Queue(Task):
 
     def __init__(self, settings: Mapping[str, Any], cell: Any, columns: Columns, most: int) -> None:
         super().__init__(settings, cell, columns, most)
-        self.states = queue.channel_states(**{name: settings[name] for name in _STATE_KNOBS})
+        self.states = made(SystemWithScheme, settings).states()
         self.scheme, self.most = settings["scheme"], most
         self.count, self.channels = self.states.shape
-        self.base = {name: settings[name] for name, knob in self.KNOBS.items() if knob.traced}
+        self.base = {
+            name: settings[name] for name, parameter in self.PARAMETERS.items() if parameter.traced
+        }
         self.inputs = self.states
 
     def check(self, columns: Columns) -> None:
@@ -63,8 +52,8 @@ class _Queue(Task):
 class Analyze(_Queue):
     """`weight` is every channel's, unless `weight_1`, `weight_2` and so on give one its own."""
 
-    KNOBS: ClassVar = {
-        **_SYSTEM_KNOBS,
+    PARAMETERS: ClassVar = {
+        **parameters_of(SystemWithScheme),
         "weight": _WEIGHT._replace(default=1.0),
         **{f"weight_{channel + 1}": _WEIGHT for channel in range(MAX_CHANNELS)},
     }
@@ -87,10 +76,14 @@ class Analyze(_Queue):
         rate = self.column("arrival_rate", columns, points)
         return self.scored(np.stack(weights, axis=-1), rate, self.per_device)
 
+    def without_effect(self) -> dict[str, str]:
+        has_own = all(f"weight_{channel + 1}" in self.own for channel in range(self.channels))
+        return {"weight": "when every channel has a weight of its own"} if has_own else {}
+
     def points_at_once(self) -> float:
         return self.per_device * jax.local_device_count()
 
-    def core_seconds(self) -> float:
+    def rough_seconds(self) -> float:
         return 3e-9 * (self.floats + self.channels**3) + 1e-5
 
     def device_bytes(self) -> float:
@@ -100,13 +93,9 @@ class Analyze(_Queue):
 class Optimize(_Queue):
     """A point is one repeat of `queue.optimize`, scored at the weights that it found."""
 
-    KNOBS: ClassVar = {
-        **_SYSTEM_KNOBS,
-        "seed": SEED,
-        "method": choice("method", "ei", "pi", "ucb", "fitted", "random", "grid"),
-        "steps": Knob(int, 200, 0, 100_000),
-        "initial_points": Knob(int, 5, 1, 100_000),
-        "xi": Knob(float, 0.01, 0, traced=True),
+    PARAMETERS: ClassVar = {
+        **parameters_of(SystemWithScheme, Seed, Effort),
+        "method": Parameter(str, METHODS[0], options=METHODS),
     }
     PLOTS = ("objective", "loss")
     VALUES = len(_Queue.UNITS) + CURVE_POINTS
@@ -116,7 +105,7 @@ class Optimize(_Queue):
         name, steps, first = self.search = tuple(
             settings[key] for key in ("method", "steps", "initial_points")
         )
-        check_search(self.states, _method(name, 0.0), steps, first, 1)
+        check_search(self.states, method_named(name, 0.0), steps, first, 1)
         self.evaluations = steps + first
         self.floats = 16 * (self.channels + 1) ** 2 + self.evaluations * (
             self.channels + 4 if name in ("random", "grid") else 4 * self.evaluations + 512
@@ -135,19 +124,18 @@ class Optimize(_Queue):
         curve = np.sum(np.asarray(self.states.probability)[:, None] * curves, axis=1)
         return self.scored(weights, rate, 1) | {"objective_curve": curve}
 
+    def without_effect(self) -> dict[str, str]:
+        method = self.given["method"]
+        return {} if method in ("ei", "pi", "ucb") else {"xi": f"under the method {method}"}
+
     def points_at_once(self) -> float:
         return self.per_device * jax.local_device_count() / self.count
 
-    def core_seconds(self) -> float:
+    def rough_seconds(self) -> float:
         return self.count * self.evaluations * (6e-10 * self.floats + 1e-5)
 
     def device_bytes(self) -> float:
         return 4 * self.floats * self.per_device
-
-
-def _method(name: str, xi: Any) -> bo.Method:
-    plain: Any = {"fitted": bo.FittedGP, "random": bo.RandomSearch, "grid": bo.GridSearch}
-    return plain[name]() if name in plain else bo.FixedGP(name, xi)
 
 
 @functools.cache
@@ -157,19 +145,12 @@ def _scorer(scheme: queue.Scheme) -> Callable[[Any, Any], Any]:
 
 @functools.cache
 def _searcher(scheme: queue.Scheme, name: str, steps: int, first: int) -> Callable[[Any, Any], Any]:
-    def search(row: tuple[Any, ...], states: Any) -> tuple[jax.Array, jax.Array]:
+    def one(row: tuple[Any, ...], states: Any) -> tuple[jax.Array, jax.Array]:
         key, state, rate, xi = row
-        embb, urllc = states.embb_rate_mbps[state], states.urllc_success[state]
-        found = bo.maximize(
-            jax.random.fold_in(as_key(key), state),
-            lambda weights: in_state(weights, rate, embb, urllc, scheme).objective,
-            jnp.zeros_like(embb),
-            1,
-            steps,
-            method=_method(name, xi),
-            initial_points=first,
-        )
-        ends = (np.arange(1, CURVE_POINTS + 1) * (steps + first) - 1) // CURVE_POINTS
-        return found.best_x, found.best_so_far[ends]
+        job = functools.partial(search, method_named(name, xi))
+        weights, curve = in_one_state(job, (steps, first), as_key(key), state, rate, states, scheme)
+        return weights, curve[
+            (np.arange(1, CURVE_POINTS + 1) * (steps + first) - 1) // CURVE_POINTS
+        ]
 
-    return on_devices(search)
+    return on_devices(one)

@@ -2,6 +2,7 @@
 
 import abc
 import functools
+import time
 from collections.abc import Callable, Mapping
 from typing import Any, ClassVar
 
@@ -11,21 +12,32 @@ import numpy as np
 from jaxran import checks
 from jaxran.cell.batch import pairs_in_cell
 from jaxran.learn.reinforce import Recipe, scheduler_trainer
+from jaxran.ric.algorithms import ALGORITHMS
 from jaxran.ric.env import LoadChanges, Reward, SlicingEnv
-from jaxran.ric.online import Online, online_trainer
-from jaxran.ric.ppo import PPO, ppo_trainer
 from jaxran.run.chunks import map_chunks
 from jaxran.run.training import Trainer
-from jaxran.sweep.knobs import SEED, Knob, choice, of_recipe, of_settings
-from jaxran.sweep.tasks import CURVE_POINTS, Columns, Task, as_key, thinned
+from jaxran.settings import Settings, choice, size
+from jaxran.sweep.parameters import made, parameters_of
+from jaxran.sweep.tasks import CURVE_POINTS, Columns, Seed, Task, as_key, thinned
 from jaxran.sweep.tasks.cells import SCHEDULERS, scheduler, slot_seconds
 
 _BYTES_ON_CPU, _BYTES_ON_GPU = 2**28, 2**32
 _POINTS_ON_CPU = 4  # more gain little, and a shard that is lost takes longer to redo
-_ALGORITHMS: dict[str, Any] = {"ppo": (PPO, ppo_trainer), "online": (Online, online_trainer)}
-_RECIPE_KNOBS = of_recipe(Online) | of_recipe(PPO)
+# The settings of every algorithm, without defaults, since each recipe has its own
+_RECIPE_PARAMETERS = {
+    name: parameter._replace(default=None)
+    for name, parameter in parameters_of(*(each.recipe for each in ALGORITHMS.values())).items()
+}
 
 Parts = dict[str, Any]  # the scenario, the recipe and whatever else a trainer is made from
+
+
+class Episodes(Settings):
+    """How a controller is trained, apart from the algorithm's recipe."""
+
+    algorithm: str = choice("ppo", ALGORITHMS, doc="The algorithm that trains it")
+    slots: int = size(10, 1, 100_000, doc="Slots in an interval")
+    intervals: int = size(100, 1, 10**9, doc="Intervals in an episode")
 
 
 class _Training(Task):
@@ -45,7 +57,7 @@ class _Training(Task):
         """The training of one point."""
 
     def check(self, columns: Columns) -> None:
-        _changed(self.inputs, self.settings(columns))["recipe"].check()
+        _changed(self.inputs, self.settings(columns))
 
     def run(self, columns: Columns, points: int) -> Columns:
         def train(rows: Any, _: int) -> Any:
@@ -57,6 +69,21 @@ class _Training(Task):
             last = curve[:, -curve.shape[1] // 10 :].mean(axis=1, dtype=np.float64)
             results |= {name: last, f"{name}_curve": thinned(curve)}
         return results
+
+    def time_batch(self, columns: Columns, points: int) -> float:
+        """Time the second update of one batch."""
+
+        def trainer(values: Columns) -> Trainer:
+            return self.trainer(_changed(self.inputs, values), self.sizes)
+
+        start = jax.jit(jax.vmap(lambda key, values: trainer(values).init(as_key(key))))
+        step = jax.jit(jax.vmap(lambda state, values: trainer(values).step(state)))
+        values = self.settings(columns)
+        state = start(self.keys(columns, points), values)
+        jax.block_until_ready(step(state, values))  # compiles
+        began = time.perf_counter()
+        jax.block_until_ready(step(state, values))
+        return (time.perf_counter() - began) * self.inputs["recipe"].steps
 
     def points_at_once(self) -> int:
         on_cpu = jax.default_backend() == "cpu"
@@ -71,16 +98,9 @@ class _Training(Task):
 class TrainController(_Training):
     """`jaxran train ric`."""
 
-    KNOBS: ClassVar = {
-        "seed": SEED,
-        "algorithm": choice("algorithm", *_ALGORITHMS),
-        "slots": Knob(int, 10, 1, 100_000),
-        "intervals": Knob(int, 100, 1),
-        **SCHEDULERS,
-        **_RECIPE_KNOBS,
-        **of_settings(Reward),
-        **of_settings(LoadChanges),
-    }
+    PARAMETERS: ClassVar = (
+        parameters_of(Seed, Episodes, Reward, LoadChanges) | SCHEDULERS | _RECIPE_PARAMETERS
+    )
     UNITS: ClassVar = {"reward": "1", "embb_throughput_mbps": "Mbit/s"} | dict.fromkeys(
         ("embb_ssr", "urllc_ssr", "entropy", "td_error"), "1"
     )
@@ -89,20 +109,20 @@ class TrainController(_Training):
     def __init__(self, settings: Mapping[str, Any], cell: Any, columns: Columns, most: int) -> None:
         super().__init__(settings, cell, columns, most)
         algorithm = settings["algorithm"]
-        kind = _ALGORITHMS[algorithm][0]
-        for name in _RECIPE_KNOBS.keys() - of_recipe(kind).keys():
+        kind = ALGORITHMS[algorithm].recipe
+        for name in _RECIPE_PARAMETERS.keys() - parameters_of(kind).keys():
             is_unset = settings[name] is None and name not in columns
             checks.require(is_unset, f"{name} is not a setting of algorithm {algorithm!r}")
-        recipe = _made(kind, settings)
+        recipe = made(kind, settings)
+        self.schedulers = {name: scheduler(name, settings) for name in SCHEDULERS}
         self.inputs = {
             "scenario": cell[0],
             "recipe": recipe,
-            "reward": _made(Reward, settings),
-            "load": _made(LoadChanges, settings),
-            **{name: scheduler(name, settings) for name in SCHEDULERS},
+            "reward": made(Reward, settings),
+            "load": made(LoadChanges, settings),
+            **self.schedulers,
         }
-        self.sizes = (algorithm, settings["slots"], settings["intervals"])
-        recipe.check()
+        self.sizes = made(Episodes, settings)
         env = _env(self.inputs, self.sizes)
         seen = getattr(recipe, "cells", 1) * getattr(recipe, "horizon", 1)
         weights = 2 * (4 * recipe.units**2 + recipe.hidden * (recipe.units + env.num_actions))
@@ -113,9 +133,16 @@ class TrainController(_Training):
 
     @staticmethod
     def trainer(parts: Parts, sizes: Any) -> Trainer:
-        return _ALGORITHMS[sizes[0]][1](_env(parts, sizes), parts["recipe"])
+        return ALGORITHMS[sizes.algorithm].trainer(_env(parts, sizes), parts["recipe"])
 
-    def core_seconds(self) -> float:
+    def without_effect(self) -> dict[str, str]:
+        is_steady = not (
+            self.given["load_change_probability"] or "load_change_probability" in self.varied
+        )
+        steady = {"load_spread": "while load_change_probability is 0"} if is_steady else {}
+        return super().without_effect() | steady
+
+    def rough_seconds(self) -> float:
         return self.seconds
 
 
@@ -123,16 +150,16 @@ class TrainUrllc(_Training):
     """`jaxran train urllc`."""
 
     SLICE: ClassVar[str] = "urllc"
-    KNOBS: ClassVar = {"seed": SEED, **of_recipe(Recipe)}
+    PARAMETERS: ClassVar = parameters_of(Seed, Recipe)
     UNITS: ClassVar = {"reward": "1", "users": "users", "log_likelihood": "1"}
     VALUES = len(UNITS) * (CURVE_POINTS + 1)
 
     def __init__(self, settings: Mapping[str, Any], cell: Any, columns: Columns, most: int) -> None:
         super().__init__(settings, cell, columns, most)
-        scenario, recipe = cell[0], _made(Recipe, settings)
+        scenario, recipe = cell[0], made(Recipe, settings)
         self.inputs, self.sizes = {"scenario": scenario, "recipe": recipe}, self.SLICE
         if "urllc" in settings:
-            self.inputs["urllc"] = scheduler("urllc", settings)
+            self.inputs["urllc"] = self.schedulers["urllc"] = scheduler("urllc", settings)
         self.trainer(self.inputs, self.sizes)  # it refuses sizes that cannot be trained
         work = (
             getattr(scenario, f"{self.SLICE}_users") * (4 * scenario.blocks) ** 2 * recipe.samples
@@ -144,7 +171,7 @@ class TrainUrllc(_Training):
     def trainer(parts: Parts, sizes: Any) -> Trainer:
         return scheduler_trainer(sizes, **parts)
 
-    def core_seconds(self) -> float:
+    def rough_seconds(self) -> float:
         return self.seconds
 
 
@@ -152,16 +179,12 @@ class TrainEmbb(TrainUrllc):
     """`jaxran train embb`."""
 
     SLICE = "embb"
-    KNOBS = TrainUrllc.KNOBS | {"urllc": SCHEDULERS["urllc"]}
-
-
-def _made(kind: Any, settings: Mapping[str, Any]) -> Any:
-    return kind(**{name: settings[name] for name in of_recipe(kind) if settings[name] is not None})
+    PARAMETERS = TrainUrllc.PARAMETERS | {"urllc": SCHEDULERS["urllc"]}
 
 
 def _env(parts: Parts, sizes: Any) -> SlicingEnv:
     others = {name: part for name, part in parts.items() if name != "recipe"}
-    return SlicingEnv(**others, slots=sizes[1], intervals=sizes[2])
+    return SlicingEnv(**others, slots=sizes.slots, intervals=sizes.intervals)
 
 
 def _changed(parts: Parts, values: Columns) -> Parts:

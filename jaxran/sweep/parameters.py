@@ -1,17 +1,21 @@
-"""What a sweep may set: each setting's type and range, and whether it can vary within a batch."""
+"""What a sweep may set, read from the declarations of `Settings` classes."""
 
 import dataclasses
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from jaxran import checks
-from jaxran.errors import InputError, unknown
+from jaxran.errors import InputError
+from jaxran.settings import Settings, chosen
 
 _NOUNS = {float: "a number", int: "a whole number", bool: "true or false", str: "text in quotes"}
-_KINDS = {"number": float, "whole": int, "size": int, "flag": bool, "series": list}
+_KINDS = {
+    **{"number": float, "extent": float, "whole": int, "size": int},
+    **{"flag": bool, "text": str, "series": list, "choice": object},
+}
 _UNITS = {
     "_per_ms": "packets/ms",
     "_dbm_per_prb": "dBm",
@@ -23,7 +27,7 @@ _UNITS = {
 }
 
 
-class Knob(NamedTuple):
+class Parameter(NamedTuple):
     """One setting. Points that differ only in traced ones share a batch."""
 
     kind: type  # float, int, bool, str, list, or object for anything
@@ -31,12 +35,15 @@ class Knob(NamedTuple):
     low: float = -math.inf
     high: float = math.inf
     traced: bool = False
+    options: tuple[Any, ...] = ()  # if any, the only values
     accept: Callable[[str], Any] | None = None  # raises for text that names nothing
 
     def checked(self, name: str, value: Any) -> Any:
         """One value in its proper type. A value that no other setting could make right raises."""
         if isinstance(value, np.generic | np.ndarray | tuple):
             value = np.asarray(value).tolist()
+        if self.options:
+            return chosen(name, value, self.options)
         if self.kind is list:
             if not (isinstance(value, list) and all(type(item) in (int, float) for item in value)):
                 raise InputError(f"{name} must be a list of numbers, got {value!r:.80}")
@@ -51,40 +58,26 @@ class Knob(NamedTuple):
         return value
 
 
-SEED = Knob(int, 0, 0, 2**32 - 1, traced=True)
-
-
-def choice(name: str, *options: str) -> Knob:
-    """One of some words, by default the first."""
-
-    def accept(word: str) -> None:
-        if word not in options:
-            raise unknown(name, word, options)
-
-    return Knob(str, options[0], accept=accept)
-
-
-def of_settings(settings: Any, prefix: str = "") -> dict[str, Knob]:
-    """The fields of a `Settings` class, apart from its models."""
+def parameters_of(*classes: type[Settings], prefix: str = "") -> dict[str, Parameter]:
+    """The fields of some classes, apart from their models."""
     return {
-        prefix + field.name: Knob(
-            _KINDS[spec["kind"]],
+        prefix + field.name: Parameter(
+            type(spec["options"][0]) if "options" in spec else _KINDS[spec["kind"]],
             field.default,
             spec.get("low", -math.inf),
             spec.get("high", math.inf),
             traced=spec["kind"] in ("number", "whole"),
+            options=spec.get("options", ()),
         )
+        for settings in classes
         for field in dataclasses.fields(settings)
         if (spec := field.metadata)["kind"] in _KINDS
     }
 
 
-def of_recipe(recipe: Any) -> dict[str, Knob]:
-    """The fields of a training recipe. They have no default here, since the recipe has."""
-    return {
-        field.name: Knob(type(field.default), low=0, traced=field.metadata["kind"] == "number")
-        for field in dataclasses.fields(recipe)
-    }
+def made(kind: type[Settings], values: Mapping[str, Any]) -> Any:
+    """An instance with those of `values` that are its fields and are set."""
+    return kind(**{name: values[name] for name in parameters_of(kind) if values[name] is not None})
 
 
 def unit_of(name: str) -> str | None:
