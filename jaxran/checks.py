@@ -79,7 +79,10 @@ def nan_unless(valid: Flag, results: Tree) -> Tree:
         return results
 
     def spoil(leaf: jax.Array) -> jax.Array:
-        return jnp.where(valid, leaf, jnp.nan) if jnp.issubdtype(leaf.dtype, jnp.floating) else leaf
+        if not jnp.issubdtype(jnp.result_type(leaf), jnp.floating):
+            return leaf
+        later_axes = tuple(range(jnp.ndim(valid), jnp.ndim(leaf)))
+        return jnp.where(jnp.expand_dims(valid, later_axes), leaf, jnp.nan)
 
     return jax.tree.map(spoil, results)
 

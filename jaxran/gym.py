@@ -24,7 +24,7 @@ from jaxran.cell.timeline import MAX_SLOTS, next_slot
 from jaxran.radio.grid import make_grid
 from jaxran.ric.env import OBSERVATION_HIGH, SLOTS, SlicingEnv, choose
 from jaxran.run.chunks import as_key
-from jaxran.scenario import pick
+from jaxran.slices import pick
 
 MAX_ENVS = 1_000_000
 _RENDERING: dict[str, Any] = {"render_modes": ["rgb_array"], "render_fps": 4}

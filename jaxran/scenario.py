@@ -1,7 +1,6 @@
-"""What is simulated (`Scenario`) and how the band and the power are sliced (`SliceConfig`)."""
+"""What is simulated: a cell's users, radio conditions and demands."""
 
-import itertools
-from collections.abc import Iterable, Sequence
+import functools
 from typing import Any, Self
 
 import jax
@@ -12,12 +11,16 @@ from jaxran.radio.channel.log_distance import LogDistance
 from jaxran.radio.fading.rayleigh import Rayleigh
 from jaxran.radio.harm import Harm
 from jaxran.radio.harm.linear import Linear
-from jaxran.radio.model import Model
+from jaxran.radio.interference.coupled import Coupled
+from jaxran.radio.model import Model, hook
+from jaxran.radio.phy.shannon import Shannon
+from jaxran.radio.queueing import Fifo
 from jaxran.radio.traffic.poisson import MAX_PACKETS_PER_MS, Poisson
-from jaxran.settings import Settings, derived, flag, number, part, series, size, whole
+from jaxran.settings import Settings, choice, extent, flag, number, part, series, size
+from jaxran.slices import MAX_BLOCKS, Real
 
 MAX_USERS = 256
-MAX_BLOCKS = 275
+MAX_DEADLINE_MS = 100
 # Each list of one value a user, and the field that counts those users
 PER_USER = {
     "embb_distances_m": "embb_users",
@@ -27,15 +30,22 @@ PER_USER = {
 }
 _OF_URLLC = (
     *("urllc_packets_per_ms", "packet_bytes", "block_error", "snr_threshold_db", "urllc_wait"),
-    *("traffic", "harm"),
+    *("deadline_ms", "traffic", "harm", "queue"),
 )
-COUNTS = {"embb_blocks": 8, "shared_blocks": 2, "urllc_blocks": 2}  # the default proportions
-
-Real = Any  # a Python number, an array or a tracer
+_OF_THE_RING = (
+    *("channel", "radius_m", "min_distance_m", "embb_distances_m", "urllc_distances_m"),
+    *("pathloss_db_at_1km", "pathloss_exponent", "shadowing_db"),
+)
 
 
 class Scenario(Settings):
-    """One cell's users, radio conditions and demands. Every real-valued field can be traced."""
+    """One cell's users, radio conditions and demands. Real-valued fields can be traced.
+
+    The manual's page on the model lists every field with its default and its range.
+
+    Example:
+        Scenario(urllc_users=10, deadline_ms=1.0, phy=radio.Nr(bandwidth_mhz=20))
+    """
 
     embb_users: int = size(6, 0, MAX_USERS, doc="Full-buffer eMBB users")
     urllc_users: int = size(4, 0, MAX_USERS, doc="URLLC users")
@@ -54,6 +64,13 @@ class Scenario(Settings):
     block_error: Real = number(1e-6, 1e-30, 0.5, doc="Decoding error of a URLLC packet")
     snr_threshold_db: Real = number(5.0, -30, 60, doc="The SNR at which URLLC PRBs are sent")
     urllc_wait: bool = flag(False, doc="Let a URLLC packet wait one mini-slot before it is lost")
+    deadline_ms: float | None = extent(
+        None, 0, MAX_DEADLINE_MS, doc="A URLLC packet's deadline; one mini-slot, or 1 under nr"
+    )
+    rate_window_ms: int | None = size(
+        None, 1, 10_000, doc="Over which an eMBB user's rate is judged; a TTI, or 100 under nr"
+    )
+    antennas: int = choice(1, (1, 2, 4), doc="At each user, combined by maximum ratio")
     embb_distances_m: Real = series(1, 1e5, doc="Each eMBB user's distance, in place of the ring")
     urllc_distances_m: Real = series(1, 1e5, doc="Each URLLC user's distance, likewise")
     min_rate_factors: Real = series(0, 1e6, doc="Each eMBB user's multiple of min_rate_mbps")
@@ -62,6 +79,69 @@ class Scenario(Settings):
     fading: Model = part(Rayleigh(), doc="Fast fading by user and PRB")
     traffic: Model = part(Poisson(), doc="URLLC packets by mini-slot and user")
     harm: Harm = part(Linear(), doc="What punctures cost an eMBB user")
+    phy: Shannon = part(Shannon(), doc="What schedulers are told, and what users decode")
+    queue: Fifo = part(Fifo(), doc="How a URLLC user's packets wait")
+    layout: Any = part(None, doc="A network's stations, in place of the ring and the channel")
+    interference: Model | None = part(None, doc="What other cells send; coupled under a layout")
+    meter: Any = part(None, doc="A `Meter` whose results come as `Metrics.extra`")
+
+    def __post_init__(self) -> None:
+        is_phy = isinstance(self.phy, Shannon)
+        checks.require(is_phy, f"phy must be a radio.Shannon or a subclass, got {self.phy!r}")
+        checks.require(isinstance(self.queue, Fifo), "queue must be a radio.Fifo or a subclass")
+        if (blocks := self.phy.fixed_blocks()) is not None:
+            checks.require(
+                self.blocks in (blocks, Scenario.blocks),
+                f"blocks = {self.blocks} contradicts the phy's bandwidth_mhz, which gives {blocks}",
+            )
+            vars(self)["blocks"] = blocks
+        super().__post_init__()
+
+    def replace(self, **changes: Any) -> Self:
+        of_phy = {name[4:]: value for name, value in changes.items() if name.startswith("phy.")}
+        phy = changes.get("phy", self.phy)
+        if isinstance(phy, Shannon) and (phy.replace(**of_phy) if of_phy else phy).fixed_blocks():
+            changes = {"blocks": Scenario.blocks, **changes}  # the carrier decides them
+        return super().replace(**changes)
+
+    @property
+    def ages(self) -> int:
+        """The mini-slots in which a URLLC packet can be sent, that of its arrival included."""
+        timing = self.phy.timing()
+        if self.deadline_ms is None:
+            return timing.ages(timing.deadline_ms) + self.urllc_wait
+        return timing.ages(self.deadline_ms)
+
+    @property
+    def interferers(self) -> Model | None:
+        """The model of interference in force."""
+        if self.interference is None and self.layout is not None:
+            return Coupled()
+        return self.interference
+
+    @property
+    def is_coupled(self) -> bool:
+        """Whether interference depends on what cells really send."""
+        return hook(self.interferers, "coupled", False)
+
+    @property
+    def network_cells(self) -> int:
+        """The cells that are simulated together, or 0 if each cell stands alone."""
+        return self.layout.cells if self.is_coupled and self.layout is not None else 0
+
+    @property
+    def draws_errors(self) -> bool:
+        """Whether URLLC's decoding errors are drawn. If not, they are `block_error` for sure."""
+        return type(self.phy) is not Shannon or self.is_coupled
+
+    def undrawn_error(self) -> Real:
+        """The share of delivered packets that is lost in decoding on top of those counted."""
+        return self.block_error * (not self.draws_errors)
+
+    def check_coverage(self) -> None:
+        """Refuse a layout with a cell that hardly any user would choose. Call it outside `jit`."""
+        if self.layout is not None:
+            _check_coverage(self.layout)
 
     @classmethod
     def paper(cls, **fields: Any) -> Self:
@@ -96,6 +176,8 @@ class Scenario(Settings):
 
         for name, model in self.models().items():
             note(f"under this {name} model", *getattr(model, "ignores", ()))
+        if self.layout is not None:
+            note("under a layout", *_OF_THE_RING)
         if self.noise_dbm_per_prb is not None:
             note("while noise_dbm_per_prb is set", "noise_figure_db")
         placed = [
@@ -105,7 +187,7 @@ class Scenario(Settings):
         if all(placed):
             note("when every user's distance is listed", "radius_m", "min_distance_m")
         if not self.embb_users:
-            note("with no eMBB users", "min_rate_mbps", "harm")
+            note("with no eMBB users", "min_rate_mbps", "rate_window_ms", "harm")
         if not self.urllc_users:
             note("with no URLLC users", *_OF_URLLC)
         return reasons
@@ -142,151 +224,29 @@ class Scenario(Settings):
         for model in self.models().values():
             if hasattr(model, "check_in"):
                 valid &= model.check_in(self)
+        self._check_deadline()
         return valid
+
+    def _check_deadline(self) -> None:
+        timing = self.phy.timing()
+        checks.require(
+            self.deadline_ms is None or not self.urllc_wait,
+            "urllc_wait is a deadline of two mini-slots: set it or deadline_ms, not both",
+        )
+        deadline_ms = timing.deadline_ms if self.deadline_ms is None else self.deadline_ms
+        checks.require(
+            self.ages >= 1,
+            f"deadline_ms = {deadline_ms:g} cannot be met: this link takes up to "
+            f"{timing.first_ms:.3f} ms with no waiting",
+        )
+
+
+@functools.lru_cache(maxsize=32)
+def _check_coverage(layout: Any) -> None:
+    layout.check_coverage()
 
 
 def _scaled(value: Real, factors: Real) -> Real:
     if factors is None:
         return value
     return (value[..., None] if np.ndim(value) else value) * factors
-
-
-class SliceConfig(Settings):
-    """The band, laid out as eMBB | shared | URLLC, and the power split. All can be traced.
-
-    Counts of blocks that are left out share the rest of the band as 8 : 2 : 2. They read as those
-    proportions until `fitted` puts them in a band.
-    """
-
-    embb_numerology: Real = whole(1, 0, 2, doc="eMBB's PRBs are 180, 360 or 720 kHz wide")
-    urllc_numerology: Real = whole(2, 0, 2, doc="URLLC's numerology, no less than eMBB's")
-    embb_blocks: Real = whole(None, 0, MAX_BLOCKS, doc="Blocks for eMBB alone")
-    shared_blocks: Real = whole(None, 0, MAX_BLOCKS, doc="Blocks where URLLC may puncture eMBB")
-    urllc_blocks: Real = whole(None, 0, MAX_BLOCKS, doc="Blocks for URLLC alone")
-    embb_power_share: Real = number(0.75, 0, 1, doc="eMBB's share of the power; URLLC has the rest")
-    left_out: Real = derived(doc="One bit for each count of blocks that was not given")
-
-    def __post_init__(self) -> None:
-        bits = 0 if self.left_out is None else self.left_out
-        for bit, (name, share) in enumerate(COUNTS.items()):
-            if getattr(self, name) is None:
-                vars(self)[name], bits = share, bits | 1 << bit
-        vars(self)["left_out"] = bits if checks.is_traced(bits) or np.any(bits) else None
-        super().__post_init__()
-
-    def replace(self, **changes: Any) -> Self:
-        given = sum(1 << bit for bit, name in enumerate(COUNTS) if name in changes)
-        bits = None if self.left_out is None or given == 7 else self.left_out & (7 - given)
-        return super().replace(**{"left_out": bits, **changes})
-
-    def fitted(self, scenario: Scenario) -> Self:
-        """The same config with every count given: those left out fill the scenario's band."""
-        if self.left_out is None:
-            return self
-        counts = _counts(self)
-        xp = jax.numpy if checks.is_traced([counts, self.left_out]) else np
-        is_open = (xp.asarray(self.left_out)[..., None] >> np.arange(3)) & 1 > 0
-        given = xp.where(is_open, 0, counts)
-        rest = xp.maximum(scenario.blocks - given.sum(axis=-1, keepdims=True), 0)
-        return self._with(given + _apportion(xp.where(is_open, counts, 0), rest))
-
-    def rescaled(self, old_blocks: int, new_blocks: int) -> Self:
-        """The same proportions in another band, if the counts fill the old one."""
-        counts = _counts(self)
-        fills = counts.sum(axis=-1) == old_blocks
-        fills &= self.left_out is None or self.left_out == 0
-        scaled = np.where(fills[..., None], _apportion(counts, new_blocks), counts)
-        return self._with(scaled).replace(left_out=self.left_out)
-
-    def _with(self, counts: Any) -> Self:
-        return self.replace(**{name: counts[..., i] for i, name in enumerate(COUNTS)})
-
-    def check(self) -> checks.Flag:
-        return super().check() & checks.at_most(
-            "embb_numerology", self.embb_numerology, "urllc_numerology", self.urllc_numerology
-        )
-
-    def check_fits(self, scenario: Scenario) -> checks.Flag:
-        """Like `check`, for the rule that the three parts fit in the scenario's band."""
-        used = _counts(self.fitted(scenario)).sum(axis=-1)
-        names = "embb_blocks + shared_blocks + urllc_blocks"
-        return checks.at_most(names, used, "blocks", scenario.blocks)
-
-
-def _counts(config: SliceConfig) -> Any:
-    """[..., 3] the config's counts of blocks."""
-    counts = [getattr(config, name) for name in COUNTS]
-    xp = jax.numpy if checks.is_traced(counts) else np
-    return xp.stack(xp.broadcast_arrays(*counts), axis=-1).astype(int)
-
-
-def _apportion(shares: Any, total: Any) -> Any:
-    """[..., 3] whole numbers that sum to `total`, by largest remainders. No shares get nothing."""
-    whole = shares.sum(axis=-1, keepdims=True)
-    counts, remainders = divmod(shares * total, whole + (whole == 0))
-    claim = 3 * remainders - np.arange(3)  # ties go to the first
-    place = (claim[..., None, :] > claim[..., None]).sum(axis=-1)
-    return counts + ((place < total - counts.sum(axis=-1, keepdims=True)) & (whole > 0))
-
-
-NUMEROLOGY_PAIRS = ((0, 0), (0, 1), (0, 2), (1, 1), (1, 2), (2, 2))
-POWER_SHARES = (0.25, 0.5, 0.75)
-SPLITS = (
-    *((6, 0, 6), (8, 0, 4), (4, 0, 8), (0, 12, 0), (4, 8, 0), (0, 8, 4)),
-    *((0, 4, 8), (8, 2, 2), (2, 8, 2), (2, 2, 8), (8, 4, 0), (4, 4, 4)),
-)
-
-
-def config_grid(
-    blocks: int = 12,
-    *,
-    numerology_pairs: Iterable[tuple[int, int]] = NUMEROLOGY_PAIRS,
-    splits: Iterable[tuple[int, int, int]] = SPLITS,
-    power_shares: Iterable[float] = POWER_SHARES,
-) -> SliceConfig:
-    """Every combination of the choices, stacked for `vmap`: 216 configs by default.
-
-    A split gives the proportions eMBB : shared : URLLC, and is scaled to fill `blocks`.
-    """
-    scaled = [scale_split(split, blocks) for split in splits]
-    return stack(
-        [
-            SliceConfig(
-                embb_numerology=pair[0],
-                urllc_numerology=pair[1],
-                embb_blocks=split[0],
-                shared_blocks=split[1],
-                urllc_blocks=split[2],
-                embb_power_share=share,
-            )
-            for pair, split, share in itertools.product(numerology_pairs, scaled, power_shares)
-        ]
-    )
-
-
-def scale_split(split: Sequence[int], blocks: int) -> tuple[int, ...]:
-    """Whole numbers of blocks in the proportions of `split`, by largest remainders."""
-    checks.require(sum(split) > 0, f"a split must have some blocks, got {tuple(split)}")
-    return tuple(_apportion(np.array(split), blocks).tolist())
-
-
-def stack(trees: Sequence[checks.Tree]) -> checks.Tree:
-    """Stack configs, or scenarios of equal sizes, along a new leading axis."""
-
-    def join(*leaves: Any) -> Any:
-        if all(leaf is None for leaf in leaves):
-            return None
-        if isinstance(trees[0], SliceConfig):  # only some of them may have left counts out
-            return np.stack([0 if leaf is None else leaf for leaf in leaves])
-        checks.require(
-            all(leaf is not None for leaf in leaves), "a field that one entry sets, all must set"
-        )
-        return np.stack(leaves)
-
-    return jax.tree.map(join, *trees, is_leaf=lambda node: node is None)
-
-
-def pick(stacked: checks.Tree, index: Any) -> checks.Tree:
-    """One entry, or several, of what `stack` or `config_grid` made."""
-    convert = jax.numpy.asarray if checks.is_traced(index) else np.asarray
-    return jax.tree.map(lambda leaf: convert(leaf)[index], stacked)

@@ -17,8 +17,9 @@ from jaxran.report.training_plots import plot_curve
 from jaxran.run import store
 from jaxran.run.identity import Identity, identify
 from jaxran.run.training import Curve, Trainer, fit
-from jaxran.scenario import Scenario, SliceConfig
+from jaxran.scenario import Scenario
 from jaxran.settings import Settings
+from jaxran.slices import SliceConfig
 
 CHECKPOINT, WEIGHTS = "checkpoint.safetensors", "weights.safetensors"
 FILES = (CHECKPOINT, WEIGHTS, "curve.csv", "curve.png")

@@ -4,7 +4,7 @@ import pytest
 
 import jaxran
 from jaxran import InputError, Scenario, SliceConfig
-from jaxran.scenario import SPLITS, scale_split
+from jaxran.slices import SPLITS, scale_split
 
 
 @pytest.mark.parametrize("name", Scenario.paper().numbers())

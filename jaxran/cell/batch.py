@@ -12,12 +12,22 @@ from jaxran import checks
 from jaxran.cell.metrics import Metrics, summarise
 from jaxran.cell.timeline import MAX_SLOTS, CellState, advance, init
 from jaxran.radio.grid import MINI_SLOTS, Shape, shape_of
-from jaxran.run.chunks import Progress, chunk_size, map_chunks, no_progress, on_devices
-from jaxran.scenario import Scenario, SliceConfig, pick
+from jaxran.run.chunks import (
+    Progress,
+    as_key,
+    chunk_size,
+    key_words,
+    map_chunks,
+    no_progress,
+    on_devices,
+)
+from jaxran.scenario import Scenario
 from jaxran.schedulers import EmbbScheduler, UrllcScheduler, guarantee, serve_first
 from jaxran.settings import as_pytree
+from jaxran.slices import SliceConfig, pick
 
 MAX_CELLS = 10_000_000
+_MOST_AT_ONCE = 25
 _SLOTS_A_CALL = 250  # between reports of progress
 # User-PRB pairs in flight on a device: a CPU core wants them in cache, a GPU wants many.
 _PAIRS_ON_CPU, _PAIRS_ON_GPU = 2**17, 2**23
@@ -34,12 +44,36 @@ def simulate_cells(
     urllc: UrllcScheduler = serve_first,
     progress: Progress = no_progress,
 ) -> Metrics:
-    """`simulate` for the keys `fold_in(key, 0..cells - 1)`, as NumPy arrays with 64-bit counts.
+    """`simulate` for many cells, in chunks over all local devices. Call it from the host.
 
-    `progress` is told the cell-slots done.
+    Args:
+        key: Cell i has the key `fold_in(key, i)`; under coupling, network i has.
+        scenario: The users, radio conditions and demands.
+        config: How the band and the power are sliced.
+        cells: How many. Coupled cells round up to whole networks.
+        slots: The length of each cell's run, in slots of 1 ms.
+        embb: The eMBB scheduler.
+        urllc: The URLLC scheduler.
+        progress: Told the cell-slots done.
+
+    Returns:
+        `Metrics` of NumPy arrays with a leading axis of cells, and 64-bit counts.
+
+    Example:
+        metrics = simulate_cells(jax.random.key(0), Scenario(), SliceConfig(), cells=64, slots=100)
     """
-    keys = cell_keys(key, 0, checks.size("cells", cells, 1, MAX_CELLS))
+    keys = cell_keys(key, 0, samples_for(checks.size("cells", cells, 1, MAX_CELLS), scenario))
     return simulate_rows(keys, scenario, config, slots, embb=embb, urllc=urllc, progress=progress)
+
+
+def samples_for(cells: int, scenario: Scenario) -> int:
+    """The independent samples that hold `cells` cells: networks, or else the cells themselves."""
+    return -(-cells // cells_a_sample(scenario))
+
+
+def cells_a_sample(scenario: Scenario) -> int:
+    """The cells that one key gives."""
+    return max(scenario.network_cells, 1)
 
 
 def simulate_configs(
@@ -52,21 +86,25 @@ def simulate_configs(
 ) -> Metrics:
     """[configs, cells] metrics of a stack of configs, each on the same numbered cells of a run.
 
-    The options are those of `simulate_rows`.
+    Under coupling, `cells` numbers whole networks. The options are those of `simulate_rows`.
     """
     configs = configs.fitted(scenario)
     count = len(configs.embb_blocks)
-    words = np.asarray(jax.random.key_data(cell_keys(key, cells.start, len(cells))))
-    tiled: Any = np.tile(words[:, :2], (count, 1))  # on the host, so that nothing compiles
+    words = key_words(cell_keys(key, cells.start, len(cells)))
     metrics = simulate_rows(
-        jax.random.wrap_key_data(tiled, impl="threefry2x32"),
+        as_key(np.tile(words, (count, 1))),  # on the host, so that nothing compiles
         scenario,
         pick(configs, 0),
         slots,
         vary={name: np.repeat(v, len(cells)) for name, v in configs.values().items()},
         **options,
     )
-    return jax.tree.map(lambda leaf: leaf.reshape(count, -1, *leaf.shape[1:]), metrics)
+    return in_rows(metrics, count)
+
+
+def in_rows(metrics: Metrics, rows: int) -> Metrics:
+    """[rows x cells, ...] metrics as [rows, cells, ...]."""
+    return jax.tree.map(lambda x: x.reshape(rows, len(x) // rows, *x.shape[1:]), metrics)
 
 
 def cell_keys(key: Array, first: int, count: int) -> Array:
@@ -96,14 +134,21 @@ def simulate_rows(
     per_device: int | None = None,
     progress: Progress = no_progress,
 ) -> Metrics:
-    """One cell a key. `vary` maps fields of the scenario or the config to one value a cell."""
+    """One cell a key, or one network's in a row. `vary` maps settings to one value a key."""
     slots = checks.size("slots", slots, 1, MAX_SLOTS)
     vary = dict(vary or {})
     scenarios, configs = varied(scenario, config, vary)
     configs = configs.fitted(scenario)
     configs.check_fits(scenarios)
     shape = shape or shape_of(configs, scenario)
-    start, carry_on = _compiled(shape)
+    scenario.check_coverage()
+    room = cells_per_device(scenario, shape)
+    size = (
+        chunk_size(len(keys), room) if per_device is None else per_device * jax.local_device_count()
+    )
+    start, carry_on = _compiled(
+        shape, _slots_at_once(room * jax.local_device_count() // size, slots)
+    )
     common = (scenario, config, as_pytree(embb), as_pytree(urllc))
 
     def run_chunk(rows: tuple[np.ndarray, dict[str, Any]], real: int) -> Any:
@@ -111,16 +156,15 @@ def simulate_rows(
         for done in range(0, slots, _SLOTS_A_CALL):
             more = min(_SLOTS_A_CALL, slots - done)
             state = jax.block_until_ready(carry_on((state, rows[1]), (*common, more)))
-            progress(real * more)
-        totals, valid = jax.device_get((state.totals, state.valid))
+            progress(real * more * cells_a_sample(scenario))
+        ending = jax.device_get((state.totals, _waiting(state), state.valid))
         with jax.enable_x64(True):
-            return _summarise(totals, valid)
+            return _summarise(*ending)
 
-    if per_device is None:
-        size = chunk_size(len(keys), cells_per_device(scenario, shape))
-    else:
-        size = per_device * jax.local_device_count()
-    return map_chunks(run_chunk, (np.asarray(jax.random.key_data(keys))[:, :2], vary), size)
+    metrics = map_chunks(run_chunk, (key_words(keys), vary), size)
+    if scenario.network_cells:
+        return jax.tree.map(lambda x: x.reshape(x.shape[0] * x.shape[1], *x.shape[2:]), metrics)
+    return metrics
 
 
 def varied(
@@ -139,23 +183,39 @@ def pairs_in_cell(scenario: Scenario, shape: Shape) -> int:
 
 
 def cells_per_device(scenario: Scenario, shape: Shape) -> int:
-    """The most cells that one device should run at once."""
+    """The most cells, or networks of coupled ones, that one device should run at once."""
     room = _PAIRS_ON_CPU if jax.default_backend() == "cpu" else _PAIRS_ON_GPU
-    return max(room // max(pairs_in_cell(scenario, shape), 512), 1)
+    return max(room // max(pairs_in_cell(scenario, shape), 512) // cells_a_sample(scenario), 1)
+
+
+def _slots_at_once(spare: int, slots: int) -> int:
+    """An accelerator with room for `spare` times the cells fills it with slots."""
+    return 1 if jax.default_backend() == "cpu" else max(min(spare, slots, _MOST_AT_ONCE), 1)
 
 
 @functools.cache
-def _compiled(shape: Shape) -> tuple[Callable[..., CellState], Callable[..., CellState]]:
+def _compiled(
+    shape: Shape, at_once: int
+) -> tuple[Callable[..., CellState], Callable[..., CellState]]:
     def start(row: tuple[Array, dict[str, Array]], common: tuple[Any, ...]) -> CellState:
         scenario, _ = varied(common[0], common[1], row[1])
-        return init(jax.random.wrap_key_data(row[0], impl="threefry2x32"), scenario)
+        return init(as_key(row[0]), scenario, embb=common[2], urllc=common[3])
 
     def carry_on(row: tuple[CellState, dict[str, Array]], common: tuple[Any, ...]) -> CellState:
         scenario, config, embb, urllc, slots = common
         scenario, config = varied(scenario, config, row[1])
-        return advance(row[0], scenario, config, slots, embb=embb, urllc=urllc, shape=shape)
+        return advance(
+            row[0],
+            scenario,
+            config,
+            slots,
+            embb=embb,
+            urllc=urllc,
+            shape=shape,
+            slots_at_once=at_once,
+        )
 
     return on_devices(start), on_devices(carry_on)
 
 
-_summarise = jax.jit(summarise)
+_summarise, _waiting = jax.jit(summarise), jax.jit(CellState.packets_waiting)

@@ -1,39 +1,73 @@
 """How much of a shared PRB's rate eMBB should set aside for punctures."""
 
+import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
 from scipy.special import ndtri
 
+from jaxran.cell.state import link_of
+from jaxran.ops import draws
+from jaxran.radio import Linear, Poisson
 from jaxran.radio.grid import MINI_SLOTS, Grid
-from jaxran.radio.phy.short_packets import PacketLink
+from jaxran.radio.model import init_state
+from jaxran.radio.phy.shannon import packet_link
 from jaxran.scenario import Scenario
 
 _QUANTILES = ndtri((np.arange(32) + 0.5) / 32)
+_SAMPLED_SLOTS = 128
 # Deviations of one mini-slot's loss. More admits fewer users and less lets punctures fail them;
 # this gave about the best SSR at every TTI length, over loads of 0.3 to 4 packets per ms.
 _RESERVE = 0.7
-_LARGEST = 0.9
+_LARGEST, _SHUNNED = 0.9, 0.99
 
 
-def puncture_margin(scenario: Scenario, grid: Grid, link: PacketLink) -> Array:
-    """[embb prbs] the mean share of a TTI that punctures take from a user, plus a reserve.
+def puncture_margin(scenario: Scenario, grid: Grid) -> Array:
+    """[embb prbs] the mean share of a TTI that punctures cost a user, plus a reserve.
 
-    URLLC's demand in a mini-slot is taken as normal with the moments of Poisson arrivals, and
-    what exceeds URLLC's own PRBs lands on random shared ones. The margin depends on the scenario
-    and the config alone, so slots stay independent. It is the same under every model of traffic
-    and of harm.
+    What exceeds URLLC's own PRBs in a mini-slot lands on random shared ones. The margin depends on
+    the scenario and the config alone, so slots stay independent. It is 0 under a link to which no
+    harm model applies, whose own adaptation allows for punctures.
     """
+    if "harm" in scenario.without_effect():
+        return jnp.zeros_like(grid.embb.center_mhz)
     urllc = grid.urllc
     shared = jnp.maximum(urllc.shared.sum(), 1)
     own = jnp.sum(urllc.usable & ~urllc.shared)
-    packets = jnp.sum(scenario.loads_per_ms() * jnp.ones(scenario.urllc_users)) / MINI_SLOTS
-    prbs_a_packet = link.prbs_needed(jnp.int32(1))
-    demand = prbs_a_packet * (packets + jnp.sqrt(packets) * _QUANTILES.astype(packets.dtype))
-    share = jnp.clip((demand - own) / shared, 0, 1)
-    mean = share.mean()
+    prbs_a_packet = packet_link(scenario, urllc.numerology).prbs_needed(jnp.int32(1))
+    share = jnp.clip((prbs_a_packet * _packets(scenario) - own) / shared, 0, 1)
     held = jnp.maximum(shared / (2 * max(scenario.embb_users, 1)), 1)
     variance = share.var() + jnp.mean(share * (1 - share)) / held
-    margin = jnp.minimum(mean + _RESERVE * jnp.sqrt(variance), _LARGEST)
+    punctured = share.mean() + _RESERVE * jnp.sqrt(variance + 1e-30)
     can_send = (urllc.budget_w > 0) & (prbs_a_packet <= urllc.usable.sum())
-    return jnp.where(grid.embb.shared & can_send, margin, 0)
+    return jnp.where(grid.embb.shared & can_send, _harmed(scenario, grid, punctured), 0)
+
+
+def _packets(scenario: Scenario) -> Array:
+    """Equally likely totals of a mini-slot's packets: a fixed sample, or Poisson's as a normal."""
+    if isinstance(scenario.traffic, Poisson):
+        mean = jnp.asarray(scenario.total_load_per_ms() / MINI_SLOTS, float)
+        return mean + jnp.sqrt(mean + 1e-30) * _QUANTILES.astype(mean.dtype)
+    link = link_of(scenario, "urllc")
+
+    def sample(key: Array) -> Array:
+        start_key, slot_key = draws.slot_keys(key, jnp.int32(0), 2)
+        state = init_state(scenario.traffic, start_key, link)
+        return scenario.traffic(slot_key, state, link)[1].sum(axis=-1).astype(float)
+
+    key = jax.random.key(0, impl="threefry2x32")
+    return jax.vmap(sample)(draws.slot_keys(key, jnp.int32(0), _SAMPLED_SLOTS)).ravel()
+
+
+def _harmed(scenario: Scenario, grid: Grid, punctured: Array) -> Array:
+    """The share of the rate that goes when the share `punctured` is covered.
+
+    No spare rate saves a TTI that is lost whole. Then the only help is to keep users off the
+    shared PRBs, which pays if most of the slice is eMBB's own.
+    """
+    if isinstance(scenario.harm, Linear):
+        return jnp.minimum(punctured, _LARGEST)
+    spared = 1 - jnp.minimum(punctured, _LARGEST)
+    lost = 1 - scenario.harm(jnp.ones(1), spared.reshape(1, 1))[0, 0]
+    can_avoid = 2 * grid.embb.shared.sum() <= grid.embb.usable.sum()
+    return jnp.where(lost <= _LARGEST, jnp.maximum(lost, 0), can_avoid * _SHUNNED)

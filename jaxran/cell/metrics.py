@@ -1,15 +1,14 @@
-"""Running totals of a cell, and the metrics that follow from them."""
+"""A cell's results, from its totals."""
 
 from typing import Any, NamedTuple
 
-import jax
 import jax.numpy as jnp
 from jax import Array
 
 from jaxran import checks
-from jaxran.cell.slot import Setup, Slot
-from jaxran.radio.grid import MINI_SLOTS
-from jaxran.schedulers.problems import SATISFIED_AT
+from jaxran.cell.meters import Standard
+from jaxran.cell.totals import Totals, count_limit
+from jaxran.radio.timing import Timing
 
 
 class Metrics(NamedTuple):
@@ -24,109 +23,104 @@ class Metrics(NamedTuple):
     urllc_power_w: Array  # mean over time
     punctured_share: Array  # of the eMBB slice's PRB-time
     violations: Array  # allocations that the referee voided
-    urllc_waited: Any = 0  # packets delivered a mini-slot after they arrived
+    urllc_waited: Any = 0  # packets delivered later than the mini-slot of their arrival
+    urllc_delivered: Any = None  # packets
+    urllc_waiting: Any = None  # packets queued, or awaiting another attempt, when the run ended
+    urllc_mean_latency_ms: Any = None  # of delivered packets; 0 if there were none
+    urllc_p99_latency_ms: Any = None
+    embb_block_error: Any = None  # share of transport blocks that failed
+    urllc_lost_by_cause: Any = None  # [4] packets: prbs, power, decoding, timing
+    urllc_delivered_by_age: Any = None  # [ages] packets, by the mini-slots that they waited
+    embb_user_mbps: Any = None  # [embb users]
+    embb_user_ssr: Any = None  # [embb users]
+    urllc_user_arrived: Any = None  # [urllc users]
+    urllc_user_lost: Any = None  # [urllc users]
+    errors_drawn: Any = 0.0  # 1 if `urllc_lost` has the packets that failed to decode
+    network_cells: Any = 1.0  # cells that make one independent sample
+    extra: Any = None  # the results of the scenario's own meter, by name
+
+    def scalars(self) -> dict[str, Any]:
+        """The fields that have one value a cell, by name."""
+        axes = jnp.ndim(self.urllc_ssr)
+        values = self._replace(extra=None)._asdict() | (self.extra or {})
+        return {k: v for k, v in values.items() if v is not None and jnp.ndim(v) == axes}
 
 
-class Tally(NamedTuple):
-    """What slots add up to."""
-
-    slots: Array
-    embb_failed: Array  # unsatisfied share of users and TTIs
-    urllc_failed: Array  # unsatisfied share of users and mini-slots
-    arrived: Array
-    lost: Array
-    power_w: Array
-    punctured: Array
-    violations: Array
-    waited: Array
-    rate_mbps: Array  # [embb users]
-
-
-class Totals(NamedTuple):
-    """A flattened `Tally` as an unevaluated sum of two floats, good for 48 bits in float32."""
-
-    high: Array
-    low: Array
-
-
-_SCALARS = len(Tally._fields) - 1
-
-
-def zero_totals(embb_users: int) -> Totals:
-    """The totals before any slot."""
-    zeros = jnp.zeros(_SCALARS + embb_users, float)
-    return Totals(zeros, zeros)
-
-
-def add_slot(totals: Totals, slot: Slot, setup: Setup) -> Totals:
-    """Add one slot, keeping the rounding error (Knuth's two-sum)."""
-    *scalars, rate_mbps = _tally(slot, setup)
-    term = jnp.concatenate([jnp.array(scalars, rate_mbps.dtype), rate_mbps])
-    total = totals.high + term
-    added = total - totals.high
-    error = totals.low + ((totals.high - (total - added)) + (term - added))
-    high = total + error
-    return Totals(high, error - (high - total))
-
-
-def summarise(totals: Totals, valid: checks.Flag) -> Metrics:
+def summarise(totals: Totals, waiting: Array, valid: checks.Flag) -> Metrics:
     """The metrics so far, over any leading axes.
 
     A count too large for the integers in use (2^31 outside 64-bit mode) is -1, and makes the
     cell's real values NaN.
     """
-    high, low = (_unflatten(jnp.asarray(part, float)) for part in totals)
-    total: Tally = jax.tree.map(jnp.add, high, low)
-    slots = jnp.maximum(total.slots, 1)
-    limit = float(jnp.iinfo(jnp.result_type(int)).max)
-
-    def integer(field: str) -> Array:
-        exact = getattr(high, field).astype(int) + getattr(low, field).astype(int)
-        return jnp.where(getattr(total, field) < limit, exact, -1)
-
-    rate_mbps = total.rate_mbps / slots[..., None]
-    throughput_mbps = rate_mbps.sum(axis=-1)
-    share = rate_mbps / jnp.where(throughput_mbps > 0, throughput_mbps, 1)[..., None]
+    total, contents, own = totals.read(Standard), totals.contents, totals.own_meter()
+    throughput_mbps = total["rate_mbps"].sum(axis=-1)
+    share = total["rate_mbps"] / jnp.where(throughput_mbps > 0, throughput_mbps, 1)[..., None]
     spread = share.shape[-1] * jnp.sum(share**2, axis=-1)
+    short, later = jnp.minimum(total["short"], 1), total["delivered"]
+    by_age = -jnp.diff(later, append=jnp.zeros_like(later[..., :1]))
+    arrived, ones = _sum(total["arrived"]), jnp.ones_like(throughput_mbps)
     metrics = Metrics(
         embb_throughput_mbps=throughput_mbps,
-        embb_ssr=1 - total.embb_failed / slots,
+        embb_ssr=jnp.maximum(1 - short.sum(axis=-1) / max(short.shape[-1], 1), 0),
         embb_jain=1 / jnp.maximum(spread, 1),
-        urllc_ssr=1 - total.urllc_failed / slots,
-        urllc_arrived=integer("arrived"),
-        urllc_lost=integer("lost"),
-        urllc_power_w=total.power_w / slots,
-        punctured_share=total.punctured / slots,
-        violations=integer("violations"),
-        urllc_waited=integer("waited"),
+        urllc_ssr=1 - total["unserved"],
+        urllc_arrived=arrived,
+        urllc_lost=_sum(total["lost"]),
+        urllc_power_w=total["power_w"],
+        punctured_share=total["punctured"],
+        violations=total["violations"],
+        urllc_waited=later[..., 1:2].sum(axis=-1),
+        urllc_delivered=later[..., 0],
+        urllc_waiting=waiting.astype(int),
+        urllc_mean_latency_ms=mean_latency_ms(by_age, contents.timing),
+        urllc_p99_latency_ms=latency_quantile_ms(by_age, contents.timing, 0.99),
+        embb_block_error=total["failed"] / jnp.maximum(total["blocks"], 1),
+        urllc_lost_by_cause=total["causes"],
+        urllc_delivered_by_age=by_age,
+        embb_user_mbps=total["rate_mbps"],
+        embb_user_ssr=1 - short,
+        urllc_user_arrived=total["arrived"],
+        urllc_user_lost=total["lost"],
+        extra=own and own.finish(totals.read(own)),
     )
-    return checks.nan_unless(valid & (total.arrived < limit), metrics)
+    return checks.nan_unless(valid & (arrived >= 0) & (total["blocks"] >= 0), metrics)._replace(
+        errors_drawn=ones * contents.draws_errors,
+        network_cells=ones * max(contents.network_cells, 1),
+    )
 
 
 def urllc_loss(metrics: Metrics, block_error: Any) -> Array:
-    """Each cell's share of packets lost, to scheduling or in decoding; 0 if none arrived."""
+    """Each cell's share of packets lost, to scheduling or in decoding; 0 if none arrived.
+
+    Args:
+        metrics: Of one cell or of many.
+        block_error: The scenario's. It is added for each packet delivered, unless the link drew
+            its decoding errors and so has counted them.
+    """
     arrived, lost = metrics.urllc_arrived, metrics.urllc_lost
-    loss = (lost + block_error * (arrived - lost)) / (arrived + (arrived == 0))
+    undrawn = block_error * (1 - metrics.errors_drawn)
+    loss = (lost + undrawn * (arrived - lost)) / (arrived + (arrived == 0))
     return loss + 0 * metrics.urllc_ssr  # NaN if the cell's results are
 
 
-def _unflatten(flat: Array) -> Tally:
-    return Tally._make([*jnp.unstack(flat[..., :_SCALARS], axis=-1), flat[..., _SCALARS:]])
+def mean_latency_ms(by_age: Array, timing: Timing) -> Array:
+    """The mean latency of packets counted by age on the last axis; 0 if there are none."""
+    counts = by_age.astype(float)
+    middle_ms = timing.latency_ms(counts.shape[-1]) - timing.spread_ms / 2
+    return jnp.sum(counts * middle_ms, axis=-1) / jnp.maximum(counts.sum(axis=-1), 1)
 
 
-def _tally(slot: Slot, setup: Setup) -> Tally:
-    scenario, grid = setup.scenario, setup.grid
-    weight = grid.tti_weight[:, None]
-    short = slot.rate_mbps < SATISFIED_AT * slot.embb_problem.min_rate_mbps
-    return Tally(
-        slots=jnp.ones(()),
-        embb_failed=jnp.sum(weight * short) / max(scenario.embb_users, 1),
-        urllc_failed=jnp.sum(slot.lost > 0) / max(MINI_SLOTS * scenario.urllc_users, 1),
-        arrived=slot.arrived.sum(),
-        lost=slot.lost.sum(),
-        power_w=slot.urllc.power_w.mean(),
-        punctured=jnp.sum(weight * slot.punctured) / jnp.maximum(grid.embb.usable.sum(), 1),
-        violations=slot.embb.violation + slot.urllc.violation.sum(),
-        waited=slot.waited.sum(),
-        rate_mbps=jnp.sum(weight * slot.rate_mbps, axis=0),
-    )
+def latency_quantile_ms(by_age: Array, timing: Timing, level: float) -> Array:
+    """The latency within which that share of the packets came; 0 if there are none."""
+    counts = by_age.astype(float)
+    later = jnp.cumsum(counts[..., ::-1], axis=-1)[..., ::-1]  # at this age or more
+    allowed = (1 - level) * later[..., :1]
+    holds_it = (later > allowed) & (later - counts <= allowed)
+    excess = (allowed - (later - counts)) / jnp.maximum(counts, 1)
+    latency_ms = timing.latency_ms(counts.shape[-1]) - timing.spread_ms * excess
+    return jnp.sum(jnp.where(holds_it, latency_ms, 0), axis=-1)
+
+
+def _sum(counts: Array) -> Array:
+    fits = (counts.astype(float).sum(axis=-1) < count_limit()) & jnp.all(counts >= 0, axis=-1)
+    return jnp.where(fits, counts.sum(axis=-1), -1)

@@ -1,9 +1,8 @@
-"""The referee: it checks each allocation and works out what was delivered.
+"""The referee: it judges whether an allocation is legal, and nothing else.
 
 An allocation that breaks a rule is void. Nothing is sent, and it counts as one violation.
 """
 
-import math
 from typing import Any, NamedTuple
 
 import jax.numpy as jnp
@@ -11,9 +10,6 @@ from jax import Array
 
 from jaxran import checks
 from jaxran.ops.sums import of_owner, total_by_user
-from jaxran.radio.grid import MINI_SLOTS, Grid
-from jaxran.radio.harm import Harm
-from jaxran.radio.harm.linear import Linear
 from jaxran.schedulers.problems import (
     BUDGET_SLACK,
     NOBODY,
@@ -23,14 +19,12 @@ from jaxran.schedulers.problems import (
     UrllcProblem,
 )
 
-_LINEAR = Linear()
-
 
 class EmbbVerdict(NamedTuple):
     """An eMBB allocation as it goes on the air."""
 
     owner: Array  # [prbs] -1 where nothing is sent
-    rate_mbps: Array  # [prbs] before punctures
+    power_w: Array  # [prbs]
     violation: Array  # []
 
 
@@ -39,8 +33,17 @@ class UrllcVerdict(NamedTuple):
 
     owner: Array  # [prbs] -1 where nothing is sent
     prbs_held: Array  # [users]
-    power_w: Array  # []
+    power_w: Array  # [] in all
     violation: Array  # []
+
+    def joined(self, other: "UrllcVerdict") -> "UrllcVerdict":
+        """Two allocations of different PRBs as one."""
+        return UrllcVerdict(
+            owner=jnp.maximum(self.owner, other.owner),
+            prbs_held=self.prbs_held + other.prbs_held,
+            power_w=self.power_w + other.power_w,
+            violation=self.violation | other.violation,
+        )
 
 
 def judge_embb(problem: EmbbProblem, allocation: EmbbAllocation) -> EmbbVerdict:
@@ -50,9 +53,8 @@ def judge_embb(problem: EmbbProblem, allocation: EmbbAllocation) -> EmbbVerdict:
     spent_w = jnp.where(misplaced | ~(power_w >= 0), jnp.inf, jnp.where(owner >= 0, power_w, 0))
     legal = spent_w.sum() <= problem.budget_w * BUDGET_SLACK
     sent = legal & (owner >= 0) & (power_w > 0)
-    nats = jnp.where(sent, jnp.log1p(power_w * of_owner(problem.gain, owner)), 0)
-    rate_mbps = (nats * problem.prb_mhz / math.log(2)).astype(problem.gain.dtype)
-    return EmbbVerdict(jnp.where(sent, owner, NOBODY), rate_mbps, ~legal)
+    power_w = jnp.where(sent, power_w, 0).astype(problem.gain.dtype)
+    return EmbbVerdict(jnp.where(sent, owner, NOBODY), power_w, ~legal)
 
 
 def judge_urllc(problem: UrllcProblem, allocation: UrllcAllocation) -> UrllcVerdict:
@@ -64,26 +66,6 @@ def judge_urllc(problem: UrllcProblem, allocation: UrllcAllocation) -> UrllcVerd
     owner = jnp.where(legal, owner, NOBODY)
     held = total_by_user(owner, problem.usable * 1.0, users)
     return UrllcVerdict(owner, held.astype(jnp.int32), jnp.where(legal, spent_w, 0), ~legal)
-
-
-def punctured_shares(grid: Grid, embb_owner: Array, urllc_owner: Array) -> Array:
-    """[ttis, embb prbs] the share of each TTI that URLLC, [7, urllc prbs], took from each PRB."""
-    pattern = jnp.asarray(sum((urllc_owner[mini] >= 0) * (1 << mini) for mini in range(MINI_SLOTS)))
-    pattern = jnp.where(grid.embb.shared & (embb_owner >= 0), pattern[grid.urllc_above], 0)
-    shares = [
-        jnp.where(pattern & (1 << mini), grid.overlap[:, mini, None], 0)
-        for mini in range(MINI_SLOTS)
-    ]
-    return jnp.minimum(sum(shares), 1)
-
-
-def user_rates(verdict: EmbbVerdict, punctured: Array, users: int, harm: Harm = _LINEAR) -> Array:
-    """[ttis, users] Mbit/s after punctures."""
-
-    def by_user(prb_mbps: Array) -> Array:
-        return total_by_user(verdict.owner, prb_mbps[..., None, :], users)
-
-    return harm(by_user(verdict.rate_mbps), by_user(verdict.rate_mbps * (1 - punctured)))
 
 
 def _owners(name: str, owner: Any, users: int, usable: Array) -> tuple[Array, Array]:

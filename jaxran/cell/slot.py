@@ -1,4 +1,8 @@
-"""One slot: draw the channel, schedule eMBB, then URLLC in seven mini-slots, and judge it all."""
+"""One slot as a pipeline: draw, report, schedule, referee, interfere, decode and queue.
+
+Each step is done by a part of the scenario or by a scheduler; this module only hands values on.
+`meters` adds up the `Slot` that comes out.
+"""
 
 from typing import Any, NamedTuple
 
@@ -6,23 +10,18 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
-from jaxran.cell import mini_slots, referee
+from jaxran.cell import air, mini_slots, referee
+from jaxran.cell.draw import Channel, Draws, Keys, draw, keys_of
 from jaxran.cell.margin import puncture_margin
-from jaxran.ops import draws
-from jaxran.radio.grid import MINI_SLOTS, Band, Grid, Shape, make_grid
-from jaxran.radio.model import Link, init_state
-from jaxran.radio.phy.short_packets import PacketLink
-from jaxran.scenario import Scenario, SliceConfig
-from jaxran.schedulers.problems import (
-    NOBODY,
-    EmbbProblem,
-    EmbbScheduler,
-    UrllcProblem,
-    UrllcScheduler,
-    idle,
-)
-
-MEAN_RATE_SLOTS = 100  # the window of the mean rates that eMBB schedulers see
+from jaxran.cell.state import SLICES, Dynamics, Radio, link_of
+from jaxran.ops.sums import of_owner
+from jaxran.radio.grid import Grid, Shape, make_grid
+from jaxran.radio.model import Link
+from jaxran.radio.phy import EmbbSent
+from jaxran.radio.timing import in_frame
+from jaxran.scenario import Scenario
+from jaxran.schedulers.problems import MEAN_RATE_SLOTS, EmbbProblem, UrllcProblem, call
+from jaxran.slices import SliceConfig
 
 
 class Setup(NamedTuple):
@@ -30,164 +29,193 @@ class Setup(NamedTuple):
 
     scenario: Scenario
     grid: Grid
-    link: PacketLink
+    tables: Any  # the phy's
     margin: Array  # [embb prbs]
-    packets_carried: Array  # [urllc prbs + 1]
-
-
-class Radio(NamedTuple):
-    """The states of one slice's channel and fading models."""
-
-    channel: Any
-    fading: Any
-
-
-class Dynamics(NamedTuple):
-    """What one slot hands to the next."""
-
-    key: Array
-    slot: Array  # []
-    embb: Radio
-    urllc: Radio
-    traffic: Any
-    mean_rate_mbps: Array  # [embb users]
-    backlog: Array  # [urllc users] packets that are waiting
+    embb: Any  # the schedulers
+    urllc: Any
 
 
 class Slot(NamedTuple):
     """Everything that happened in a slot."""
 
+    grid: Grid
     embb_problem: EmbbProblem
     embb: referee.EmbbVerdict
+    embb_sinr: Array  # [ttis or 1, embb prbs] at each PRB's owner, before punctures
+    punctured: Array  # [ttis, embb prbs] share of the TTI
+    rate_mbps: Array  # [ttis, embb users] received
+    embb_blocks: Array  # [] transport blocks sent, under a link where they can fail
+    embb_failed: Array  # []
     urllc_problem: UrllcProblem  # every field has a leading axis of 7
     urllc: referee.UrllcVerdict  # likewise
+    attempts: mini_slots.Attempts | None  # likewise
     arrived: Array  # [7, urllc users]
+    delivered: Array  # [7, ages, urllc users] after waiting at least 0, 1, 2 ... mini-slots
+    lost_by_cause: Array  # [7, causes, urllc users]
     lost: Array  # [7, urllc users]
-    punctured: Array  # [ttis, embb prbs] share of the TTI
-    rate_mbps: Array  # [ttis, embb users]
-    waited: Array  # [7, urllc users] packets delivered a mini-slot after they arrived
+    waited: Array  # [7, urllc users] delivered later than the mini-slot of their arrival
 
 
-def set_up(scenario: Scenario, config: SliceConfig, shape: Shape) -> Setup:
-    """Derive the grid and the link tables of a config."""
+def set_up(
+    scenario: Scenario, config: SliceConfig, shape: Shape, embb: Any = None, urllc: Any = None
+) -> Setup:
+    """Derive the grid and the link's tables for a config."""
     grid = make_grid(scenario, config, shape)
-    link = PacketLink(
-        config.urllc_numerology,
-        scenario.snr_threshold_db,
-        scenario.block_error,
-        scenario.packet_bytes,
-    )
-    carried = link.packets_carried(jnp.arange(shape.urllc_prbs + 1))
-    return Setup(scenario, grid, link, puncture_margin(scenario, grid, link), carried)
+    tables = scenario.phy.tables(scenario, grid)
+    return Setup(scenario, grid, tables, puncture_margin(scenario, grid), embb, urllc)
 
 
-def start(key: Array, scenario: Scenario) -> Dynamics:
-    """Drop the users. Each slice draws apart, so the size of one never moves the other."""
-    threefry_key = jax.random.wrap_key_data(jax.random.key_data(key)[:2], impl="threefry2x32")
-    keys = draws.slot_keys(threefry_key, jnp.int32(0), 6)
-    embb, urllc = _links(scenario, 0)
+def step(now: Dynamics, setup: Setup) -> tuple[Dynamics, Slot]:
+    """Play one slot."""
+    keys, links = keys_of(now), links_of(now, setup)
+    now, drawn = draw(now, keys, *links)
+    return play(now, drawn, keys, links, setup)
 
-    def radio(link: Link, first: int) -> Radio:
-        return Radio(
-            init_state(scenario.channel, keys[first], link),
-            init_state(scenario.fading, keys[first + 1], link),
+
+def links_of(now: Dynamics, setup: Setup) -> tuple[Link, Link]:
+    """What each slice's models are told in the coming slot.
+
+    Under coupling, eMBB users measure the last slot's mean interference, and URLLC users its peak.
+    """
+
+    def link(name: str, row: int) -> Link:
+        band = getattr(setup.grid, name)
+        return link_of(setup.scenario, name)._replace(
+            slot=now.slot,
+            prb_center_mhz=band.center_mhz,
+            band=band,
+            channel=getattr(now, name).channel,
+            power_w=None if now.sent_w is None else air.of_every_cell(band, now.sent_w[row]),
+            tables=setup.tables,
         )
 
-    return Dynamics(
-        key=keys[0],
-        slot=jnp.int32(0),
-        embb=radio(embb, 1),
-        urllc=radio(urllc, 3),
-        traffic=init_state(scenario.traffic, keys[5], urllc),
-        mean_rate_mbps=jnp.ones(scenario.embb_users, float),
-        backlog=jnp.zeros(scenario.urllc_users, jnp.int32),
+    embb, urllc = (link(name, row) for row, name in enumerate(SLICES))
+    return embb, urllc
+
+
+def play(
+    now: Dynamics, drawn: Draws, keys: Keys, links: tuple[Link, Link], setup: Setup
+) -> tuple[Dynamics, Slot]:
+    """The rest of a slot, once its channel and its packets are drawn."""
+    (embb_link, urllc_link), grid, phy = links, setup.grid, setup.scenario.phy
+    embb, embb_reported = _report(now.embb, drawn.embb, embb_link)
+    urllc, urllc_reported = _report(now.urllc, drawn.urllc, urllc_link)
+
+    problem = _embb_problem(now, phy.embb_offer(embb.phy, embb_reported, embb_link), setup)
+    embb_state, allocation = call(setup.embb, keys.embb.scheduler, problem, embb.scheduler)
+    sent = referee.judge_embb(problem, allocation)
+
+    embb_w = None if now.sent_w is None else air.on_carrier(grid.embb, sent.power_w)
+    conditions = mini_slots.Conditions(
+        link=urllc_link,
+        channel=drawn.urllc,
+        offer=phy.urllc_offer(urllc_reported, urllc_link),
+        embb_owner=air.owner_beneath(grid, sent.owner),
+        embb_w=embb_w,
+        listen=air.listener(keys.urllc.interference, urllc.interference, urllc_link),
+        failure_floor=drawn.failure_floor,
+    )
+    carried = mini_slots.Carried(now.waiting, now.pending, urllc.scheduler)
+    carried, minis = mini_slots.play(carried, keys.urllc, drawn.arrived, setup.urllc, conditions)
+
+    overlap = in_frame(grid.overlap, now.slot)
+    punctured = air.punctured_shares(grid, overlap, sent.owner, minis.sent.owner)
+    if not urllc_link.users:  # lets XLA drop the work
+        punctured = jnp.zeros_like(punctured)
+    heard_w, sent_w = drawn.embb.interference_w, None
+    if embb_w is not None:
+        listen = air.listener(keys.embb.interference, embb.interference, embb_link)
+        heard_w, sent_w = _coupled(embb_w, minis.carrier_w, overlap, grid, listen, urllc_link.users)
+    sinr = _sinr_at_owners(sent, drawn.embb.gain, heard_w, grid)
+    on_air = EmbbSent(
+        sent.owner, sent.power_w * of_owner(embb_reported, sent.owner), sinr, punctured
+    )
+    embb_phy, decoded = phy.decode_embb(keys.embb.decoding, embb.phy, on_air, embb_link)
+
+    now = now._replace(
+        slot=now.slot + 1,
+        embb=embb._replace(phy=embb_phy, scheduler=embb_state),
+        urllc=urllc._replace(scheduler=carried.scheduler),
+        mean_rate_mbps=moving_average(now, over_ttis(grid, decoded.rate_mbps)),
+        waiting=carried.waiting,
+        pending=carried.pending,
+        sent_w=sent_w,
+    )
+    return (
+        now,
+        Slot(
+            grid=grid,
+            embb_problem=problem,
+            embb=sent,
+            embb_sinr=sinr,
+            punctured=punctured,
+            rate_mbps=decoded.rate_mbps,
+            embb_blocks=jnp.asarray(decoded.blocks),
+            embb_failed=jnp.asarray(decoded.failed),
+            urllc_problem=minis.problem,
+            urllc=minis.sent,
+            attempts=minis.attempts,
+            arrived=drawn.arrived,
+            delivered=minis.delivered,
+            lost_by_cause=minis.lost,
+            lost=sum(jnp.unstack(minis.lost, axis=1)),  # type: ignore[arg-type]
+            waited=minis.delivered[:, 1:2].sum(axis=1),
+        ),
     )
 
 
-def step(
-    now: Dynamics, setup: Setup, embb: EmbbScheduler, urllc: UrllcScheduler
-) -> tuple[Dynamics, Slot]:
-    """Play one slot."""
-    scenario, grid = setup.scenario, setup.grid
-    keys = draws.slot_keys(now.key, now.slot, 6 + MINI_SLOTS)
-    embb_link, urllc_link = _links(scenario, now.slot)
-    embb_radio, embb_gain = _gains(keys[0:2], now.embb, embb_link, grid.embb)
-    urllc_radio, urllc_gain = _gains(keys[2:4], now.urllc, urllc_link, grid.urllc)
-    traffic, arrived = scenario.traffic(keys[4], now.traffic, urllc_link)
+def over_ttis(grid: Grid, values: Array) -> Array:
+    """The mean over a slot's TTIs of [ttis, ...] values."""
+    return jnp.sum(grid.tti_weight[:, None] * values, axis=0)
 
-    problem = EmbbProblem(
-        gain=embb_gain,
-        prb_mhz=grid.embb.prb_mhz,
-        budget_w=grid.embb.budget_w,
-        min_rate_mbps=scenario.min_rates_mbps(),
-        usable=grid.embb.usable,
-        shared=grid.embb.shared,
+
+def moving_average(now: Dynamics, slot_mbps: Array) -> Array:
+    """[embb users] the mean rates after a slot with these."""
+    window = jnp.minimum(now.slot + 2, MEAN_RATE_SLOTS)
+    return now.mean_rate_mbps + (slot_mbps - now.mean_rate_mbps) / window
+
+
+def _report(radio: Radio, channel: Channel, link: Link) -> tuple[Radio, Array]:
+    measured = air.with_interference(channel.gain, channel.interference_w, link.band)
+    state, reported = link.scenario.phy.report(radio.phy, measured, link)
+    return radio._replace(phy=state), reported
+
+
+def _embb_problem(now: Dynamics, offer: Any, setup: Setup) -> EmbbProblem:
+    band = setup.grid.embb
+    return EmbbProblem(
+        gain=offer.gain,
+        prb_mhz=offer.prb_mhz,
+        budget_w=band.budget_w,
+        min_rate_mbps=setup.scenario.min_rates_mbps(),
+        usable=band.usable,
+        shared=band.shared,
         margin=setup.margin,
         mean_rate_mbps=now.mean_rate_mbps,
         slot=now.slot,
     ).complete()
-    allocation = embb(keys[5], problem) if scenario.embb_users else idle(problem)
-    sent = referee.judge_embb(problem, allocation)
-
-    serve = mini_slots.with_waiting if scenario.urllc_wait else mini_slots.at_once
-    backlog, (urllc_problem, urllc_sent, lost, waited) = serve(
-        keys[6:],
-        _urllc_problems(setup, urllc_gain, sent.owner),
-        urllc if scenario.urllc_users else lambda _, problem: idle(problem),
-        now.backlog,
-        arrived.astype(jnp.int32),
-    )
-    punctured = referee.punctured_shares(grid, sent.owner, urllc_sent.owner)
-    if not scenario.urllc_users:  # lets XLA drop the work
-        punctured = jnp.zeros_like(punctured)
-    rate_mbps = referee.user_rates(sent, punctured, scenario.embb_users, scenario.harm)
-
-    slot_mbps = jnp.sum(grid.tti_weight[:, None] * rate_mbps, axis=0)
-    window = jnp.minimum(now.slot + 2, MEAN_RATE_SLOTS)
-    mean_rate_mbps = now.mean_rate_mbps + (slot_mbps - now.mean_rate_mbps) / window
-    return (
-        Dynamics(now.key, now.slot + 1, embb_radio, urllc_radio, traffic, mean_rate_mbps, backlog),
-        Slot(problem, sent, urllc_problem, urllc_sent, arrived, lost, punctured, rate_mbps, waited),
-    )
 
 
-def _links(scenario: Scenario, slot: Any) -> tuple[Link, Link]:
-    return (
-        Link(scenario, "embb", scenario.embb_users, slot),
-        Link(scenario, "urllc", scenario.urllc_users, slot),
-    )
+def _coupled(
+    embb_w: Array, carrier_w: Array, overlap: Array, grid: Grid, listen: Any, urllc_users: int
+) -> tuple[Array, Array]:
+    """[ttis or 1, users, prbs] what eMBB hears, and [2, subbands] its mean and peak power."""
+    every_w = air.of_every_cell(grid.embb, embb_w)[None]
+    if not urllc_users:
+        return jax.vmap(listen)(every_w), jnp.stack([embb_w, embb_w])
+    changes_w = carrier_w - embb_w
+    every_change_w = air.of_every_cell(grid.embb, changes_w)
+    every_w += jnp.einsum("tm,cmp->tcp", overlap, every_change_w, precision="highest")
+    mean_w = embb_w + jnp.sum(over_ttis(grid, overlap)[:, None] * changes_w, axis=0)
+    sent_w = jnp.stack([jnp.maximum(mean_w, 0), jnp.maximum(carrier_w.max(axis=0), embb_w)])
+    return jax.vmap(listen)(jnp.maximum(every_w, 0)), sent_w
 
 
-def _gains(keys: Array, radio: Radio, link: Link, band: Band) -> tuple[Radio, Array]:
-    """[users, prbs] SNR per watt. The clip keeps float32 finite, far outside any real link."""
-    link = link._replace(prb_center_mhz=band.center_mhz)
-    channel, gain_db = link.scenario.channel(keys[0], radio.channel, link)
-    fading, fast = link.scenario.fading(keys[1], radio.fading, link)
-    mean = 10 ** (jnp.clip(gain_db - band.noise_dbw, -200, 200) / 10)
-    return Radio(channel, fading), mean[:, None] * fast
-
-
-def _urllc_problems(setup: Setup, gain: Array, embb_owner: Array) -> mini_slots.Pose:
-    scenario, grid = setup.scenario, setup.grid
-    beneath = _owner_beneath(grid, embb_owner)
-    power_w = 10 ** (scenario.snr_threshold_db / 10) / gain
-
-    def pose(packets: Array) -> UrllcProblem:
-        return UrllcProblem(
-            power_w=power_w,
-            prbs_needed=setup.link.prbs_needed(packets),
-            occupied=beneath != NOBODY,
-            budget_w=grid.urllc.budget_w,
-            usable=grid.urllc.usable,
-            packets=packets,
-            packets_carried=setup.packets_carried,
-            embb_owner=beneath,
-        ).complete()
-
-    return pose
-
-
-def _owner_beneath(grid: Grid, embb_owner: Array) -> Array:
-    """[urllc prbs] the highest-numbered eMBB user sending beneath each URLLC PRB, or -1."""
-    owners = embb_owner[grid.embb_beneath].max(axis=0)
-    return jnp.where(grid.urllc.shared, owners, NOBODY)
+def _sinr_at_owners(
+    sent: referee.EmbbVerdict, gain: Array, heard_w: Array | None, grid: Grid
+) -> Array:
+    snr = (sent.power_w * of_owner(gain, sent.owner))[None]
+    if heard_w is not None:
+        by_tti = heard_w if heard_w.ndim == 3 else heard_w[None]
+        heard_w = jax.vmap(of_owner, (0, None))(by_tti, sent.owner)
+    return air.with_interference(snr, heard_w, grid.embb)

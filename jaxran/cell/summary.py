@@ -1,71 +1,150 @@
-"""Estimates over many cells, which are the independent samples."""
+"""Estimates over many cells. The independent samples are cells, or coupled networks."""
 
 import math
+from typing import Any
 
+import jax
 import numpy as np
 
-from jaxran.cell.metrics import Metrics, urllc_loss
-from jaxran.run.intervals import Interval, mean_limits, share_interval
+from jaxran.cell.meters import Field, Meter
+from jaxran.cell.metrics import Metrics, latency_quantile_ms, mean_latency_ms, urllc_loss
+from jaxran.cell.mini_slots import CAUSES
+from jaxran.radio.timing import Timing
+from jaxran.run.intervals import Interval, mean_limits, share_limits
 
-UNITS = {
-    "embb_throughput_mbps": "Mbit/s",
-    "embb_ssr": "1",
-    "embb_jain": "1",
-    "urllc_ssr": "1",
-    "urllc_loss": "1",
-    "urllc_arrived": "packets",
-    "urllc_lost": "packets",
-    "urllc_power_w": "W",
-    "punctured_share": "1",
-    "violations": "allocations",
-    "urllc_waited": "packets",
-    "urllc_waited_share": "1",
+FIELDS = {
+    "embb_throughput_mbps": Field("Mbit/s", "eMBB throughput (Mbit/s)"),
+    "embb_ssr": Field("1", "eMBB SSR"),
+    "embb_jain": Field("1", "eMBB fairness (Jain)"),
+    "urllc_ssr": Field("1", "URLLC SSR"),
+    "urllc_loss": Field("1", "URLLC loss", "share", of=("urllc_lost", "urllc_arrived")),
+    "urllc_arrived": Field("packets", "URLLC packets arrived", "count"),
+    "urllc_lost": Field("packets", "URLLC packets lost", "count"),
+    "urllc_power_w": Field("W", "URLLC power (W)"),
+    "punctured_share": Field("1", "Share of eMBB punctured"),
+    "violations": Field("allocations", "Violations", "count"),
+    "urllc_waited": Field("packets", "URLLC packets that waited", "count"),
+    "urllc_waited_share": Field(
+        "1",
+        "Share of delivered URLLC packets that waited",
+        "share",
+        of=("urllc_waited", "urllc_delivered"),
+    ),
+    "urllc_mean_latency_ms": Field("ms", "URLLC mean latency (ms)", of=("urllc_delivered",)),
+    "urllc_p99_latency_ms": Field("ms", "A cell's p99 URLLC latency (ms)", of=("urllc_delivered",)),
+    "embb_block_error": Field("1", "eMBB block error rate"),
+    **{
+        f"urllc_loss_{cause}": Field(
+            "1", f"URLLC loss to {cause}", "share", of=(f"lost_{cause}", "urllc_arrived")
+        )
+        for cause in CAUSES
+    },
 }
-LABELS = {
-    "embb_throughput_mbps": "eMBB throughput (Mbit/s)",
-    "embb_ssr": "eMBB SSR",
-    "embb_jain": "eMBB fairness (Jain)",
-    "urllc_ssr": "URLLC SSR",
-    "urllc_loss": "URLLC loss",
-    "urllc_arrived": "URLLC packets arrived",
-    "urllc_lost": "URLLC packets lost",
-    "urllc_power_w": "URLLC power (W)",
-    "punctured_share": "Share of eMBB punctured",
-    "violations": "Violations",
-    "urllc_waited": "URLLC packets that waited",
-    "urllc_waited_share": "Share of delivered URLLC packets that waited",
-}
+UNITS = {name: field.unit for name, field in FIELDS.items()}
+LABELS = {name: field.label for name, field in FIELDS.items()}
 
 
-def per_cell(metrics: Metrics, block_error: float | np.ndarray) -> dict[str, np.ndarray]:
-    """Every metric and the two shares of packets by name. A share of no packets is 0."""
-    values = {name: np.asarray(value) for name, value in metrics._asdict().items()}
+def fields_of(meter: Meter | None) -> dict[str, Field]:
+    """`FIELDS`, and those of a scenario's own meter that have one value a cell."""
+    own = {} if meter is None else meter.fields
+    return FIELDS | {name: field for name, field in own.items() if not field.axes}
+
+
+def per_cell(metrics: Metrics, block_error: Any, meter: Meter | None = None) -> dict[str, Any]:
+    """Every metric that has one value a cell, by name. A share of no packets is 0."""
+    values = _by_name(metrics)
+    spoiled = 0 * values["urllc_ssr"]  # NaN if the cell's results are
+    fields = _present(values, meter)
+    for name, field in fields.items():
+        if field.kind == "share":
+            events, trials = (values[count] for count in field.of)
+            values[name] = events / np.maximum(trials, 1) + spoiled
     values["urllc_loss"] = np.asarray(urllc_loss(metrics, block_error))
-    share = values["urllc_waited"] / np.maximum(_delivered(metrics), 1)
-    values["urllc_waited_share"] = share + 0 * values["urllc_ssr"]  # NaN if the cell's results are
-    return {name: values[name] for name in UNITS}
+    if "urllc_loss_decoding" in fields:
+        counted = values["urllc_lost"] / np.maximum(values["urllc_arrived"], 1)
+        undrawn = block_error * (1 - values["errors_drawn"]) * (values["urllc_arrived"] > 0)
+        values["urllc_loss_decoding"] = values["urllc_loss_decoding"] + undrawn * (1 - counted)
+    return {name: values[name] for name in fields}
 
 
-def estimates(metrics: Metrics, block_error: float) -> dict[str, Interval]:
+def estimates(
+    metrics: Metrics, block_error: float, meter: Meter | None = None
+) -> dict[str, Interval]:
     """Each metric's mean with its 95 % interval. Shares of packets pool those of all cells."""
-    one_row = Metrics._make(np.reshape(values, (1, -1)) for values in np.broadcast_arrays(*metrics))
-    limits = estimates_by_row(one_row, np.array([block_error]))
+    axes = np.ndim(metrics.urllc_ssr)
+    cells = np.size(metrics.urllc_ssr)
+
+    def as_one_row(leaf: Any) -> np.ndarray:
+        if np.ndim(leaf) < axes:
+            return np.broadcast_to(leaf, (1, cells))
+        return np.reshape(leaf, (1, cells, *np.shape(leaf)[axes:]))
+
+    limits = estimates_by_row(jax.tree.map(as_one_row, metrics), np.array([block_error]), meter)
     return {name: Interval(*triple[:, 0].tolist()) for name, triple in limits.items()}
 
 
-def estimates_by_row(metrics: Metrics, block_error: np.ndarray) -> dict[str, np.ndarray]:
+def estimates_by_row(
+    metrics: Metrics, block_error: np.ndarray, meter: Meter | None = None
+) -> dict[str, np.ndarray]:
     """[3, rows] `estimates` as mean, low and high, for metrics [rows, cells] and errors [rows]."""
-    limits = {
-        name: np.clip(mean_limits(values), 0, 1 if UNITS[name] == "1" else math.inf)
-        for name, values in per_cell(metrics, block_error[:, None]).items()
-    }
-    unsent = np.transpose(list(map(share_interval, metrics.urllc_lost, metrics.urllc_arrived)))
-    limits["urllc_loss"] = unsent + block_error * (1 - unsent)
-    waited, delivered = metrics.urllc_waited, _delivered(metrics)
-    for row in np.flatnonzero(waited.any(axis=1)):
-        limits["urllc_waited_share"][:, row] = share_interval(waited[row], delivered[row])
+    values, limits = _by_name(metrics), {}
+    spoiled = 0 * values["urllc_ssr"].sum(axis=-1)
+
+    def by_sample(name: str, weight: Any = 1) -> np.ndarray:
+        return by_network(values[name] * weight, metrics).sum(axis=-1, dtype=np.float64)
+
+    for name, field in _present(values, meter).items():
+        if field.kind == "share":
+            limits[name] = share_limits(*map(by_sample, field.of)) + spoiled
+        elif field.of:  # a mean over packets, by the delta method
+            sums, weights = by_sample(name, values[field.of[0]]), by_sample(field.of[0])
+            typical = np.maximum(weights.mean(axis=-1, keepdims=True), 1e-30)
+            mean = sums.mean(axis=-1, keepdims=True) / typical
+            limits[name] = np.maximum(mean_limits(mean + (sums - mean * weights) / typical), 0)
+        else:
+            limits[name] = mean_limits(by_network(values[name], metrics).mean(axis=-1, dtype=float))
+            if name in FIELDS:
+                limits[name] = np.clip(limits[name], 0, 1 if field.unit == "1" else math.inf)
+    undrawn = block_error * (1 - np.max(values["errors_drawn"]))
+    if "urllc_loss_decoding" in limits and np.any(undrawn):
+        limits["urllc_loss_decoding"] = undrawn * (1 - limits["urllc_loss"][[0, 2, 1]])
+    limits["urllc_loss"] = limits["urllc_loss"] + undrawn * (1 - limits["urllc_loss"])
     return limits
 
 
-def _delivered(metrics: Metrics) -> np.ndarray:
-    return np.asarray(metrics.urllc_arrived) - np.asarray(metrics.urllc_lost)
+def by_network(values: np.ndarray, metrics: Metrics) -> np.ndarray:
+    """[..., cells] as [..., independent samples, cells in each]."""
+    return np.reshape(values, (*np.shape(values)[:-1], -1, int(np.max(metrics.network_cells))))
+
+
+def latency_ms(metrics: Metrics, timing: Timing) -> dict[str, float]:
+    """The mean, median, 99th percentile and longest latency of all cells' delivered packets."""
+    by_age = np.asarray(metrics.urllc_delivered_by_age)
+    by_age = by_age.reshape(-1, by_age.shape[-1]).sum(axis=0, dtype=np.float64)
+    if not by_age.any():
+        return dict.fromkeys(("mean", "p50", "p99", "max"), math.nan)
+    with jax.enable_x64(True):
+        return {
+            "mean": float(mean_latency_ms(by_age, timing)),
+            **{f"p{p}": float(latency_quantile_ms(by_age, timing, p / 100)) for p in (50, 99)},
+            "max": float(timing.latency_ms(len(by_age))[np.flatnonzero(by_age)[-1]]),
+        }
+
+
+def _by_name(metrics: Metrics) -> dict[str, np.ndarray]:
+    values = metrics._asdict() | (metrics.extra or {}) | {"extra": None}
+    values = {name: np.asarray(value) for name, value in values.items() if value is not None}
+    values.setdefault("urllc_delivered", values["urllc_arrived"] - values["urllc_lost"])
+    if "urllc_lost_by_cause" in values:
+        by_cause = np.moveaxis(values["urllc_lost_by_cause"], -1, 0)
+        values |= {f"lost_{cause}": lost for cause, lost in zip(CAUSES, by_cause, strict=True)}
+    return values
+
+
+def _present(values: dict[str, np.ndarray], meter: Meter | None) -> dict[str, Field]:
+    """The fields that these values are enough for: an environment's have no axes."""
+    return {
+        name: field
+        for name, field in fields_of(meter).items()
+        if (field.of[0] if field.kind == "share" else name) in values
+    }

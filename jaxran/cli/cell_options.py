@@ -13,8 +13,9 @@ from jaxran.io import traces
 from jaxran.io.drive_log import Reading
 from jaxran.io.scenario_file import build, read_toml, without_effect
 from jaxran.radio import MODELS
-from jaxran.scenario import Scenario, SliceConfig
+from jaxran.scenario import Scenario
 from jaxran.schedulers import EmbbScheduler, UrllcScheduler, catalog
+from jaxran.slices import SliceConfig
 
 ScenarioFlags, SliceFlags = flags_for(Scenario), flags_for(SliceConfig)
 

@@ -13,7 +13,7 @@ from jaxran.io import files
 from jaxran.report import console, policy_tables
 from jaxran.ric import contest
 from jaxran.ric.agent import Controller
-from jaxran.scenario import SliceConfig, config_grid
+from jaxran.slices import SliceConfig, config_grid
 from jaxran.training import described
 
 FORMAT_VERSION = 1

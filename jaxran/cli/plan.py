@@ -14,7 +14,7 @@ from jaxran.plan.runner import candidates
 from jaxran.plan.search import CELLS, CellPlan, planner
 from jaxran.plan.sla import Sla
 from jaxran.report import console, plan_tables
-from jaxran.scenario import POWER_SHARES
+from jaxran.slices import POWER_SHARES
 
 FORMAT_VERSION = 1
 SlaFlags = flags_for(Sla)

@@ -16,7 +16,8 @@ from jaxran.cli.flags import given
 from jaxran.io import files, scenario_file, traces
 from jaxran.radio.grid import make_grid, shape_of
 from jaxran.report import cell_tables, console
-from jaxran.scenario import Scenario, SliceConfig
+from jaxran.scenario import Scenario
+from jaxran.slices import SliceConfig
 
 FORMAT_VERSION = 1
 FILES = ("cells.nc", "cells.csv", "scenario.toml", "distributions.png", "slot.png")

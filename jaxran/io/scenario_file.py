@@ -15,8 +15,9 @@ from jaxran import checks
 from jaxran.errors import InputError, unknown
 from jaxran.io import model_tables
 from jaxran.radio import MODELS
-from jaxran.scenario import COUNTS, PER_USER, Scenario, SliceConfig
+from jaxran.scenario import PER_USER, Scenario
 from jaxran.settings import Settings
+from jaxran.slices import COUNTS, SliceConfig
 
 FORMAT_VERSION = 1
 MAX_BYTES = 1_000_000

@@ -10,9 +10,10 @@ from jaxran.cell.slot import Slot
 from jaxran.cell.timeline import init, next_slot
 from jaxran.learn.objectives import Punctures
 from jaxran.radio.grid import Shape, make_grid
-from jaxran.scenario import Scenario, config_grid, pick
+from jaxran.scenario import Scenario
 from jaxran.schedulers import EmbbProblem, UrllcProblem, UrllcScheduler, round_robin
 from jaxran.schedulers.problems import idle
+from jaxran.slices import config_grid, pick
 
 _RATE_SPREAD = 2.0  # a varied minimum rate is 1 / 2 to 3 times the scenario's
 _CROWDING = 6.0  # a varied URLLC load is 1 / 4 to 6 times the scenario's

@@ -7,9 +7,11 @@ import jax.numpy as jnp
 from jax import Array
 
 from jaxran.cell import referee
-from jaxran.ops.sums import count
+from jaxran.ops.sums import count, of_owner
 from jaxran.radio.harm import Harm
 from jaxran.radio.harm.linear import Linear
+from jaxran.radio.phy import EmbbSent
+from jaxran.radio.phy.shannon import user_rates_mbps
 from jaxran.schedulers import EmbbAllocation, EmbbProblem, UrllcAllocation, UrllcProblem
 from jaxran.schedulers.problems import SATISFIED_AT
 
@@ -71,7 +73,9 @@ def embb_outcome(
     """Judge an allocation, after the punctures if there are any."""
     verdict = referee.judge_embb(problem, allocation)
     share, weight, harm = punctures or (jnp.zeros((1, len(verdict.owner))), jnp.ones(1), Linear())
-    rates_mbps = referee.user_rates(verdict, share, len(problem.gain), harm)
+    snr = verdict.power_w * of_owner(problem.gain, verdict.owner)
+    sent = EmbbSent(verdict.owner, snr, snr[None], share)
+    rates_mbps = user_rates_mbps(sent, problem.prb_mhz, len(problem.gain), harm)
     present = problem.gain.max(axis=1) > 0
     shortfall = jnp.where(present, jnp.maximum(problem.min_rate_mbps - rates_mbps, 0), 0)
     return EmbbOutcome(

@@ -21,9 +21,10 @@ from jaxran.run.chunks import (
     no_progress,
     on_devices,
 )
-from jaxran.scenario import Scenario, pick
+from jaxran.scenario import Scenario
 from jaxran.schedulers.attention import Slice
 from jaxran.settings import as_pytree
+from jaxran.slices import pick
 
 MAX_PROBLEMS = 100_000
 _AT_ONCE = 64

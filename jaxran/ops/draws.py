@@ -42,14 +42,23 @@ def uniform(key: Array, rows: int, columns: int) -> Array:
 
 def uniform_at(key: Array, row: Array, column: Array) -> Array:
     """The entries of `uniform` at some unsigned 32-bit addresses."""
-    word, _ = threefry(key, row, column)
-    return jnp.maximum((word >> 8).astype(jnp.int32).astype(float), 0.5) * 2.0**-24
+    return _as_uniform(threefry(key, row, column)[0])
+
+
+def uniform_pair(key: Array, rows: int, columns: int) -> tuple[Array, Array]:
+    """`uniform`, and as many more draws from the generator's other word."""
+    first, second = threefry(key, *_addresses(rows, columns))
+    return _as_uniform(first), _as_uniform(second)
 
 
 def fine_uniform(key: Array, rows: int, columns: int) -> Array:
     """Uniform draws in (0, 1] that resolve probabilities down to 2^-65, for rare events."""
     high, low = threefry(key, *_addresses(rows, columns))
     return high.astype(float) * 2.0**-32 + (low.astype(float) + 0.5) * 2.0**-64
+
+
+def _as_uniform(word: Array) -> Array:
+    return jnp.maximum((word >> 8).astype(jnp.int32).astype(float), 0.5) * 2.0**-24
 
 
 def _addresses(rows: int, columns: int) -> list[Array]:

@@ -12,8 +12,9 @@ from jaxran import checks
 from jaxran.plan.search import CELLS, USUAL_SLOTS, CellPlan, Planner, Verdict, planner
 from jaxran.plan.sla import Score, Sla
 from jaxran.run.chunks import Progress, no_progress
-from jaxran.scenario import Scenario, SliceConfig
+from jaxran.scenario import Scenario
 from jaxran.schedulers import EmbbScheduler, UrllcScheduler, guarantee, serve_first
+from jaxran.slices import SliceConfig
 
 _RUNGS_A_DOUBLING = 16  # loads are tried 4.4 % apart
 _CONTENDERS = 2

@@ -10,7 +10,8 @@ from jaxran.plan.sla import Sla
 from jaxran.radio import Trace
 from jaxran.radio.grid import BLOCK_MHZ
 from jaxran.run.intervals import Interval, binomial_interval
-from jaxran.scenario import MAX_BLOCKS, Scenario
+from jaxran.scenario import Scenario
+from jaxran.slices import MAX_BLOCKS
 
 MACRO_POWER_W = 40.0  # 46 dBm
 _LIGHT_BITS_PER_HZ, _LIGHT_PACKETS_PER_MS_A_BLOCK, _LIGHT_BYTES = 0.25, 0.1, 32

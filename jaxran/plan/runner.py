@@ -12,8 +12,9 @@ from jaxran.cell import batch
 from jaxran.cell.metrics import Metrics
 from jaxran.radio.grid import shape_of
 from jaxran.run.chunks import Progress
-from jaxran.scenario import POWER_SHARES, Scenario, SliceConfig, config_grid, pick, stack
+from jaxran.scenario import Scenario
 from jaxran.schedulers import EmbbScheduler, UrllcScheduler
+from jaxran.slices import POWER_SHARES, SliceConfig, config_grid, pick, stack
 
 MAX_CONFIGS = 5_000
 _MOST_ON_A_CORE = 32  # the late rounds are small, and padding costs a CPU as much as work

@@ -16,8 +16,9 @@ from jaxran.plan.runner import MAX_CONFIGS, ConfigRunner, candidates
 from jaxran.plan.sla import Score, Sla, score
 from jaxran.run.chunks import Progress, no_progress
 from jaxran.run.intervals import binomial_interval
-from jaxran.scenario import Scenario, SliceConfig, pick, stack
+from jaxran.scenario import Scenario
 from jaxran.schedulers import EmbbScheduler, UrllcScheduler, guarantee, serve_first
+from jaxran.slices import SliceConfig, pick, stack
 
 CELLS, MAX_CELLS = 256, 20_000
 USUAL_SLOTS, MOST_SLOTS_UNASKED = 100, 1000

@@ -12,7 +12,7 @@ from jaxran.cell.slot import Slot
 from jaxran.cell.summary import LABELS
 from jaxran.radio.grid import BLOCK_MHZ, MINI_SLOTS, Grid
 from jaxran.report.figures import figure
-from jaxran.scenario import SliceConfig
+from jaxran.slices import SliceConfig
 
 _PLOTTED = (
     *("embb_throughput_mbps", "embb_ssr", "embb_jain"),

@@ -11,7 +11,8 @@ from jaxran.cell.slot import set_up
 from jaxran.radio.grid import shape_of
 from jaxran.report import console
 from jaxran.run.intervals import Interval
-from jaxran.scenario import Scenario, SliceConfig
+from jaxran.scenario import Scenario
+from jaxran.slices import SliceConfig
 
 PERCENTILES = (5, 50, 95, 99)
 

@@ -8,7 +8,7 @@ from jaxran.plan.search import FRESH, MAX_CELLS, Candidate, CellPlan
 from jaxran.plan.sla import Score, Sla
 from jaxran.report import console
 from jaxran.run.intervals import Interval
-from jaxran.scenario import SliceConfig
+from jaxran.slices import SliceConfig
 
 _CAUSES = {
     "power": "The limit is power.",

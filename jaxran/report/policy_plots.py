@@ -8,7 +8,7 @@ from jaxran.cell.summary import LABELS
 from jaxran.report.figures import figure
 from jaxran.report.policy_tables import NAMES, Table
 from jaxran.ric import contest
-from jaxran.scenario import pick
+from jaxran.slices import pick
 
 
 def plot_differences(path: Path, table: Table) -> None:

@@ -17,7 +17,7 @@ from jaxran import checks
 from jaxran.ric.env import OBSERVATION_HIGH, SlicingEnv
 from jaxran.run import store
 from jaxran.run.chunks import unbatched_on_cpu
-from jaxran.scenario import SliceConfig
+from jaxran.slices import SliceConfig
 
 MAX_UNITS, MAX_HIDDEN = 4096, 8192
 

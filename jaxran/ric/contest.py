@@ -21,8 +21,8 @@ from jaxran.ric.env import SlicingEnv
 from jaxran.ric.episodes import FIXED, EpisodeRunner, Policy, Record, following
 from jaxran.run.chunks import Progress, no_progress
 from jaxran.run.intervals import mean_interval, share_difference_interval
-from jaxran.scenario import SliceConfig, config_grid, pick
 from jaxran.schedulers import baselines
+from jaxran.slices import SliceConfig, config_grid, pick
 
 BEST_SINGLE, ORACLE, CONTROLLER, HIERARCHY = "best_single", "oracle", "controller", "hierarchy"
 BASELINES = ("rp", "drra", "dbo_admm")
@@ -176,7 +176,7 @@ def _over_episode(record: Record) -> Metrics:
         counts = np.issubdtype(values.dtype, np.integer)
         return values.sum(axis=1, dtype=np.int64) if counts else values.mean(axis=1, dtype=float)
 
-    return jax.tree.map(total, Metrics._make(record[name] for name in Metrics._fields))
+    return jax.tree.map(total, Metrics(**{n: record[n] for n in Metrics._fields if n in record}))
 
 
 def standings(entries: dict[str, Episodes], block_error: float) -> dict[str, dict[str, Any]]:

@@ -16,7 +16,8 @@ from jaxran.radio.grid import MINI_SLOTS
 from jaxran.radio.phy.short_packets import PacketLink
 from jaxran.ric.env import SlicingEnv
 from jaxran.ric.episodes import Policy, PolicyInput
-from jaxran.scenario import Scenario, SliceConfig, config_grid, pick
+from jaxran.scenario import Scenario
+from jaxran.slices import SliceConfig, config_grid, pick
 
 SAMPLES = 6
 MOST_WIDTHS = 13

@@ -17,9 +17,10 @@ from jaxran import checks
 from jaxran.cell.metrics import Metrics
 from jaxran.cell.timeline import MAX_SLOTS, CellState, advance, init
 from jaxran.radio.grid import BLOCK_MHZ, MINI_SLOTS, shape_of
-from jaxran.scenario import Scenario, SliceConfig, config_grid, pick, stack
+from jaxran.scenario import Scenario
 from jaxran.schedulers import EmbbScheduler, UrllcScheduler, guarantee, serve_first
 from jaxran.settings import Settings, number
+from jaxran.slices import SliceConfig, config_grid, pick, stack
 
 MAX_ACTIONS = 10_000
 SLOTS = 1000  # in an interval, as in the paper
@@ -184,7 +185,7 @@ class SlicingEnv:
         )
         metrics = cell.metrics()
         reward = params.reward(metrics.embb_throughput_mbps, metrics.embb_ssr, metrics.urllc_ssr)
-        info = metrics._asdict() | {"urllc_packets_per_ms": scenario.urllc_packets_per_ms}
+        info = metrics.scalars() | {"urllc_packets_per_ms": scenario.urllc_packets_per_ms}
         observation = self._observe(metrics, config, scenario.blocks)
         state = EnvState(cell, factor.astype(float), state.time + 1)
         return observation, state, reward.astype(jnp.float32), jnp.bool_(False), info

@@ -16,8 +16,12 @@ Step = Callable[[Arrays, Mapping[str, np.ndarray]], Arrays]
 
 
 def _checkpoint_1_to_2(stored: Arrays, initial: Mapping[str, np.ndarray]) -> Arrays:
-    """Drop a cell's totals, which every interval clears before it counts."""
-    return {name: array for name, array in stored.items() if "/cell/totals/" not in name}
+    """Drop a cell's totals, which every interval clears, and count its backlog by age."""
+    arrays = {name: array for name, array in stored.items() if "/cell/totals/" not in name}
+    for name in [name for name in arrays if name.endswith("/dynamics/backlog")]:
+        waiting = name.removesuffix("backlog") + "waiting"
+        arrays[waiting] = np.broadcast_to(arrays.pop(name)[..., None, :], initial[waiting].shape)
+    return arrays
 
 
 # The first step of a kind leads from version 1 to 2, the second from 2 to 3, and so on.

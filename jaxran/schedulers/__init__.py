@@ -3,7 +3,9 @@
 from os import PathLike
 
 from jaxran.schedulers.classic import max_rate, proportional_fair, round_robin
+from jaxran.schedulers.earliest_deadline import earliest_deadline
 from jaxran.schedulers.guarantee import guarantee
+from jaxran.schedulers.nr_fair import nr_fair, nr_guarantee
 from jaxran.schedulers.power import admit_power, penalty_power, water_fill
 from jaxran.schedulers.problems import (
     EmbbAllocation,
@@ -25,8 +27,11 @@ __all__ = [
     "admit_power",
     "attention_embb",
     "attention_urllc",
+    "earliest_deadline",
     "guarantee",
     "max_rate",
+    "nr_fair",
+    "nr_guarantee",
     "penalty_power",
     "proportional_fair",
     "round_robin",

@@ -8,8 +8,16 @@ from jaxran.errors import unknown
 from jaxran.run import user_code
 
 NAMES = {
-    "embb": ("guarantee", "proportional_fair", "round_robin", "max_rate", "attention"),
-    "urllc": ("serve_first", "attention"),
+    "embb": (
+        "guarantee",
+        "proportional_fair",
+        "round_robin",
+        "max_rate",
+        "attention",
+        "nr_fair",
+        "nr_guarantee",
+    ),
+    "urllc": ("serve_first", "attention", "earliest_deadline"),
 }
 
 

@@ -2,6 +2,14 @@
 
 A scheduler is any callable `(key, problem) -> allocation`. The timeline fills in every field of
 a problem. In one built by hand, `complete()` fills in those left out.
+
+A scheduler may also have:
+- `init(key, link)`, which gives it a state. It is then called as `(key, problem, state)`, and
+  returns `(allocation, state)`.
+- `prepare(problem)`, for URLLC: work that a slot's mini-slots share. It is given the slot's problem
+  with no packets, and its result comes back as `problem.prepared`. By then `usable` and `budget_w`
+  may have shrunk, as PRBs go to retransmissions or to older packets.
+- `reads_ages = True`, for URLLC, if it sends the oldest packets first by itself.
 """
 
 import functools
@@ -14,11 +22,14 @@ import numpy as np
 from jax import Array
 
 from jaxran import checks
-from jaxran.scenario import MAX_BLOCKS, MAX_USERS
+from jaxran.radio.model import hook
+from jaxran.scenario import MAX_USERS
+from jaxran.slices import MAX_BLOCKS
 
 NOBODY = -1
 BUDGET_SLACK = 1 + 1e-5  # allows for float32 rounding in a sum of powers
 SATISFIED_AT = 0.999  # of the minimum rate
+MEAN_RATE_SLOTS = 100  # the window of the mean rates that eMBB schedulers see
 
 
 class EmbbProblem(NamedTuple):
@@ -67,8 +78,12 @@ class UrllcProblem(NamedTuple):
     budget_w: Any  # []
     usable: Any = None  # [prbs] false where the slice has no PRB
     packets: Any = None  # [users] packets to send; if left out, users are served whole or not
-    packets_carried: Any = None  # [prbs + 1] packets that 0, 1, 2 ... PRBs carry
+    packets_carried: Any = None  # [prbs + 1] packets that 0, 1, 2 ... PRBs carry for any user
     embb_owner: Any = None  # [prbs] an eMBB user beneath each PRB, or -1
+    capacity: Any = None  # [users, prbs + 1] each user's own `packets_carried`
+    waiting: Any = None  # [ages, users] packets that have waited at least 0, 1, 2 ... mini-slots
+    prbs_by_age: Any = None  # [ages, users] PRBs that carry those packets
+    prepared: Any = None  # what the scheduler's `prepare` returned in this slot
 
     def complete(self) -> "UrllcProblem":
         """The same problem with every field an array of its full shape."""
@@ -77,15 +92,21 @@ class UrllcProblem(NamedTuple):
         needed = _field("prbs_needed", self.prbs_needed, (users,), count)
         occupied = _field("occupied", self.occupied, (prbs,), bool)
         carried = _field("packets_carried", self.packets_carried, (prbs + 1,), count, default=0)
+        packets = _field("packets", self.packets, (users,), count, default=needed > 0)
+        by_age = (1 if self.waiting is None else len(self.waiting), users)
         return UrllcProblem(
             power_w=power_w,
             prbs_needed=needed,
             occupied=occupied,
             budget_w=_field("budget_w", self.budget_w, (), power_w.dtype),
             usable=_field("usable", self.usable, (prbs,), bool, default=True),
-            packets=_field("packets", self.packets, (users,), count, default=needed > 0),
+            packets=packets,
             packets_carried=carried,
             embb_owner=_field("embb_owner", self.embb_owner, (prbs,), count, occupied - 1, low=-1),
+            capacity=_field("capacity", self.capacity, (users, prbs + 1), count, default=carried),
+            waiting=_field("waiting", self.waiting, by_age, count, default=packets),
+            prbs_by_age=_field("prbs_by_age", self.prbs_by_age, by_age, count, default=needed),
+            prepared=self.prepared,
         )
 
 
@@ -110,9 +131,19 @@ def scheduler(
     @functools.wraps(rule)
     def schedule(key: Array, problem: Problem) -> Any:
         problem = problem.complete()
-        return compiled(key, problem) if problem[0].size else idle(problem)
+        return compiled(key, problem) if _costs(problem).size else idle(problem)
 
     return schedule
+
+
+def call(scheduler: Any, key: Array, problem: Problem, state: Any) -> tuple[Any, Any]:
+    """Any scheduler's next state and its allocation. It is not asked if there are no users."""
+    if not len(_costs(problem)):
+        return state, idle(problem)
+    if not hook(scheduler, "init"):
+        return state, scheduler(key, problem)
+    allocation, state = scheduler(key, problem, state)
+    return state, allocation
 
 
 def idle(problem: EmbbProblem | UrllcProblem) -> Any:
@@ -121,6 +152,11 @@ def idle(problem: EmbbProblem | UrllcProblem) -> Any:
     if isinstance(problem, UrllcProblem):
         return UrllcAllocation(nobody)
     return EmbbAllocation(nobody, jnp.zeros_like(nobody, problem.gain.dtype))
+
+
+def _costs(problem: EmbbProblem | UrllcProblem) -> Array:
+    """The problem's matrix of [users, prbs]."""
+    return problem.power_w if isinstance(problem, UrllcProblem) else problem.gain
 
 
 def _matrix(name: str, value: Any) -> Array:
@@ -141,5 +177,6 @@ def _field(
     if value is not None and dtype is not bool and not checks.is_traced(value):
         checks.in_range(name, value, low)
     array = jnp.asarray(default if value is None else value, dtype)
-    checks.require(array.shape in (shape, ()), f"{name} must have shape {shape}, got {array.shape}")
+    fits = value is None or array.shape in (shape, ())
+    checks.require(fits, f"{name} must have shape {shape}, got {array.shape}")
     return jnp.broadcast_to(array, shape)

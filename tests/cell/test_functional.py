@@ -12,8 +12,7 @@ SLOTS = 20
 
 
 def assert_same(got, expected):
-    for name, a, b in zip(got._fields, got, expected, strict=True):
-        np.testing.assert_allclose(a, b, rtol=2e-5, atol=1e-7, err_msg=name)
+    chex.assert_trees_all_close(got, expected, rtol=2e-5, atol=1e-6)
 
 
 @pytest.fixture(scope="module")
@@ -58,7 +57,8 @@ def test_extreme_settings_give_sensible_results(run_216):
     results = run_216(
         scenarios, jaxran.stack(np.resize([c.fitted(Scenario()) for c in configs], 216))
     )
-    assert all(np.isfinite(values).all() for values in results) and not results.violations.any()
+    assert all(np.isfinite(values).all() for values in jax.tree.leaves(results))
+    assert not results.violations.any()
     got = {name: jaxran.pick(results, i) for i, name in enumerate(cases)}
     assert (got["no traffic"].urllc_ssr, got["no traffic"].punctured_share) == (1, 0)
     assert 0.8 < got["overload"].urllc_lost / got["overload"].urllc_arrived < 1
@@ -108,7 +108,7 @@ def test_the_margin_protects_users_from_punctures():
 
 def test_a_slice_with_no_users_is_satisfied():
     got = jaxran.simulate(KEY, Scenario(embb_users=0, urllc_users=0), SliceConfig(), 3)
-    assert tuple(got) == (0, 1, 1, 1, 0, 0, 0, 0, 0, 0)
+    assert got[:10] == (0, 1, 1, 1, 0, 0, 0, 0, 0, 0)
 
 
 def test_a_wide_band_in_64_bit_mode():

@@ -6,64 +6,13 @@ import pytest
 
 import jaxran
 from jaxran import InputError, Scenario, SliceConfig, radio, schedulers
-from jaxran.cell import mini_slots, referee, summary
-from jaxran.radio.phy.short_packets import PacketLink
-from jaxran.schedulers import UrllcAllocation, UrllcProblem
+from jaxran.cell import slot
+from jaxran.radio.grid import shape_of
+from jaxran.radio.phy import EmbbSent
+from jaxran.radio.phy.shannon import user_rates_mbps
+from tests.cell.helpers import first_come
 
 KEY = jax.random.key(1)
-
-
-def first_come(key, problem):
-    """PRBs in order, to users in order, whatever they cost. It compiles quickly."""
-    owner = jnp.sum(jnp.cumsum(problem.usable)[:, None] > jnp.cumsum(problem.prbs_needed), axis=1)
-    return UrllcAllocation(jnp.where(problem.usable & (owner < len(problem.packets)), owner, -1))
-
-
-def test_one_waiting_user_loses_what_the_exact_queue_loses():
-    link = {"snr_threshold_db": 20, "packet_bytes": 70}
-    assert PacketLink(2, 20, 1e-6, 70).packets_carried(np.arange(4)).tolist() == [0, 1, 2, 3]
-    near = {"power_w": 1e4, "min_distance_m": 1, "radius_m": 1}
-    scenario = Scenario(embb_users=0, urllc_users=1, blocks=3, urllc_wait=True, **link, **near)
-
-    @jax.jit
-    def run(channels, load):
-        config = SliceConfig(embb_blocks=0, shared_blocks=0, urllc_blocks=channels)
-        busy = scenario.replace(urllc_packets_per_ms=7 * load)
-        return jax.vmap(lambda key: jaxran.simulate(key, busy, config, 300))(
-            jax.random.split(KEY, 32)
-        )
-
-    for channels, load in [(1, 0.6), (3, 2.6)]:
-        metrics = run(channels, load)
-        got = summary.estimates(metrics, 0)
-        exact = jaxran.queue.analyze(np.ones(channels), load)
-        assert not metrics.violations.any()
-        assert got["urllc_loss"].mean == pytest.approx(float(exact.loss), rel=0.06)
-        assert got["urllc_waited_share"].mean == pytest.approx(float(exact.waited_share), rel=0.03)
-
-
-def test_the_oldest_packets_of_any_user_go_first_within_the_budget():
-    arrived = np.random.default_rng(0).poisson(1.1, (300, 3)).astype(np.int32)
-
-    def pose(packets):
-        costs, carried = jnp.ones((3, 4)), jnp.arange(5)
-        return UrllcProblem(costs, packets, False, 3.5, None, packets, carried).complete()
-
-    def thrifty(key, problem):
-        affordable = jnp.cumsum(problem.usable) <= problem.budget_w
-        return first_come(key, problem._replace(usable=problem.usable & affordable))
-
-    keys, start = jax.random.split(KEY, 300), jnp.zeros(3, jnp.int32)
-    left, got = jax.jit(lambda: mini_slots.with_waiting(keys, pose, thrifty, start, arrived))()
-    waiting, lost, waited = [], np.zeros_like(arrived), np.zeros_like(arrived)
-    for mini, counts in enumerate(arrived):
-        fresh = np.repeat(np.arange(3), counts).tolist()
-        np.add.at(waited[mini], waiting[:3], 1)
-        np.add.at(lost[mini], waiting[3:], 1)
-        waiting = fresh[max(3 - len(waiting), 0) :]
-    assert lost.sum() > 50 and not got.sent.violation.any() and got.sent.power_w.max() == 3
-    chex.assert_trees_all_equal((got.lost, got.waited), (lost, waited))
-    assert left.tolist() == np.bincount(waiting, minlength=3).tolist()
 
 
 @pytest.mark.parametrize(
@@ -80,8 +29,8 @@ def test_harm_acts_on_the_punctured_share_of_each_users_tti(harm, loss):
     rng = np.random.default_rng(1)
     owner, rate = rng.integers(-1, 5, 20), rng.uniform(0.1, 3, 20)
     punctured = rng.uniform(size=(4, 20)) * (rng.uniform(size=(4, 20)) < 0.3)
-    verdict = referee.EmbbVerdict(jnp.int32(owner), jnp.float32(rate), False)
-    got = referee.user_rates(verdict, jnp.float32(punctured), 6, harm)
+    sinr = jnp.float32(2**rate - 1)
+    got = user_rates_mbps(EmbbSent(jnp.int32(owner), sinr, sinr[None], punctured), 1.0, 6, harm)
     for user in range(5):
         mine = rate * (owner == user)
         expected = mine.sum() * (1 - loss(punctured @ mine / mine.sum()))
@@ -127,7 +76,7 @@ def test_models_give_one_cell_traced_or_concrete_whole_or_in_pieces(name):
     home, field = name.split(".")
     values = np.array([getattr(getattr(scenario, home), field), 0.5, -1])
     mapped = jax.jit(jax.vmap(run))(values, jaxran.stack([config] * 3))
-    chex.assert_trees_all_close(jaxran.pick(mapped, 0), pieces, rtol=1e-4)
+    chex.assert_trees_all_close(jaxran.pick(mapped, 0), pieces, rtol=1e-4, atol=1e-6)
     assert mapped.embb_throughput_mbps[1] != mapped.embb_throughput_mbps[0]
     assert np.isnan(mapped.embb_ssr).tolist() == [False, False, True]
 
@@ -157,3 +106,23 @@ def test_models_keep_their_types_in_64_bit_mode_and_with_no_users(scenario, user
 def test_a_bad_change_is_refused_by_name(changes, named):
     with pytest.raises(InputError, match=named):
         MIXES["fading.speed_kmh"].replace(**changes)
+
+
+def margin(config=SliceConfig(), **fields):
+    scenario = Scenario(**fields)
+    return float(
+        jax.jit(slot.set_up, static_argnums=2)(
+            scenario, config, shape_of(config, scenario)
+        ).margin.max()
+    )
+
+
+def test_the_margin_follows_the_traffic_and_the_harm():
+    linear = margin()
+    assert margin(harm=radio.Convex()) == pytest.approx(linear**2, rel=1e-4)
+    assert margin(harm=radio.Threshold()) == pytest.approx(0.99)
+    assert margin(harm=radio.Threshold(fatal_share=0.95)) == 0
+    # Four users with a packet every 10 ms hardly ever overflow URLLC's own PRBs, unless in step.
+    light = {"urllc_packets_per_ms": 0.1}
+    in_step = margin(traffic=radio.Periodic(together_share=1, jitter_ms=0), **light)
+    assert in_step > 2 * margin(traffic=radio.Periodic(), **light)

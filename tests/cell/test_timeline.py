@@ -1,3 +1,6 @@
+import dataclasses
+import math
+
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -9,17 +12,13 @@ import jaxran
 from jaxran import Scenario, SliceConfig, schedulers
 from jaxran.cell import metrics, summary
 from jaxran.radio.grid import Shape
-from jaxran.scenario import NUMEROLOGY_PAIRS
 from jaxran.schedulers import EmbbAllocation, UrllcAllocation
+from jaxran.slices import NUMEROLOGY_PAIRS
 from tests.cell import twin
+from tests.cell.helpers import replay
 
 KEY = jax.random.key(3)
 FINEST = Shape(48, 48, 4)
-
-
-def replay(table, key, state, link):
-    """A model that plays back `table[slice][slot]`."""
-    return state, table[link.slice][link.slot]
 
 
 def fixed_embb(owner, power_w, key, problem):
@@ -66,7 +65,10 @@ def test_one_puncture_costs_exactly_its_owners_share(pair, mini):
     )
     covered, ttis = 2 ** (pair[1] - pair[0]), 2 ** pair[0]
     beneath = 8 * 2 ** (2 - pair[0]) + covered + np.arange(covered)
-    owner, rate = np.asarray(slot.embb.owner), np.asarray(slot.embb.rate_mbps, float)
+    owner, rate = (
+        np.asarray(slot.embb.owner),
+        0.18 * ttis * np.log2(1 + np.float64(slot.embb_sinr[0])),
+    )
     whole = np.bincount(owner[owner >= 0], rate[owner >= 0], 6)
     cost = np.bincount(owner[beneath], rate[beneath], 6) / 7
     np.testing.assert_allclose(whole - slot.rate_mbps[:ttis].mean(axis=0), cost, atol=1e-5)
@@ -134,11 +136,17 @@ def test_an_allocation_of_the_wrong_shape_is_refused_by_name():
         run(Scenario(), SliceConfig(), 1, embb=embb)
 
 
+def with_total(state, name, value):
+    entries = state.totals.contents.entries
+    before = entries[: [entry.name for entry in entries].index(name)]
+    high = state.totals.high.at[1 + sum(math.prod(entry.shape) for entry in before)].set(value)
+    return state._replace(totals=dataclasses.replace(state.totals, high=high))
+
+
 def test_sums_stay_exact_past_the_reach_of_float32():
     scenario = Scenario(urllc_users=0)
     state = jaxran.init(KEY, scenario)
-    start = state.totals.high.at[metrics.Tally._fields.index("violations")].set(2.0**30)
-    state = state._replace(totals=state.totals._replace(high=start))
+    state = with_total(state, "violations", 2.0**30)
     embb = Partial(fixed_embb, np.zeros(48, int), np.ones(48))
     state = jaxran.advance(state, scenario, SliceConfig(), 1001, embb=embb, shape=FINEST)
     assert state.metrics().violations == 2**30 + 1001
@@ -147,14 +155,11 @@ def test_sums_stay_exact_past_the_reach_of_float32():
 def test_a_count_past_32_bits_is_never_a_plausible_number():
     with pytest.raises(jaxran.InputError, match="slots"):
         jaxran.simulate(KEY, Scenario(urllc_packets_per_ms=200), SliceConfig(), 10**7)
-    totals = metrics.zero_totals(6)
-    totals = totals._replace(
-        high=totals.high.at[metrics.Tally._fields.index("arrived")].set(2.0**33)
-    )
-    narrow = metrics.summarise(totals, True)
+    state = with_total(jaxran.init(KEY, Scenario()), "arrived", 2.0**33)
+    narrow = state.metrics()
     assert narrow.urllc_arrived == -1 and np.isnan(narrow.urllc_ssr)
     with jax.enable_x64(True):
-        assert metrics.summarise(totals, True).urllc_arrived == 2**33
+        assert state.metrics().urllc_arrived == 2**33
 
 
 def test_loss_adds_decoding_errors_to_unsent_packets():

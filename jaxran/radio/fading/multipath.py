@@ -17,12 +17,12 @@ import jax.numpy as jnp
 from jax import Array, lax
 
 from jaxran.ops import draws
+from jaxran.ops.circle import unit_circle
+from jaxran.radio.fading import doppler_hz
 from jaxran.radio.model import Link
 from jaxran.settings import Settings, number
 
 RAYS = 32
-DEFAULT_CARRIER_GHZ = 3.5
-_LIGHT_M_PER_NS = 0.299792458
 
 
 class Rays(NamedTuple):
@@ -47,32 +47,13 @@ class Multipath(Settings):
     def __call__(self, key: Array, rays: Rays, link: Link) -> tuple[Rays, Array]:
         def add_ray(h: tuple[Array, Array], ray: Rays) -> tuple[tuple[Array, Array], None]:
             delay_us = ray.delay[:, None] * (self.delay_spread_ns / 1000)
-            cosine, sine = _unit_circle(ray.turns[:, None] - delay_us * link.prb_center_mhz)
+            cosine, sine = unit_circle(ray.turns[:, None] - delay_us * link.prb_center_mhz)
             return (h[0] + cosine, h[1] + sine), None
 
         # A loop, since XLA does not vectorise the same sum over an axis on the CPU.
         zeros = jnp.zeros((link.users, len(link.prb_center_mhz)))
         (real, imaginary), _ = lax.scan(add_ray, (zeros, zeros), rays)
         power = (real**2 + imaginary**2) / RAYS
-        turns = (rays.turns + self._doppler_hz(link) / 1000 * rays.approach) % 1
+        turns_a_slot = doppler_hz(self.speed_kmh, self.carrier_ghz, link) / 1000
+        turns = (rays.turns + turns_a_slot * rays.approach) % 1
         return rays._replace(turns=turns), jnp.maximum(power, 1e-12)
-
-    def _doppler_hz(self, link: Link) -> Array:
-        carrier_ghz = self.carrier_ghz
-        if carrier_ghz is None:
-            carrier_ghz = getattr(link.scenario.channel, "carrier_ghz", DEFAULT_CARRIER_GHZ)
-        return self.speed_kmh / 3.6 * carrier_ghz / _LIGHT_M_PER_NS
-
-
-def _unit_circle(turns: Array) -> tuple[Array, Array]:
-    """The cosine and sine of 2 pi turns, to 1e-6: Taylor series of half the angle, then doubled.
-
-    Unlike `jnp.cos`, this vectorises on the CPU.
-    """
-    half = math.pi * (turns - jnp.floor(turns + 0.5))
-    cosine = sine = jnp.ones_like(half)
-    for order in range(12, 0, -2):
-        cosine = 1 - cosine * (half * half * (1 / (order * (order - 1))))
-        sine = 1 - sine * (half * half * (1 / (order * (order + 1))))
-    sine *= half
-    return 1 - 2 * sine * sine, 2 * sine * cosine

@@ -4,10 +4,11 @@ from typing import Any
 
 import jax.numpy as jnp
 import numpy as np
-from jax import Array, lax
+from jax import Array
 from scipy.special import gammaln
 
 from jaxran.ops import draws
+from jaxran.ops.search import entries_above
 from jaxran.radio.grid import MINI_SLOTS
 from jaxran.radio.model import Link
 from jaxran.settings import Settings
@@ -15,7 +16,6 @@ from jaxran.settings import Settings
 MAX_PACKETS_PER_MS = 200
 # At the highest load, 96 or more packets in a mini-slot have probability 1e-22: finer than a draw.
 _COUNTS = 96
-_STRIDE = 8  # entries of the table read at a time; light loads never need a second read
 
 
 def poisson_pmf(mean: Array) -> Array:
@@ -31,14 +31,7 @@ def poisson_counts(key: Array, mean: Array, users: int) -> Array:
     pmf = poisson_pmf(mean)
     beyond = jnp.matmul(pmf, np.tri(_COUNTS, k=-1), precision="highest")  # P(count > n)
     draw = draws.fine_uniform(key, MINI_SLOTS, users) * pmf.sum(axis=-1)
-
-    def read_on(carry: tuple[Array, Array]) -> tuple[Array, Array]:
-        read, counts = carry
-        tails = lax.dynamic_slice_in_dim(beyond, read, _STRIDE, axis=-1)
-        return read + _STRIDE, sum((draw < tail for tail in tails.T), start=counts)
-
-    start = (jnp.int32(0), jnp.zeros(draw.shape, jnp.int32))
-    return lax.while_loop(lambda carry: jnp.any(carry[1] == carry[0]), read_on, start)[1]
+    return entries_above(beyond, draw)
 
 
 def leaders(users: int, together_share: Array) -> Array:

@@ -11,9 +11,10 @@ import numpy as np
 from jaxran.cell import batch, summary
 from jaxran.cell.timeline import MAX_SLOTS
 from jaxran.radio.grid import Shape
-from jaxran.scenario import COUNTS, Scenario, SliceConfig
+from jaxran.scenario import Scenario
 from jaxran.schedulers import catalog
 from jaxran.settings import Settings, as_pytree, size
+from jaxran.slices import COUNTS, SliceConfig
 from jaxran.sweep.parameters import Parameter, parameters_of
 from jaxran.sweep.tasks import Columns, Seed, Task, as_key
 
@@ -81,7 +82,7 @@ class Simulate(Task):
             per_device=self._per_device(),
             **self.schedulers,
         )
-        metrics = jax.tree.map(lambda leaf: leaf.reshape(points, self.cells), metrics)
+        metrics = batch.in_rows(metrics, points)
         block_error = np.broadcast_to(columns.get("block_error", self.scenario.block_error), points)
         return {
             name + ending: values
