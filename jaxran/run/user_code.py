@@ -2,6 +2,7 @@
 
 import ast
 import importlib
+import importlib.machinery
 import importlib.util
 import os
 import pkgutil
@@ -70,15 +71,22 @@ def _is_library(package: str) -> bool:
 
 
 def file_of(name: str) -> Path | None:
-    """The source file of a module, if it has one."""
-    try:
-        if name in sys.modules:
-            origin = getattr(sys.modules[name], "__file__", None)
-        else:
-            origin = getattr(importlib.util.find_spec(name), "origin", None)
-    except (ImportError, ValueError, AttributeError):  # `from module import name` of no submodule
-        return None
+    """The source file of a module, if it has one. Nothing is imported to find it."""
+    if name in sys.modules:
+        origin = getattr(sys.modules[name], "__file__", None)
+    else:
+        origin = getattr(_spec_of(name), "origin", None)
     return Path(origin) if origin and origin.endswith(".py") and Path(origin).is_file() else None
+
+
+def _spec_of(name: str) -> importlib.machinery.ModuleSpec | None:
+    if name in sys.modules:
+        return getattr(sys.modules[name], "__spec__", None)
+    parent, _, last = name.rpartition(".")
+    if not parent:
+        return importlib.util.find_spec(name) if name else None
+    folders = getattr(_spec_of(parent), "submodule_search_locations", None)
+    return importlib.machinery.PathFinder.find_spec(last, list(folders)) if folders else None
 
 
 def _imports(tree: ast.AST, package: str) -> Iterator[str]:

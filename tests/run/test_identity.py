@@ -96,6 +96,20 @@ def test_own_code_counts_with_what_it_imports_and_not_by_its_place(tmp_path, mon
     assert identity("own_b").changes(stored) == "another embb"
 
 
+def test_imports_within_a_package_are_followed_without_running_them(tmp_path, monkeypatch):
+    (tmp_path / "own_package/deep").mkdir(parents=True)
+    codes = {
+        "__init__.py": "",
+        "deep/rule.py": "def rule():\n    from ..later import value",
+        "later.py": "raise SystemExit",
+        "unused.py": "value = 1",
+    }
+    for name, code in codes.items():
+        (tmp_path / "own_package" / name).write_text(code)
+    monkeypatch.syspath_prepend(tmp_path)
+    assert user_code.sources("own_package.deep.rule") == [codes["deep/rule.py"], codes["later.py"]]
+
+
 def test_closures_partials_and_objects_count_by_their_values():
     class Model(Settings):
         gain_db: float = number(0.0, doc="")
