@@ -15,6 +15,7 @@ from jaxran.settings import Settings, whole
 from jaxran.sweep.parameters import Parameter
 
 CURVE_POINTS = 20
+PROBE_S = 0.5  # a run that is long enough to time
 Columns = dict[str, np.ndarray]  # a traced setting's value at each point
 
 _HOMES = {

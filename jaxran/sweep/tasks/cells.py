@@ -16,14 +16,13 @@ from jaxran.schedulers import catalog
 from jaxran.settings import Settings, as_pytree, size
 from jaxran.slices import COUNTS, SliceConfig
 from jaxran.sweep.parameters import Parameter, parameters_of
-from jaxran.sweep.tasks import Columns, Seed, Task, as_key
+from jaxran.sweep.tasks import PROBE_S, Columns, Seed, Task, as_key
 
 SCHEDULERS = {
     name: Parameter(str, known[0], accept=functools.partial(catalog.find, name))
     for name, known in catalog.NAMES.items()
 }
 _BYTES_A_PAIR = 120
-_PROBE_S = 0.5  # long enough to time
 
 
 class Cells(Settings):
@@ -96,7 +95,7 @@ class Simulate(Task):
         probe.cells, probe.slots = min(self.cells, self._per_device() * jax.local_device_count()), 1
         probe.run(columns, points)  # compiles
         first = last = probe.time_run(columns, points)
-        while probe.slots < self.slots and (last - first < _PROBE_S or probe.slots < 4):
+        while probe.slots < self.slots and (last - first < PROBE_S or probe.slots < 4):
             probe.slots = min(4 * probe.slots, self.slots)
             last = probe.time_run(columns, points)
         return last + (last - first) / max(probe.slots - 1, 1) * (self.slots - probe.slots)

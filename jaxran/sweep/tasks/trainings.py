@@ -18,7 +18,7 @@ from jaxran.run.chunks import map_chunks
 from jaxran.run.training import Trainer
 from jaxran.settings import Settings, choice, size
 from jaxran.sweep.parameters import made, parameters_of
-from jaxran.sweep.tasks import CURVE_POINTS, Columns, Seed, Task, as_key, thinned
+from jaxran.sweep.tasks import CURVE_POINTS, PROBE_S, Columns, Seed, Task, as_key, thinned
 from jaxran.sweep.tasks.cells import SCHEDULERS, scheduler, slot_seconds
 
 _BYTES_ON_CPU, _BYTES_ON_GPU = 2**28, 2**32
@@ -71,19 +71,26 @@ class _Training(Task):
         return results
 
     def time_batch(self, columns: Columns, points: int) -> float:
-        """Time the second update of one batch."""
+        """Time ever more updates of one batch, and scale to all of them."""
 
         def trainer(values: Columns) -> Trainer:
             return self.trainer(_changed(self.inputs, values), self.sizes)
 
+        def updates(state: Any, values: Columns, count: int) -> Any:
+            step = trainer(values).step
+            return jax.lax.fori_loop(0, count, lambda _, state: step(state)[0], state)
+
         start = jax.jit(jax.vmap(lambda key, values: trainer(values).init(as_key(key))))
-        step = jax.jit(jax.vmap(lambda state, values: trainer(values).step(state)))
-        values = self.settings(columns)
+        train = jax.jit(jax.vmap(updates, in_axes=(0, 0, None)))
+        values, steps = self.settings(columns), self.inputs["recipe"].steps
         state = start(self.keys(columns, points), values)
-        jax.block_until_ready(step(state, values))  # compiles
-        began = time.perf_counter()
-        jax.block_until_ready(step(state, values))
-        return (time.perf_counter() - began) * self.inputs["recipe"].steps
+        jax.block_until_ready(train(state, values, 0))  # compiles
+        count, seconds = 0, 0.0
+        while count < steps and seconds < PROBE_S:
+            count, began = min(4 * count or 1, steps), time.perf_counter()
+            jax.block_until_ready(train(state, values, count))
+            seconds = time.perf_counter() - began
+        return seconds * steps / count
 
     def points_at_once(self) -> int:
         on_cpu = jax.default_backend() == "cpu"
