@@ -97,6 +97,8 @@ class Simulate(Task):
         first = last = probe.time_run(columns, points)
         while probe.slots < self.slots and (last - first < PROBE_S or probe.slots < 4):
             probe.slots = min(4 * probe.slots, self.slots)
+            if jax.default_backend() != "cpu":  # it compiles for the slots that run side by side
+                probe.run(columns, points)
             last = probe.time_run(columns, points)
         return last + (last - first) / max(probe.slots - 1, 1) * (self.slots - probe.slots)
 
