@@ -85,7 +85,8 @@ def play(
     link = given.link
     timing = link.scenario.phy.timing()
     blank = _problem(given, jnp.zeros_like(carried.waiting))
-    if link.users and (prepare := hook(scheduler, "prepare")):
+    in_turn = link.users and (len(carried.waiting) > 1 or hook(scheduler, "init"))
+    if in_turn and (prepare := hook(scheduler, "prepare")):
         blank = blank._replace(prepared=prepare(blank))
     luck = draws.fine_uniform(keys.decoding, MINI_SLOTS, link.users + 1)
     turns = {"key": keys.scheduler, "arrived": arrived, "luck": luck}
@@ -97,7 +98,7 @@ def play(
         turn = {"retry_after": timing.retry_after[0], **turn}  # type: ignore[dict-item]
         return _mini_slot(carried, _Turn(**turn), scheduler, blank.prepared, given)
 
-    if link.users and (len(carried.waiting) > 1 or hook(scheduler, "init")):
+    if in_turn:
         return lax.scan(mini_slot, carried, turns)
     return carried, jax.vmap(lambda turn: mini_slot(carried, turn)[1])(turns)
 

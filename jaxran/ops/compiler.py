@@ -1,4 +1,4 @@
-"""What differs between the CPU and an accelerator."""
+"""How a function is laid out for the compiler. Nothing here changes what it computes."""
 
 import functools
 from collections.abc import Callable
@@ -6,26 +6,79 @@ from typing import Any
 
 import jax
 import jax.numpy as jnp
-from jax import lax
+import numpy as np
+from jax import Array, lax
+from jax.experimental.xla_metadata import set_xla_metadata
+
+# Inside `with as_accelerator(True):` the CPU takes the branches that a GPU or a TPU takes.
+as_accelerator = jax.make_user_context(default_value=False)
+
+LANES = 8  # float32 values in a CPU's vector register
+
+
+def by_platform(*args: Any, cpu: Callable[..., Any], accelerator: Callable[..., Any]) -> Any:
+    """Call the form that suits the platform for which the code is lowered."""
+    if as_accelerator.value:
+        return accelerator(*args)
+    return lax.platform_dependent(*args, cpu=cpu, default=accelerator)
 
 
 def kernel(function: Callable[..., Any]) -> Callable[..., Any]:
     """Compile `function` apart from its callers on the CPU, with its inputs and results stored.
 
     XLA's CPU backend inlines cheap operations into each use until loops are too tangled to
-    vectorise, and `optimization_barrier` does not stop it. A branch that it cannot resolve does.
+    vectorise, and `optimization_barrier` does not stop it. A call that it may not inline does.
     """
     compiled = jax.jit(function)
 
     @functools.wraps(function)
     def call(*args: Any) -> Any:
-        if jax.default_backend() != "cpu":
+        if as_accelerator.value or jax.default_backend() != "cpu":
             return compiled(*args)
-        shapes = compiled.eval_shape(*args)
-
-        def never(*_: Any) -> Any:
-            return jax.tree.map(lambda like: jnp.zeros(like.shape, like.dtype), shapes)
-
-        return lax.cond(lax.optimization_barrier(True), compiled, never, *args)
+        return set_xla_metadata(compiled(*args), inlineable="false")
 
     return call
+
+
+def batch_last(function: Callable[..., Any]) -> Callable[..., Any]:
+    """`function`, to which `vmap` hands a batch as one more axis at the end of every array.
+
+    A cell has too few users to fill a vector register, and sums over its PRBs cross one. With the
+    cells last, every operation works on whole registers. `function` must count axes from the
+    front, and make its constants with `column`. A batch of under `LANES` is mapped as usual.
+    """
+    function = jax.jit(function)
+    mapped = jax.custom_batching.custom_vmap(function)
+
+    @mapped.def_vmap
+    def rule(size: int, batched: list[Any], *args: Any) -> tuple[Any, Any]:
+        if size < LANES:
+            axes = jax.tree.map(lambda has_batch: 0 if has_batch else None, tuple(batched))
+            result = batch_last(jax.vmap(function, axes))(*args)
+        else:
+            moved = jax.tree.map(
+                lambda x, has: _to_last(x) if has else x[..., None], args, tuple(batched)
+            )
+            result = kernel(functools.partial(_broadcast_call, call))(moved)
+            result = jax.tree.map(lambda x: jnp.moveaxis(x, -1, 0)[:size], result)
+        return result, jax.tree.map(lambda _: True, result)
+
+    call = jax.custom_jvp(mapped)  # `custom_vmap` has no reverse mode of its own
+    call.defjvp(functools.partial(jax.jvp, function))
+    return call
+
+
+def column(values: Any, like: Array) -> Array:
+    """Constant `values` along a new first axis, to broadcast against arrays such as `like`."""
+    return jnp.asarray(np.reshape(values, (-1, *[1] * like.ndim)), like.dtype)
+
+
+def _to_last(array: Array) -> Array:
+    """The batch moves to the end, and is padded with its last row to whole registers."""
+    padding = [(0, -len(array) % LANES)] + [(0, 0)] * (array.ndim - 1)
+    return jnp.moveaxis(jnp.pad(array, padding, mode="edge"), 0, -1)
+
+
+def _broadcast_call(function: Callable[..., Any], args: tuple[Any, ...]) -> Any:
+    size = max(array.shape[-1] for array in jax.tree.leaves(args))
+    return function(*jax.tree.map(lambda x: jnp.broadcast_to(x, (*x.shape[:-1], size)), args))

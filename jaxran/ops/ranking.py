@@ -1,120 +1,209 @@
-"""Ranks and ranked sums along the last axis, without sorting.
+"""Ranks, and the entries that rank first.
 
-XLA's CPU sort is serial, while comparing every pair fills the vector units: 30 times faster at 48
-values, and still ahead at the 1100 PRBs of the widest band. Pairs are taken a word of 24 at a
-time, so the compiled code has the same size for any length. A set of PRBs packs into such words,
-and then one population count ranks a PRB within it.
+The plain forms sort, and accelerators take them. XLA's CPU sort is serial. So the CPU compares all
+pairs of a short row in single bytes, counts the keys of a long one, and selects by bisection.
+Axes count from the front, as `compiler.batch_last` asks.
 """
 
-import functools
+import math
 from collections.abc import Callable
 
+import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 
-from jaxran.ops.compiler import kernel
+from jaxran.ops.compiler import by_platform, column, kernel
+from jaxran.ops.fold import fold
 
-MAX_LENGTH = 2048  # an index must fit in the bits that `tag` takes
-_WORD = 24  # bits in use; the usual 48 PRBs then need no padding
-
-
-def tag(values: Array, tags: Array) -> Array:
-    """Non-negative `values` in float32, with integers below 2048 in place of their last bits."""
-    bits = lax.bitcast_convert_type(jnp.clip(values, 1e-30, 1e30).astype(jnp.float32), jnp.int32)
-    return lax.bitcast_convert_type((bits & -MAX_LENGTH) | tags, jnp.float32)
+BYTE_STEPS = 254  # of `byte_keys`
+_SHORT = 63  # up to here all pairs are compared, and twice a rank fits in a byte
 
 
-def tag_of(tagged: Array) -> Array:
-    """The integer that `tag` put in."""
-    return lax.bitcast_convert_type(tagged, jnp.int32) & (MAX_LENGTH - 1)
+def rough_log(values: Array) -> Array:
+    """The natural logarithm of positive `values` to 0.04, read from their bits.
+
+    It is a multiple of 1 / 128, so that sums of such logarithms are the same in any order.
+    """
+    bits = lax.bitcast_convert_type(values.astype(jnp.float32), jnp.int32)
+    log = bits.astype(values.dtype) * (math.log(2) / 2**23) - 126.943 * math.log(2)
+    return lax.round(128 * log, lax.RoundingMethod.TO_NEAREST_EVEN) / 128
 
 
-def order_keys(values: Array) -> Array:
-    """Distinct keys in the order of non-negative `values`; those within 2.5e-4 go by index."""
-    return tag(values, jnp.arange(values.shape[-1], dtype=jnp.int32))
+def byte_keys(steps: Array, wanted: Array) -> Array:
+    """One-byte keys for `ranks`: `steps` rounded into 0 to 253, and 254 where not `wanted`."""
+    steps = jnp.where(wanted, jnp.clip(steps, 0, BYTE_STEPS - 1), BYTE_STEPS).astype(jnp.float32)
+    # A float just above 2^23 holds a whole number in its last bits. Converting is far slower.
+    return lax.bitcast_convert_type(steps + (2**23 + 128), jnp.int32).astype(jnp.int8)
+
+
+@kernel
+def ranks(keys: Array) -> Array:
+    """[rows, length] each key's place in its row, from 0 for the least. Ties go by index."""
+    if keys.shape[1] <= _SHORT:
+        return _ranks_by_pairs(keys)
+    if keys.dtype != jnp.int8:
+        return _ranks_by_sorting(keys)
+    return by_platform(keys, cpu=_ranks_by_counting, accelerator=_ranks_by_sorting)
+
+
+@kernel
+def total_of_first(rank: Array, n: Array, values: Array) -> Array:
+    """[..., rows] the sum of `values` over the entries of each row whose rank is below `n`."""
+    axis = 1 - rank.ndim
+    return fold(lax.add, _value_below, rank, jnp.expand_dims(n, axis), values, axis=axis)
+
+
+def only(rank: Array, among: Array) -> Array:
+    """`rank` ([length] or [rows, length]), with the entries not in `among` past every cutoff."""
+    return jnp.where(among, rank, len(among))
+
+
+@jax.jit
+def cutoff(rank: Array, n: Array) -> Array:
+    """The highest cutoff, up to the length, below which at most `n` of `rank` [length] lie."""
+    n = jnp.minimum(n, len(rank)).astype(rank.dtype) if n.dtype != rank.dtype else n
+    return by_platform(rank, n, cpu=_cutoff_by_bisection, accelerator=_cutoff_by_sorting)
+
+
+def first_n(rank: Array, among: Array, n: Array) -> Array:
+    """[length] true for the `n` entries of `among` that rank first, or all if there are fewer."""
+    rank = only(rank, among)
+    return rank < cutoff(rank, n)
+
+
+@jax.jit
+def count_within(rank: Array, among: Array, cost: Array, budget: Array) -> Array:
+    """How many entries of `among` [length], in order of rank, `budget` pays for."""
+    rank = only(rank, among)
+    return by_platform(rank, cost, budget, cpu=_paid_by_bisection, accelerator=_paid_by_sorting)
 
 
 @kernel
 def sum_up_to(keys: Array, values: Array) -> Array:
-    """For each entry, the sum of `values` over the entries whose key is no greater."""
-    return _sum_where(lambda other: other <= _row(keys), keys, values)
+    """[length] for each entry, the sum of `values` over it and those that rank before it.
 
+    This compares all pairs, so it is meant for users and not for PRBs.
+    """
 
-def group_keys(group: Array, values: Array) -> Array:
-    """Keys for `sum_in_group`: a group below 1023, then non-negative `values` to 1.2e-4."""
-    bits = lax.bitcast_convert_type(values.astype(jnp.float32), jnp.uint32)
-    return (group.astype(jnp.uint32) << 22) | (bits >> 10)
+    def term(key: Array, other: Array, lower: Array, value: Array) -> Array:
+        return jnp.where(_is_before(key, other, lower), value, 0)
 
-
-@kernel
-def sum_in_group(keys: Array, values: Array) -> Array:
-    """`sum_up_to` within each group. Unsigned differences wrap, so one comparison tests both."""
-    return _sum_where(lambda other: _row(keys) - other < 1 << 21, keys, values)
+    return values + fold(lax.add, term, keys[:, None], keys, _lower(keys), values[:, None])
 
 
 @kernel
-def rivals(keys: Array) -> Array:
-    """[..., words, length] for each entry, the packed set of the entries with smaller keys."""
-    return _by_word(
-        lambda j, key: jnp.where(key < _row(keys), np.int32(1 << j), 0), keys, fill=jnp.inf
-    )
+def order_of(keys: Array) -> Array:
+    """`jnp.argsort` of `keys` [length]. Like `sum_up_to`, it is meant for users."""
+    rank = ranks(keys[None])[0]
+    place = column(range(len(keys)), rank[0])
+    return fold(lax.add, _value_at, rank[:, None], place, place[:, None].astype(jnp.int16))
 
 
-def pack(mask: Array) -> Array:
-    """[words, 1] a mask [length] as bits."""
-    words = _words(mask, False).astype(jnp.int32)
-    shifted = words << jnp.arange(words.shape[-1], dtype=jnp.int32)
-    return shifted.sum(axis=-1, keepdims=True, dtype=jnp.int32)
+def lowest_bid(cost: Array, n: Array, price: Array) -> tuple[Array, Array]:
+    """[users, prices] the least `cost` + `price` x `n` over the options, to 2.5e-4, and that n.
+
+    `cost` is [options, users] and not negative, and `n` is [options] whole numbers below 2048.
+    Each n rides in the last bits of its sum, which spares an argmin.
+    """
+    best = _lowest_tagged(cost, n, price)
+    bid = lax.bitcast_convert_type(best, jnp.float32)
+    return bid.astype(cost.dtype), (best & 2047).astype(cost.dtype)
 
 
-def size(sets: Array) -> Array:
-    """[..., length] the members of packed sets [..., words, length]."""
-    return _add_words(lax.population_count(sets))
+@kernel
+def _lowest_tagged(cost: Array, n: Array, price: Array) -> Array:
+    def tagged(cost: Array, price: Array, n: Array, whole_n: Array) -> Array:
+        bits = lax.bitcast_convert_type((cost + price * n).astype(jnp.float32), jnp.int32)
+        return (bits & -2048) | whole_n
+
+    n = n[:, None, None]
+    return fold(lax.min, tagged, cost[:, :, None], price, n, n.astype(jnp.int32))
 
 
-def ranks(values: Array) -> Array:
-    """Each non-negative value's place in ascending order, from 0."""
-    return size(rivals(order_keys(values)))
+def _rank_type(length: int) -> type:
+    return jnp.int8 if length <= _SHORT else jnp.int16
 
 
-def order_of(rank: Array) -> Array:
-    """[length] the index that stands at each place: `argsort`, given the ranks."""
-    index = jnp.arange(len(rank), dtype=rank.dtype)
-    return jnp.zeros_like(rank).at[rank].set(index, mode="promise_in_bounds")
+def _lower(keys: Array) -> Array:
+    """[length, length] whether the first index is the lower."""
+    lower = np.triu(np.ones((len(keys), len(keys)), bool), 1)
+    return jnp.asarray(lower.reshape(*lower.shape, *[1] * (keys.ndim - 1)))
 
 
-def _row(array: Array) -> Array:
-    return array[..., None, :]
+def _is_before(key: Array, other: Array, lower: Array) -> Array:
+    if key.dtype == jnp.int8:  # `byte_keys` leaves room for one more
+        return key < other + lower.astype(jnp.int8)
+    return (key < other) | ((key == other) & lower)
 
 
-def _split(length: int) -> tuple[int, int]:
-    words = -(-length // _WORD)
-    return words, -(-length // words)
+def _value_below(rank: Array, cutoff: Array, value: Array) -> Array:
+    return jnp.where(rank < cutoff, value, 0)
 
 
-def _words(array: Array, fill: float) -> Array:
-    """[..., words, bits], padded with `fill`."""
-    length = array.shape[-1]
-    words, bits = _split(length)
-    padding = [(0, 0)] * (array.ndim - 1) + [(0, words * bits - length)]
-    return jnp.pad(array, padding, constant_values=fill).reshape(*array.shape[:-1], words, bits)
+def _value_at(rank: Array, place: Array, value: Array) -> Array:
+    return jnp.where(rank == place, value, 0)
 
 
-def _by_word(term: Callable[..., Array], *arrays: Array, fill: float = 0) -> Array:
-    words = [_words(array, fill) for array in arrays]
-    columns = range(words[0].shape[-1])
-    terms = (term(j, *(lax.slice_in_dim(w, j, j + 1, axis=-1) for w in words)) for j in columns)
-    return functools.reduce(lax.add, terms)
+def _count_below(rank: Array, cutoff: Array) -> Array:
+    return fold(lax.add, lambda rank, cutoff: (rank < cutoff).astype(rank.dtype), rank, cutoff)
 
 
-def _sum_where(counts: Callable[[Array], Array], keys: Array, values: Array) -> Array:
-    return _add_words(
-        _by_word(lambda _, key, value: jnp.where(counts(key), value, 0), keys, values)
-    )
+def _ranks_by_sorting(keys: Array) -> Array:
+    return jnp.argsort(jnp.argsort(keys, axis=1), axis=1).astype(_rank_type(keys.shape[1]))
 
 
-def _add_words(parts: Array) -> Array:
-    if parts.shape[-2] > 4:
-        return parts.sum(axis=-2, dtype=parts.dtype)
-    return functools.reduce(lax.add, jnp.unstack(parts, axis=-2))
+def _ranks_by_pairs(keys: Array) -> Array:
+    pairs = (keys[:, :, None], keys[:, None], _lower(keys[0]))
+    return fold(lax.add, lambda *pair: _is_before(*pair).astype(jnp.int8), *pairs, axis=1)
+
+
+def _ranks_by_counting(keys: Array) -> Array:
+    """A counting sort: a key's rank counts the smaller keys, and the equal ones before it."""
+    keys = jnp.swapaxes(keys, 0, 1)
+    rows = math.prod(keys.shape[1:])
+    bins = (keys.reshape(-1, rows).astype(jnp.int32) + 128) * rows + lax.iota(jnp.int32, rows)
+
+    def tally(seen: Array, bins: Array) -> tuple[Array, Array]:
+        counters = seen.at[bins]
+        equal = counters.get(mode="promise_in_bounds", wrap_negative_indices=False)
+        return counters.set(equal + 1, mode="promise_in_bounds", wrap_negative_indices=False), equal
+
+    seen, equal = lax.scan(tally, jnp.zeros(256 * rows, jnp.int16), bins)
+    seen = seen.reshape(256, rows)
+    smaller = lax.scan(lambda below, row: (below + row, below), jnp.zeros_like(seen[0]), seen)[1]
+    rank = equal + smaller.ravel().at[bins].get(mode="promise_in_bounds")
+    return jnp.swapaxes(rank.reshape(keys.shape), 0, 1)
+
+
+def _highest(fits: Callable[[Array], Array], rank: Array) -> Array:
+    """The highest cutoff that `fits`, up to the length, found one bit at a time."""
+    bits = len(rank).bit_length()
+
+    def try_bit(step: Array, cutoff: Array) -> Array:
+        higher = jnp.minimum(cutoff + (1 << (bits - 1 - step)).astype(rank.dtype), len(rank))
+        return jnp.where(fits(higher), higher, cutoff)
+
+    return lax.fori_loop(0, bits, try_bit, jnp.zeros_like(rank[0]))
+
+
+def _cutoff_by_bisection(rank: Array, n: Array) -> Array:
+    return _highest(lambda cutoff: _count_below(rank, cutoff) <= n, rank)
+
+
+def _cutoff_by_sorting(rank: Array, n: Array) -> Array:
+    place = column(range(len(rank)), rank[0])
+    return jnp.where(place >= n, jnp.sort(rank, axis=0), len(rank)).min(axis=0)
+
+
+def _paid_by_bisection(rank: Array, cost: Array, budget: Array) -> Array:
+    def fits(cutoff: Array) -> Array:
+        return fold(lax.add, _value_below, rank, cutoff, cost) <= budget
+
+    return _count_below(rank, _highest(fits, rank))
+
+
+def _paid_by_sorting(rank: Array, cost: Array, budget: Array) -> Array:
+    rank, cost = lax.sort((rank, cost), dimension=0)
+    paid = (jnp.cumsum(cost, axis=0) <= budget) & (rank < len(rank))
+    return paid.sum(axis=0, dtype=rank.dtype)

@@ -11,10 +11,12 @@ import jax
 import jax.numpy as jnp
 from jax import Array, lax
 
-from jaxran.ops import ranking, sums
-from jaxran.ops.sums import count, held_by
-from jaxran.schedulers.power import FAR, admit_power, water_fill
+from jaxran.ops import ranking
+from jaxran.ops.sums import count, held_by, total_by_user
+from jaxran.scenario import MAX_USERS
+from jaxran.schedulers.power import FAR, admit_power, cheapest_first, water_fill
 from jaxran.schedulers.problems import (
+    BUDGET_SLACK,
     NOBODY,
     EmbbAllocation,
     EmbbProblem,
@@ -36,33 +38,36 @@ def resource_proportional(key: Array, problem: UrllcProblem) -> UrllcAllocation:
     Quotas are rounded at random, so the proportions are exact on average. Within them, users take
     their cheapest PRBs, weakest first; one that then cannot be paid for is dropped.
     """
-    users = len(problem.power_w)
+    problem = lax.stop_gradient(problem)
+    users, prbs = problem.power_w.shape
     wanted = count(held_by(serve_first(key, problem).owner, users))
     occupied = problem.usable & problem.occupied
-    group = jnp.where(occupied, problem.embb_owner + 1, 0)
-    size = _in_own_group(group, occupied)
-    upto = ranking.sum_up_to(group, jnp.float32(occupied))
+    group = jnp.where(occupied, jnp.minimum(problem.embb_owner + 1, MAX_USERS), 0)
+    size = _by_group(group, occupied)
+    upto = jnp.cumsum(size)
     punctures = jnp.maximum(wanted.sum() - count(problem.usable & ~occupied), 0)
     share, offset = punctures / jnp.maximum(count(occupied), 1), jax.random.uniform(key)
     quota = jnp.floor(upto * share + offset) - jnp.floor((upto - size) * share + offset)
-    quota = jnp.where(occupied, quota, len(group))
+    quota = jnp.where(occupied, quota[group], prbs)
+    cheapest = ranking.ranks(problem.power_w)
+    # Each user's PRBs by group, and within a group by cost
+    place = ranking.ranks(group * prbs + cheapest).astype(jnp.int32)
+    first_place = (jnp.cumsum(members := _by_group(group, True)) - members)[group]
 
     def take_turn(owner: Array, user: Array) -> tuple[Array, None]:
         free = problem.usable & (owner == NOBODY)
-        rivals = ranking.rivals(ranking.order_keys(problem.power_w[user]))
-        keys = ranking.group_keys(group, 1.0 + ranking.size(rivals))
+        free_before = jnp.cumsum(jnp.zeros(prbs + 1).at[place[user] + 1].set(free))
         open_ = free & (
-            ranking.sum_in_group(keys, jnp.float32(free))
-            <= quota - _in_own_group(group, owner >= 0)
+            free_before[place[user]] - free_before[first_place]
+            < quota - _by_group(group, owner >= 0)[group]
         )
-        return jnp.where(
-            open_ & (ranking.size(rivals & ranking.pack(open_)) < wanted[user]), user, owner
-        ), None
+        return jnp.where(ranking.first_n(cheapest[user], open_, wanted[user]), user, owner), None
 
-    turns = ranking.order_of(users - 1 - ranking.ranks(problem.power_w.min(axis=1)))
-    owner = lax.scan(take_turn, jnp.full(len(group), NOBODY, jnp.int32), turns)[0]
-    bill_w = jnp.minimum(sums.total_by_user(owner, problem.power_w, len(problem.power_w)), FAR)
-    paid = ranking.sum_up_to(ranking.order_keys(bill_w), bill_w) <= problem.budget_w
+    best_w = problem.power_w.min(axis=1, where=problem.usable, initial=FAR)
+    turns = ranking.order_of(-best_w).astype(jnp.int32)
+    owner = lax.scan(take_turn, jnp.full(prbs, NOBODY, jnp.int32), turns)[0]
+    bill_w = jnp.minimum(total_by_user(owner, problem.power_w, users), FAR)
+    paid = cheapest_first(bill_w, problem.budget_w * (1 + BUDGET_SLACK) / 2)
     return UrllcAllocation(jnp.where(paid[owner], owner, NOBODY))
 
 
@@ -83,6 +88,11 @@ def drra_embb(key: Array, problem: EmbbProblem) -> EmbbAllocation:
     in turn until they settle. Each PRB then goes to its largest shareholder, and the powers are
     solved once more. A user that half of the slice could not satisfy has no minimum.
     """
+    end = _relax(lax.stop_gradient(problem))
+    return admit_power(problem._replace(margin=end.punctured), _rounded(jnp.exp(end.log_share)))
+
+
+def _relax(problem: EmbbProblem) -> _Relaxed:
     users, usable = len(problem.gain), problem.usable
     prbs, mbps_a_nat = jnp.maximum(count(usable), 1), problem.prb_mhz / math.log(2)
     equal_w = usable * problem.budget_w / prbs
@@ -131,20 +141,22 @@ def drra_embb(key: Array, problem: EmbbProblem) -> EmbbAllocation:
         ones[0],
         jnp.int32(0),
     )
-    end = lax.while_loop(
-        lambda now: (now.round < _ROUNDS) & ((now.change > _SETTLED) | (now.round < 10)),
-        improve,
-        start,
-    )
-    return admit_power(problem._replace(margin=end.punctured), _rounded(jnp.exp(end.log_share)))
+
+    def unsettled(now: _Relaxed) -> Array:
+        return (now.round < _ROUNDS) & ((now.change > _SETTLED) | (now.round < 10))
+
+    return lax.while_loop(unsettled, improve, start)
 
 
 @scheduler
 def drra_urllc(key: Array, problem: UrllcProblem) -> UrllcAllocation:
     """DRRA-style placement: puncture the eMBB user with most PRBs first, as it risks least."""
     occupied = problem.usable & problem.occupied
-    size = _in_own_group(problem.embb_owner + 1, occupied)
-    return serve_first(key, problem._replace(occupied=occupied & (size < size.max())))
+    group = jnp.minimum(problem.embb_owner + 1, MAX_USERS)
+    size = _by_group(group, occupied)[group]
+    return serve_first(
+        key, problem._replace(occupied=occupied & (size < size.max()), prepared=None)
+    )
 
 
 def _rounded(share: Array) -> Array:
@@ -157,6 +169,6 @@ def _rounded(share: Array) -> Array:
     return lax.scan(give, jnp.zeros_like(share[:, 0]), share.T)[1]
 
 
-def _in_own_group(group: Array, mask: Array) -> Array:
-    """[prbs] how many PRBs of each one's group are in `mask`."""
-    return ranking.sum_in_group(ranking.group_keys(group, jnp.ones(len(group))), jnp.float32(mask))
+def _by_group(group: Array, mask: Array | bool) -> Array:
+    """[eMBB users + 1] how many PRBs of each group are in `mask`."""
+    return jnp.zeros(MAX_USERS + 1, jnp.int32).at[group].add(jnp.int32(mask))

@@ -3,7 +3,7 @@
 import jax.numpy as jnp
 from jax import Array
 
-from jaxran.ops.sums import of_owner
+from jaxran.ops.sums import best_row, of_owner
 from jaxran.schedulers.power import water_fill
 from jaxran.schedulers.problems import NOBODY, EmbbAllocation, EmbbProblem, scheduler
 
@@ -22,7 +22,7 @@ def round_robin(key: Array, problem: EmbbProblem) -> EmbbAllocation:
 @scheduler
 def max_rate(key: Array, problem: EmbbProblem) -> EmbbAllocation:
     """Give each PRB to its strongest user and water-fill: the highest sum rate there is."""
-    return water_fill(problem, jnp.argmax(problem.gain, axis=0))
+    return water_fill(problem, best_row(problem.gain))
 
 
 @scheduler
@@ -31,7 +31,7 @@ def proportional_fair(key: Array, problem: EmbbProblem) -> EmbbAllocation:
     mean_mbps = jnp.maximum(problem.mean_rate_mbps, 1e-6)[:, None]
     priority = mean_mbps.min() / mean_mbps
     nats = jnp.log(1 + problem.gain * _equal_power_w(problem))
-    owner = jnp.argmax(nats * priority, axis=0)
+    owner = best_row(nats * priority)
     return water_fill(problem, owner, of_owner(priority, owner))
 
 

@@ -1,150 +1,173 @@
 """The default eMBB scheduler: most users at their minimum rate, then the highest sum rate.
 
-It plans how many PRBs each user gets as if users never wanted the same ones, lets them pick,
-dearest first, and gives the rest to the strongest. `admit_power` then settles who is satisfied.
-Users do compete, so it tries a bold plan and a cautious one and keeps the better outcome.
-The constants were chosen on random drops of the default scenario, at all three numerologies.
+1. Each user ranks the PRBs, and works out the power that its minimum takes on its n best.
+2. A price on PRBs settles each user's n, and who is admitted, as if no two wanted the same PRB.
+3. The users pick in turn, dearest first. The PRBs left over go to their strongest users.
+4. The rule of `admit_power` sets the powers.
+
+Users do want the same PRBs, so steps 2 and 3 follow a bold plan and a cautious one side by side,
+and the better outcome is kept. The constants were chosen on random drops of the default scenario,
+at all three numerologies.
 """
 
-from typing import NamedTuple
+import functools
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 
-from jaxran.ops import ranking, sums
-from jaxran.ops.compiler import kernel
-from jaxran.ops.sums import of_owner
-from jaxran.schedulers.power import FAR, admit_power, nats_needed
-from jaxran.schedulers.problems import NOBODY, SATISFIED_AT, EmbbAllocation, EmbbProblem, scheduler
+from jaxran.ops import ranking
+from jaxran.ops.compiler import batch_last, column, kernel
+from jaxran.ops.sums import add_up, best_row, greatest, in_order, row_of, total
+from jaxran.schedulers import power
+from jaxran.schedulers.power import FAR, nats_needed
+from jaxran.schedulers.problems import NOBODY, EmbbAllocation, EmbbProblem, scheduler
 
-_PRICES = np.geomspace(0.7, 32, 8)  # of a PRB, in multiples of the mean power on one
-_COURTESY, _HUNGER = 0.5, 1.5  # see `_preferences`
-_SKEW = 0.25  # see `_offers`
+_COUNTS = np.unique(np.round(2 ** (np.arange(32) / 3)))  # the values of n that are tried
+_PRICES = 0.15 * 2.0 ** np.arange(8)  # of a PRB, in multiples of the mean power on one
+_AVOIDANCE = 0.25  # see `_ranks`
+_STEPS_A_NAT = 20  # PRBs that differ by less rank by index
+_LEVEL_ROUNDS = 2  # of `water.level`: users hold few PRBs that are too poor to use
 _LARGEST_LOG = 40.0
 
-# For each plan, the markup on its costs, and the one that it would like the budget to bear.
-_MARKUPS = ((1.0, 1.05), (1.2, 1.4))
+
+class Caution(NamedTuple):
+    """How far a plan trusts its estimates of power."""
+
+    markup: Any  # users are admitted if the budget bears this multiple of their power
+    headroom: Any  # the multiple that it should bear, if some price allows
 
 
-class Offers(NamedTuple):
-    """What the minimum rate costs a user on each PRB together with all that it prefers."""
+_BOLD_AND_CAUTIOUS = Caution(markup=(1.0, 1.75), headroom=(1.07, 1.4))
 
-    rivals: Array  # [users, words, prbs] the packed set of PRBs that it prefers
-    prbs: Array  # [users, prbs] how many PRBs that makes
-    power_w: Array  # [users, prbs] FAR if the budget cannot pay
+
+class Channel(NamedTuple):
+    """The gains that count, after the margin."""
+
+    log_gain: Array  # [users, prbs]
+    strength: Array  # [users] the mean of `log_gain`
+    top_strength: Array  # [] the strongest user's
+    contest: Array  # [prbs] how far the best `log_gain` lies above `top_strength`
+    prbs: Array  # [] how many are usable
+
+
+class Bids(NamedTuple):
+    """What each user asks for at each price of a PRB."""
+
+    prbs: Array  # [users, prices]
+    power_w: Array  # [users, prices]
+    cost_w: Array  # [users, prices] the power plus the PRBs' price
 
 
 @scheduler
 def guarantee(key: Array, problem: EmbbProblem) -> EmbbAllocation:
-    """Follow the admit rule, counting on only 1 - `margin` of each PRB's rate."""
-    log_gain = jnp.log(jnp.clip((1 - problem.margin) * problem.gain, 1 / FAR, FAR))
-    prbs = jnp.maximum(sums.count(problem.usable), 1)
-    strength = sums.total(problem.usable, log_gain) / prbs
-    offers = _offers(problem, log_gain, _preferences(problem, log_gain, strength, prbs))
-
-    def attempt(markups: Array) -> EmbbAllocation:
-        counts, cost_w = _plan(problem, offers, log_gain, strength, prbs, markups)
-        owner = _pick(offers.rivals, counts, cost_w, problem.usable)
-        return admit_power(problem, jnp.where(owner == NOBODY, jnp.argmax(problem.gain, 0), owner))
-
-    return best_of(problem, lax.map(attempt, jnp.array(_MARKUPS, log_gain.dtype)))
+    """Bring the most users to their minimum rate, counting on 1 - `margin` of each PRB's rate."""
+    # Slots can run side by side only if it is plain that the mean rates are not read.
+    return _allocate(problem._replace(shared=None, mean_rate_mbps=None, slot=None))
 
 
-def best_of(problem: EmbbProblem, allocations: EmbbAllocation) -> EmbbAllocation:
-    """Of allocations along a leading axis, the one that satisfies most users, then by sum rate."""
+@batch_last
+def _allocate(problem: EmbbProblem) -> EmbbAllocation:
+    fixed = lax.stop_gradient(problem)  # the choice of owners has no gradient
+    channel = _channel(fixed)
+    share_w = _power_at_equal_share(fixed, channel)
+    rank, turns = _ranks(fixed, channel, share_w), ranking.order_of(-share_w)
+    bids, strongest = _bids(fixed, channel, rank), best_row(fixed.gain)
 
-    def nats_by_user(owner: Array, power_w: Array) -> Array:
-        nats = (1 - problem.margin) * jnp.log1p(power_w * of_owner(problem.gain, owner))
-        return sums.total_by_user(owner, nats, len(problem.gain))
+    def attempt(caution: Caution) -> tuple[tuple[power.Prbs, power.Minimums, Array], Array]:
+        counts = _plan(fixed, channel, bids, caution)
+        owner = _pick(rank, counts, turns, fixed.usable)
+        owner = jnp.where(owner == NOBODY, strongest, owner)
+        prbs = power.assigned(problem, owner, 1 - problem.margin)
+        needs = power.minimums(prbs, nats_needed(problem), _LEVEL_ROUNDS)
+        admitted = power.cheapest_first(needs.cost_w, fixed.budget_w)
+        spent_w = lax.stop_gradient(jnp.where(admitted, needs.cost_w, 0))
+        merit = total(admitted, 1.0, 0) + _rate_score(fixed, channel, counts, spent_w)
+        return (prbs, needs, admitted), merit
 
-    nats = jax.vmap(nats_by_user)(*allocations)
-    satisfied, rate = sums.count(nats >= SATISFIED_AT * nats_needed(problem)), nats.sum(axis=-1)
-    best = jnp.argmax(jnp.where(satisfied == satisfied.max(), rate, -1))
-    return jax.tree.map(lambda leaf: leaf[best], allocations)
-
-
-def _preferences(problem: EmbbProblem, log_gain: Array, strength: Array, prbs: Array) -> Array:
-    """[users, prbs] keys that put each user's favourite PRBs first.
-
-    A user hungry for power goes by its own gains. One with power to spare also avoids the PRBs
-    that another would make much of.
-    """
-    share = prbs / len(log_gain)
-    share_w = share * jnp.exp(jnp.minimum(nats_needed(problem) / share, _LARGEST_LOG) - strength)
-    courtesy = _COURTESY / (1 + _HUNGER * share_w / jnp.maximum(problem.budget_w, 1 / FAR))
-    dislike = jnp.exp(courtesy[:, None] * log_gain.max(axis=0) - log_gain)
-    return ranking.order_keys(jnp.where(problem.usable, dislike, jnp.inf))
-
-
-def _offers(problem: EmbbProblem, log_gain: Array, keys: Array) -> Offers:
-    """Water-filling in closed form for every set of favourites at once.
-
-    n PRBs of geometric mean gain g need n e^(nats / n) / g watts less the sum of 1 / gain. That
-    sum is estimated from g and the last PRB's gain, which spares a pass over all pairs.
-    """
-    rivals = ranking.rivals(keys)
-    counts = 1 + ranking.size(rivals)
-    reduced = problem.usable & (problem.margin > 0)
-    margin = sums.total(reduced, problem.margin) / jnp.maximum(sums.count(reduced), 1)
-    width = counts - margin * (reduced + ranking.size(rivals & ranking.pack(reduced)))
-    log_mean = ranking.sum_up_to(keys, (1 - problem.margin) * log_gain) / width
-    spread = jnp.maximum(log_mean - log_gain, 0)
-    log_snr = jnp.minimum(nats_needed(problem)[:, None] / width, _LARGEST_LOG)
-    power_w = width * (jnp.exp(log_snr) - 1 - _SKEW * spread**2) * jnp.exp(-log_mean)
-    possible = problem.usable & (spread <= log_snr) & (power_w <= problem.budget_w)
-    return Offers(rivals, counts, jnp.where(possible, power_w, FAR))
-
-
-def _plan(
-    problem: EmbbProblem,
-    offers: Offers,
-    log_gain: Array,
-    strength: Array,
-    prbs: Array,
-    markups: Array,
-) -> tuple[Array, Array]:
-    """[users] PRBs and watts for each user, at the price that admits most and leaves most rate."""
-    budget_w = problem.budget_w
-    price_w = _PRICES.astype(budget_w.dtype)[:, None] * budget_w / prbs
-    bid = _lowest_bids(offers, price_w)  # [prices, users]
-    counts = ranking.tag_of(bid).astype(price_w.dtype)
-    cost_w = jnp.maximum(bid - price_w * counts, 0)
-    turn = ranking.order_keys(bid)
-    admitted = (ranking.sum_up_to(turn, counts) <= prbs) & (nats_needed(problem) > 0)
-    admitted &= markups[0] * ranking.sum_up_to(turn, cost_w) <= budget_w
-    counts, cost_w = jnp.where(admitted, counts, 0), jnp.where(admitted, cost_w, 0)
-
-    # The strongest user adds what is left to its own share.
-    others = jnp.arange(len(strength)) != jnp.argmax(strength)
-    left = prbs - sums.total(others, counts)
-    left_w = jnp.maximum(budget_w - markups[0] * sums.total(others, cost_w), 0)
-    best_gain = jnp.exp(sums.total(problem.usable, log_gain.max(axis=0)) / prbs)
-    nats = left * jnp.log(1 + best_gain * left_w / jnp.maximum(left, 1))
-    slack = 1 - markups[1] * cost_w.sum(axis=-1) / jnp.maximum(budget_w, 1 / FAR)
-    merit = jnp.where(slack > 0, nats / (1 + nats.max()), slack)
-    best = jnp.argmax(2 * sums.count(admitted) + merit)
-    return counts[best].astype(jnp.int32), cost_w[best]
+    cautions = Caution(*(jnp.array(pair, fixed.gain.dtype) for pair in _BOLD_AND_CAUTIOUS))
+    outcomes, merit = jax.vmap(attempt)(cautions)
+    prbs, needs, admitted = jax.tree.map(functools.partial(row_of, row=best_row(merit)), outcomes)
+    return power.allocation(prbs.owner, power.fill_above(prbs, needs, admitted, problem.budget_w))
 
 
 @kernel
-def _lowest_bids(offers: Offers, price_w: Array) -> Array:
-    """[prices, users] the least watts + price x PRBs, tagged with its PRBs to spare an argmin."""
-    return ranking.tag(offers.power_w + price_w[..., None] * offers.prbs, offers.prbs).min(axis=-1)
+def _channel(problem: EmbbProblem) -> Channel:
+    log_gain = ranking.rough_log((1 - problem.margin) * problem.gain + 1 / FAR)
+    prbs = jnp.maximum(total(problem.usable, 1.0, 0), 1).astype(log_gain.dtype)
+    strength = total(problem.usable, log_gain, 1) / prbs
+    top = greatest(strength)
+    return Channel(log_gain, strength, top, greatest(log_gain) - top, prbs)
 
 
-def _pick(rivals: Array, counts: Array, cost_w: Array, usable: Array) -> Array:
-    """[prbs] owners after each user, dearest first, takes its favourites of the free PRBs."""
-
-    def take_turn(owner: Array, user: Array) -> tuple[Array, None]:
-        free = usable & (owner == NOBODY)
-        return _take(owner, free, ranking.pack(free), user, rivals[user], counts[user]), None
-
-    turns = ranking.order_of(len(cost_w) - 1 - ranking.ranks(cost_w / jnp.maximum(counts, 1)))
-    return lax.scan(take_turn, jnp.full(usable.shape, NOBODY, jnp.int32), turns)[0]
+def _power_at_equal_share(problem: EmbbProblem, channel: Channel) -> Array:
+    """[users] roughly the power that each minimum takes if the users share the PRBs equally."""
+    share = channel.prbs / len(channel.strength)
+    log_snr = jnp.minimum(nats_needed(problem) / share, _LARGEST_LOG)
+    return share * jnp.expm1(log_snr) * jnp.exp(-channel.strength)
 
 
-@kernel
-def _take(owner: Array, free: Array, packed: Array, user: Array, rivals: Array, n: Array) -> Array:
-    return jnp.where(free & (ranking.size(rivals & packed) < n), user, owner)
+def _ranks(problem: EmbbProblem, channel: Channel, share_w: Array) -> Array:
+    """[users, prbs] each user's order of preference.
+
+    A user that is short of power goes by its own gains. One with power to spare also avoids the
+    PRBs on which the strongest user is at its best.
+    """
+    avoidance = _AVOIDANCE / (1 + share_w / jnp.maximum(problem.budget_w, 1 / FAR))
+    dislike = avoidance[:, None] * channel.contest - channel.log_gain + channel.strength[:, None]
+    steps = ranking.BYTE_STEPS / 2 + _STEPS_A_NAT * dislike
+    return ranking.ranks(ranking.byte_keys(steps, problem.usable))
+
+
+def _bids(problem: EmbbProblem, channel: Channel, rank: Array) -> Bids:
+    """Each user's cheapest n. On n PRBs of geometric mean gain g it needs n (e^(nats/n) - 1) / g W.
+
+    A PRB with a margin counts as that much less than one.
+    """
+    counts = _COUNTS[: np.searchsorted(_COUNTS, rank.shape[1]) + 1]
+    n = jnp.minimum(column(counts, channel.prbs), channel.prbs)
+    weight, cutoffs = 1 - problem.margin, n[:, None].astype(rank.dtype)
+    reduced = ranking.total_of_first(rank, cutoffs, (problem.margin > 0).astype(rank.dtype))
+    width = n[:, None] - greatest(jnp.where(problem.usable, problem.margin, 0)) * reduced
+    log_mean = ranking.total_of_first(rank, cutoffs, weight * channel.log_gain) / width
+    log_snr = jnp.minimum(nats_needed(problem) / width, _LARGEST_LOG)
+    power_w = width * (jnp.exp(log_snr) - 1) * jnp.exp(-log_mean)
+    power_w = jnp.where(power_w <= problem.budget_w, power_w, FAR)
+    price_w = column(_PRICES, channel.prbs) * problem.budget_w / channel.prbs
+    cost_w, prbs = ranking.lowest_bid(power_w, n, price_w)
+    return Bids(prbs, jnp.maximum(cost_w - price_w * prbs, 0), cost_w)
+
+
+def _plan(problem: EmbbProblem, channel: Channel, bids: Bids, caution: Caution) -> Array:
+    """[users] each user's PRBs, at the price that admits most users and leaves most rate."""
+    admitted = ranking.sum_up_to(bids.cost_w, bids.prbs) <= channel.prbs
+    admitted &= caution.markup * ranking.sum_up_to(bids.cost_w, bids.power_w) <= problem.budget_w
+    admitted &= (nats_needed(problem) > 0)[:, None]
+    counts, power_w = jnp.where(admitted, bids.prbs, 0), jnp.where(admitted, bids.power_w, 0)
+    by_price = channel._replace(strength=channel.strength[:, None])
+    slack = 1 - caution.headroom * add_up(power_w) / jnp.maximum(problem.budget_w, 1 / FAR)
+    score = jnp.where(slack > 0, _rate_score(problem, by_price, counts, power_w), slack)
+    return row_of(counts, best_row(2 * total(admitted, 1.0, 0) + score), axis=1)
+
+
+def _rate_score(problem: EmbbProblem, channel: Channel, counts: Array, power_w: Array) -> Array:
+    """A score below 1 that rises with the strongest user's rate on all that the others leave."""
+    others = channel.strength < channel.top_strength
+    left = channel.prbs - total(others, counts, 0)
+    left_w = jnp.maximum(problem.budget_w - total(others, power_w, 0), 0)
+    nats = left * jnp.log(1 + jnp.exp(channel.top_strength) * left_w / jnp.maximum(left, 1))
+    return nats / (nats + 10 * channel.prbs)
+
+
+def _pick(rank: Array, counts: Array, turns: Array, usable: Array) -> Array:
+    """[prbs] owners after each user in turn has taken its best of the free PRBs."""
+
+    def take_turn(owner: Array, turn: tuple[Array, ...]) -> tuple[Array, None]:
+        user, rank, count = turn
+        taken = ranking.first_n(rank, usable & (owner == NOBODY), count)
+        return jnp.where(taken, user, owner), None
+
+    in_turn = (turns, in_order(rank, turns), in_order(counts.astype(rank.dtype), turns))
+    return lax.scan(take_turn, jnp.full(usable.shape, NOBODY, turns.dtype), in_turn)[0]

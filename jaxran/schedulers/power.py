@@ -12,13 +12,12 @@ from typing import NamedTuple
 import jax.numpy as jnp
 from jax import Array, lax
 
-from jaxran.ops import ranking, sums
-from jaxran.ops.compiler import kernel
-from jaxran.ops.sums import held_by, of_owner
+from jaxran.ops import ranking, water
+from jaxran.ops.compiler import batch_last
+from jaxran.ops.sums import add_up, held_by, least, of_owner, total, total_by_user
 from jaxran.schedulers.problems import NOBODY, EmbbAllocation, EmbbProblem
 
 FAR = 1e15  # a floor or a level that no budget reaches, and whose sums stay finite
-_lowest = kernel(jnp.min)  # fused with what uses it, it is ten times slower
 
 
 class Prbs(NamedTuple):
@@ -29,26 +28,42 @@ class Prbs(NamedTuple):
     floor: Array  # [prbs] the level at which the PRB starts to get power
 
 
+class Minimums(NamedTuple):
+    """What brings each user to its minimum rate on the PRBs that it holds."""
+
+    level: Array  # [prbs] the owner's level, or the floor if that is higher
+    cost_w: Array  # [users]
+
+
 def water_fill(problem: EmbbProblem, owner: Array, weight: Array | float = 1.0) -> EmbbAllocation:
-    """The powers that maximise the sum of the PRBs' rates, each times its `weight`."""
+    """The powers that maximise the sum of the PRBs' rates, each times its `weight`.
+
+    Args:
+        problem: The slot.
+        owner: [prbs] the user of each PRB, or -1.
+        weight: [prbs] or one number for all.
+
+    Example:
+        `water_fill(problem, jnp.argmax(problem.gain, axis=0))`
+    """
     problem = problem.complete()
-    prbs = _prbs(problem, owner, weight)
-    return _allocation(problem, prbs, _pour(prbs.weight, prbs.floor, problem.budget_w))
+    prbs = assigned(problem, owner, weight)
+    return allocation(prbs.owner, _water_fill(prbs.weight, prbs.floor, problem.budget_w))
 
 
 def admit_power(problem: EmbbProblem, owner: Array) -> EmbbAllocation:
-    """Bring as many users as possible to their minimum, cheapest first; then the best sum rate."""
+    """Bring as many users as possible to their minimum, cheapest first; then the best sum rate.
+
+    Args:
+        problem: The slot. Only 1 - `margin` of each PRB's rate is counted on.
+        owner: [prbs] the user of each PRB, or -1.
+
+    Example:
+        `admit_power(problem, jnp.argmax(problem.gain, axis=0))`
+    """
     problem = problem.complete()
-    prbs = _prbs(problem, owner, 1 - problem.margin)
-    held = held_by(prbs.owner, len(problem.gain))
-    level = _levels(prbs, held, nats_needed(problem))
-    held_w = prbs.weight * jnp.maximum(level - prbs.floor, 0)
-    cost_w = sums.total(held, held_w)
-    admitted = ranking.sum_up_to(ranking.order_keys(cost_w), cost_w) <= problem.budget_w
-    held_w = jnp.where(jnp.any(held & admitted[:, None], axis=0), held_w, 0)
-    floor = jnp.where(held_w > 0, level, prbs.floor)
-    spare_w = jnp.maximum(problem.budget_w - held_w.sum(), 0)
-    return _allocation(problem, prbs, held_w + _pour(prbs.weight, floor, spare_w))
+    prbs = assigned(problem, owner, 1 - problem.margin)
+    return allocation(prbs.owner, _admit(prbs, nats_needed(problem), problem.budget_w))
 
 
 def penalty_power(
@@ -56,31 +71,40 @@ def penalty_power(
 ) -> EmbbAllocation:
     """Maximise sum rate - `penalty` x the sum of squared shortfalls (Setayesh, eq. 13).
 
-    The optimum leaves every constrained user just short, so shortfalls are measured from
-    `headroom_mbps` above the minimum; 0 gives the paper's rule. A user's level is the common one
-    times 1 + 2 penalty shortfall. Both levels are found by bisection on their logarithms.
+    A user's level is the common one times 1 + 2 penalty shortfall. Both levels are found by
+    bisection on their logarithms.
+
+    Args:
+        problem: The slot. Only 1 - `margin` of each PRB's rate is counted on.
+        owner: [prbs] the user of each PRB, or -1.
+        penalty: The price of a squared shortfall, per Mbit/s.
+        headroom_mbps: The optimum leaves every constrained user just short, so shortfalls are
+            measured from this far above the minimum. 0 gives the paper's rule.
+
+    Example:
+        `penalty_power(problem, jnp.argmax(problem.gain, axis=0), headroom_mbps=0)`
     """
     problem = problem.complete()
-    prbs = _prbs(problem, owner, 1 - problem.margin)
-    held = held_by(prbs.owner, len(problem.gain))
+    prbs = assigned(problem, owner, 1 - problem.margin)
     log_floor = jnp.log(prbs.floor)
     target_mbps = problem.min_rate_mbps + headroom_mbps
     most = jnp.log1p(2 * penalty * target_mbps)
 
     def powers(common: Array) -> Array:
-        def too_high(raised: Array) -> Array:
-            nats = prbs.weight * jnp.maximum(common + raised[:, None] - log_floor, 0)
-            rate_mbps = sums.total(held, nats) * problem.prb_mhz / math.log(2)
-            return jnp.expm1(raised) > 2 * penalty * (target_mbps - rate_mbps)
+        def excess(raised: Array) -> Array:
+            log_level = common + of_owner(raised[:, None], prbs.owner)
+            nats = prbs.weight * jnp.maximum(log_level - log_floor, 0)
+            rate_mbps = total_by_user(prbs.owner, nats, len(most)) * problem.prb_mhz / math.log(2)
+            return jnp.expm1(raised) - 2 * penalty * jnp.maximum(target_mbps - rate_mbps, 0)
 
-        raised = _bisect(too_high, jnp.zeros_like(most), most)
+        raised = _root(excess, jnp.zeros_like(most), most)
         level = jnp.exp(common + of_owner(raised[:, None], prbs.owner))
         return prbs.weight * jnp.maximum(level - prbs.floor, 0)
 
     low = log_floor.min() - most.max()
     high = jnp.log(jnp.min(prbs.floor + problem.budget_w / jnp.maximum(prbs.weight, 1 / FAR)))
-    common = _bisect(lambda level: powers(level).sum() > problem.budget_w, low, high)
-    return _allocation(problem, prbs, powers(common))
+    common = _root(lambda level: powers(level).sum() - problem.budget_w, low, high)
+    return allocation(prbs.owner, _trimmed(powers(common), problem.budget_w))
 
 
 def nats_needed(problem: EmbbProblem) -> Array:
@@ -88,49 +112,81 @@ def nats_needed(problem: EmbbProblem) -> Array:
     return problem.min_rate_mbps * math.log(2) / problem.prb_mhz
 
 
-def _prbs(problem: EmbbProblem, owner: Array, weight: Array | float) -> Prbs:
+def assigned(problem: EmbbProblem, owner: Array, weight: Array | float) -> Prbs:
+    """The PRBs of a complete problem in the hands of `owner`."""
     owner = jnp.where(problem.usable, jnp.asarray(owner, jnp.int32), NOBODY)
     gain = weight * of_owner(problem.gain, owner)
-    live = gain > 1 / FAR
-    weight = jnp.where(live, weight, 0).astype(gain.dtype)
+    weight = jnp.where(gain > 1 / FAR, weight, 0).astype(gain.dtype)
     return Prbs(owner, weight, 1 / jnp.clip(gain, 1 / FAR, FAR))
 
 
-def _levels(prbs: Prbs, held: Array, nats: Array) -> Array:
-    """[prbs] the level at which each PRB's owner gets `nats`.
+def allocation(owner: Array, power_w: Array) -> EmbbAllocation:
+    """The allocation in which the PRBs left without power have no owner."""
+    return EmbbAllocation(jnp.where(power_w > 0, owner, NOBODY), power_w)
 
-    Using exactly the PRBs at least as good as PRB k gives a closed-form level. Every such level
-    is an upper bound and the right set attains it, so the answer is their minimum.
-    """
-    keys = ranking.group_keys(prbs.owner, prbs.floor)
-    width = ranking.sum_in_group(keys, prbs.weight)
-    logs = ranking.sum_in_group(keys, prbs.weight * jnp.log(prbs.floor))
+
+def minimums(prbs: Prbs, nats: Array, rounds: int | None = None) -> Minimums:
+    """Each user's least power for its `nats`. With few `rounds` it may be more than that."""
     top = math.log(FAR)
-    log_level = (of_owner(nats[:, None], prbs.owner) + logs) / jnp.maximum(width, 1 / FAR)
-    lowest = jnp.min(jnp.where(held & (prbs.weight > 0), jnp.minimum(log_level, top), top), axis=-1)
-    return of_owner(jnp.exp(lowest)[:, None], prbs.owner)
+    log_floor = jnp.where(held_by(prbs.owner, len(nats)), jnp.log(prbs.floor), top)
+    log_level = water.level(log_floor, prbs.weight, nats, rounds)
+    level = jnp.where(nats > 0, jnp.exp(jnp.minimum(log_level, top)), 0)
+    floor = jnp.maximum(of_owner(level[:, None], prbs.owner), prbs.floor)
+    cost_w = total_by_user(prbs.owner, prbs.weight * (floor - prbs.floor), len(nats))
+    return Minimums(floor, jnp.where(log_level < top - 1, cost_w, FAR))
+
+
+def fill_above(prbs: Prbs, needs: Minimums, admitted: Array, budget_w: Array) -> Array:
+    """[prbs] powers that give the `admitted` their minimum, and water-fill what is left."""
+    floor = jnp.where(of_owner(admitted[:, None], prbs.owner), needs.level, prbs.floor)
+    spare_w = jnp.maximum(budget_w - total(admitted, needs.cost_w, 0), 0)
+    power_w = prbs.weight * (floor - prbs.floor) + _pour(prbs.weight, floor, spare_w)
+    return _trimmed(power_w, budget_w)
+
+
+def cheapest_first(cost_w: Array, budget_w: Array) -> Array:
+    """[users] true for the most users that the budget pays for."""
+    return ranking.sum_up_to(cost_w, cost_w) <= budget_w
+
+
+@batch_last
+def _admit(prbs: Prbs, nats: Array, budget_w: Array) -> Array:
+    needs = minimums(prbs, nats)
+    return fill_above(prbs, needs, cheapest_first(needs.cost_w, budget_w), budget_w)
+
+
+@batch_last
+def _water_fill(weight: Array, floor: Array, budget_w: Array) -> Array:
+    return _trimmed(_pour(weight, floor, budget_w), budget_w)
 
 
 def _pour(weight: Array, floor: Array, budget_w: Array) -> Array:
-    """[prbs] spread `budget_w` to one level: the lowest of the levels that each cut-off gives."""
-    depth = floor - _lowest(floor)  # keeps digits when gains are tiny
-    width, volume = ranking.sum_up_to(depth, weight), ranking.sum_up_to(depth, weight * depth)
-    level = _lowest((budget_w + volume) / jnp.maximum(width, 1 / FAR))
-    return weight * jnp.maximum(level - depth, 0)
+    """[prbs] spread `budget_w` to one level."""
+    depth = floor - lax.stop_gradient(least(floor))  # keeps digits when gains are tiny
+    return weight * jnp.maximum(water.level(depth, weight, budget_w) - depth, 0)
 
 
-def _bisect(too_high: Callable[[Array], Array], low: Array, high: Array) -> Array:
-    def halve(_: Array, bracket: tuple[Array, Array]) -> tuple[Array, Array]:
-        low, high = bracket
-        middle = (low + high) / 2
-        above = too_high(middle)
-        return jnp.where(above, low, middle), jnp.where(above, middle, high)
+def _root(rising: Callable[[Array], Array], low: Array, high: Array) -> Array:
+    """Where each entry of `rising` crosses zero, by bisection, with the root's own gradient."""
 
-    return lax.fori_loop(0, jnp.finfo(low.dtype).nmant + 3, halve, (low, high))[0]
+    def bisect(rising: Callable[[Array], Array], low: Array) -> Array:
+        def halve(_: Array, bracket: tuple[Array, Array]) -> tuple[Array, Array]:
+            low, high = bracket
+            middle = (low + high) / 2
+            above = rising(middle) > 0
+            return jnp.where(above, low, middle), jnp.where(above, middle, high)
+
+        return lax.fori_loop(0, jnp.finfo(low.dtype).nmant + 3, halve, (low, high))[0]
+
+    def divide(linear: Callable[[Array], Array], change: Array) -> Array:
+        slope = linear(jnp.ones_like(change))
+        return change / jnp.where(slope > 0, slope, jnp.inf)
+
+    low, high = lax.stop_gradient((low, high))
+    return lax.custom_root(rising, low, bisect, divide)
 
 
-def _allocation(problem: EmbbProblem, prbs: Prbs, power_w: Array) -> EmbbAllocation:
-    """Trim what rounding put over the budget, and free the PRBs left without power."""
-    total_w = power_w.sum()
-    power_w *= jnp.where(total_w > problem.budget_w, problem.budget_w / total_w, 1)
-    return EmbbAllocation(jnp.where(power_w > 0, prbs.owner, NOBODY), power_w)
+def _trimmed(power_w: Array, budget_w: Array) -> Array:
+    """Scale away what rounding put over the budget."""
+    total_w = add_up(power_w)
+    return power_w * lax.stop_gradient(jnp.where(total_w > budget_w, budget_w / total_w, 1))

@@ -1,177 +1,182 @@
 """The default URLLC scheduler: most users served, then fewest punctures, then least power.
 
-Users are admitted on what their PRBs would cost if nobody else wanted them, and then pick,
-weakest first. What is left carries as many whole packets as it can for the others. Nothing in
-`Menu` depends on the packets, so a slot's seven mini-slots share one.
+1. Users are admitted on what their PRBs would cost if nobody else wanted them.
+2. They pick in turn, weakest first: PRBs clear of eMBB if the budget allows, or else the cheapest.
+3. What is left carries as many whole packets as it can for the users who were not served.
+
+The users' rankings do not depend on the packets, so a slot's seven mini-slots share them.
 """
 
+import functools
 from typing import NamedTuple
 
+import jax
 import jax.numpy as jnp
-import numpy as np
 from jax import Array, lax
 
-from jaxran.ops import ranking, sums
-from jaxran.ops.compiler import kernel
-from jaxran.ops.ranking import order_keys, pack, size, sum_up_to
-from jaxran.ops.sums import count, of_owner, total
+from jaxran.ops import ranking
+from jaxran.ops.compiler import batch_last, column
+from jaxran.ops.ranking import BYTE_STEPS, rough_log, sum_up_to
+from jaxran.ops.sums import best_row, greatest_up_to, in_order, row_of, total
 from jaxran.schedulers.problems import NOBODY, UrllcAllocation, UrllcProblem, scheduler
 
 _TOO_DEAR = 2.0  # costs are shares of the budget, and are capped here
-_POWER_WEIGHTS = np.array([1e-2, 1.0, 1e2])  # of a share of the power, against one of the PRBs
-_RESERVE = 1.15  # PRBs cost more than their estimate when an earlier user took the best
+_WHOLE_BUDGET = 1 + 4e-6  # at even power, all the PRBs together cost the budget to rounding
+_POWER_WEIGHTS = (1e-2, 1.0, 1e2)  # of a share of the power, against a share of the PRBs
+_RESERVE = 1.05  # PRBs cost more than their estimate when an earlier user took the best
+_STEPS_A_NAT = 24  # PRBs whose costs differ by less rank by index
+_USERS_A_SECOND_TURN = 8  # one in so many users may send part of its packets
+_UNUSABLE = -2  # in place of an owner
 
 
-class Menu(NamedTuple):
-    """What PRBs cost each user, as shares of the budget. Rows are in picking order."""
+class Rankings(NamedTuple):
+    """Each user's PRBs in order. The rows are the users in picking order, weakest first."""
 
     user: Array  # [users] the user in each row
-    cost: Array  # [users, prbs]
-    cheaper: Array  # [users, words, prbs] the packed set of PRBs that cost less
-    rank: Array  # [users, prbs] the size of that set
-    usable: Array  # [prbs]
-    occupied: Array  # [prbs] usable, with eMBB beneath
+    power_w: Array  # [users, prbs]
+    cheapest: Array  # [users, prbs] ranks by cost
+    clear_first: Array  # [users, prbs] ranks by cost, with the occupied PRBs after the others
 
 
-class Stock(NamedTuple):
+class Demand(NamedTuple):
+    """What the users want in one mini-slot, in the rows of `Rankings`."""
+
+    cost: Array  # [users, prbs] shares of the budget
+    needed: Array  # [users] PRBs
+    admitted: Array  # [users] the same, or 0 for a user that is not admitted
+    lowest: Array  # [users] the cost of its cheapest PRBs
+    stay_clear: Array  # [users] whether it can afford to avoid eMBB
+
+
+class Grants(NamedTuple):
     """What has been given out, and what is left."""
 
     owner: Array  # [prbs]
-    budget: Array  # [] share
-    prbs: Array  # []
-    waiting: Array  # [users] by row: has packets and no PRBs
+    budget: Array  # [] the share that is left
+    waiting: Array  # [users] the PRBs that it needs; 0 once served, and -1 once served in part
 
 
 @scheduler
 def serve_first(key: Array, problem: UrllcProblem) -> UrllcAllocation:
     """Serve whole users where possible, then as many packets of the others as fit."""
-    menu = _menu(problem)
-    needed, prbs = problem.prbs_needed[menu.user], count(menu.usable)
-    least = _total_below(menu.rank, needed, menu.cost)
-    admitted = _admit(needed, least, prbs)
-    row = _pick(menu, jnp.where(admitted, needed, 0), jnp.where(admitted, least, 0))
+    rises = jnp.diff(problem.capacity) > 0
+    sizes = jnp.where(rises, jnp.arange(1, rises.shape[1] + 1, dtype=jnp.int16), 0)
+    return UrllcAllocation(_owners(_essentials(problem), sizes).astype(jnp.int32))
 
-    bill = sums.total_by_user(row, menu.cost, len(needed))
-    served = admitted & (sum_up_to(order_keys(bill), bill) <= 1)
-    stock = Stock(
-        owner=_owners(row, jnp.where(served, menu.user, NOBODY)),
-        budget=1 - total(served, bill),
-        prbs=prbs - total(served, needed).astype(jnp.int32),
-        waiting=(needed > 0) & ~served,
+
+def _prepare(problem: UrllcProblem) -> Rankings:
+    return _rankings_of_batch(_essentials(problem.complete()))
+
+
+serve_first.prepare = _prepare  # type: ignore[attr-defined]
+
+
+def _essentials(problem: UrllcProblem) -> UrllcProblem:
+    """The fields that are read. The choice of owners has no gradient."""
+    required = (problem.power_w, problem.prbs_needed, problem.occupied, problem.budget_w)
+    essentials = UrllcProblem(*required, usable=problem.usable, prepared=problem.prepared)
+    return lax.stop_gradient(essentials)
+
+
+@batch_last
+def _owners(problem: UrllcProblem, sizes: Array) -> Array:
+    """`sizes` is [users, prbs]: each count of PRBs that completes one more packet, and zeros."""
+    rankings = problem.prepared or _rankings(problem)
+    affordable = rankings.power_w <= problem.budget_w * _WHOLE_BUDGET
+    cost = jnp.where(affordable, rankings.power_w / jnp.maximum(problem.budget_w, 1e-30), _TOO_DEAR)
+    needed, prbs = in_order(problem.prbs_needed, rankings.user), total(problem.usable, 1.0, 0)
+    n = jnp.minimum(needed, len(problem.usable)).astype(rankings.cheapest.dtype)
+
+    def cost_if_alone(rank: Array) -> Array:
+        if problem.prepared is None:
+            return ranking.total_of_first(rank, n, cost)
+        rank = ranking.only(rank, problem.usable)  # some PRBs have gone since it was ranked
+        return ranking.total_of_first(rank, jax.vmap(ranking.cutoff)(rank, n), cost)
+
+    lowest = cost_if_alone(rankings.cheapest)
+    admitted = _admit(needed, lowest, prbs)
+    extra = jnp.where(admitted, cost_if_alone(rankings.clear_first) - lowest, 0)
+    stay_clear = _RESERVE * (sum_up_to(extra, extra) + total(admitted, lowest, 0)) <= 1
+    demand = Demand(cost, needed, jnp.where(admitted, n, 0), lowest, stay_clear)
+
+    owner = jnp.where(problem.usable, NOBODY, _UNUSABLE).astype(rankings.user.dtype)
+    grants = Grants(owner, jnp.full_like(problem.budget_w, _WHOLE_BUDGET), needed)
+    grants = lax.fori_loop(0, len(needed), functools.partial(_serve, rankings, demand), grants)
+    grants = lax.fori_loop(
+        0,
+        -(-len(needed) // _USERS_A_SECOND_TURN),
+        lambda _, grants: _serve_in_part(rankings, demand, sizes, prbs, grants),
+        grants,
     )
-    return UrllcAllocation(_salvage(menu, stock, needed, problem.packets_carried))
+    return jnp.maximum(grants.owner, NOBODY)
 
 
-def _menu(problem: UrllcProblem) -> Menu:
+def _serve(rankings: Rankings, demand: Demand, row: Array, grants: Grants) -> Grants:
+    """One user takes all that it needs, if it was admitted and the budget still pays."""
+
+    def own(values: Array) -> Array:
+        return lax.dynamic_index_in_dim(values, row, keepdims=False, allow_negative_indices=False)
+
+    rank = jnp.where(own(demand.stay_clear), own(rankings.clear_first), own(rankings.cheapest))
+    rank = ranking.only(rank, grants.owner == NOBODY)
+    cutoff = ranking.cutoff(rank, own(demand.admitted))
+    left = grants.budget - ranking.total_of_first(rank[None], cutoff[None], own(demand.cost))[0]
+    served = (left >= 0) & (own(demand.admitted) > 0)
+    return Grants(
+        owner=jnp.where((rank < cutoff) & served, own(rankings.user), grants.owner),
+        budget=jnp.where(served, left, grants.budget),
+        waiting=jnp.where(served & (_rows(demand) == row), 0, grants.waiting),
+    )
+
+
+def _serve_in_part(
+    rankings: Rankings, demand: Demand, sizes: Array, prbs: Array, grants: Grants
+) -> Grants:
+    """The strongest waiting user sends the packets that fit. One that may fit whole goes first."""
+    rows, free = _rows(demand), grants.owner == NOBODY
+    room = prbs - total(grants.waiting == 0, demand.needed, 0)
+    whole = (demand.needed <= room) & (demand.lowest <= grants.budget)
+    row = best_row(jnp.where(grants.waiting > 0, rows + len(rows) * whole, -1))
+    user, wanted = row_of(rankings.user, row), row_of(grants.waiting, row)
+    rank, cost = row_of(rankings.cheapest, row), row_of(demand.cost, row)
+    most = ranking.count_within(rank, free, cost, grants.budget)
+    part = greatest_up_to(row_of(sizes.astype(most.dtype), user), most)
+    taken = ranking.first_n(rank, free, jnp.where(most >= wanted, wanted, part))
+    return Grants(
+        owner=jnp.where(taken, user, grants.owner),
+        budget=grants.budget - total(taken, cost, 0),
+        waiting=jnp.where(rows == row, -1, grants.waiting),
+    )
+
+
+def _rows(demand: Demand) -> Array:
+    return column(range(len(demand.needed)), demand.needed[0])
+
+
+def _rankings(problem: UrllcProblem) -> Rankings:
     usable = problem.usable
-    affordable = usable & (problem.power_w <= problem.budget_w)
-    cost = jnp.where(affordable, problem.power_w / jnp.maximum(problem.budget_w, 1e-30), _TOO_DEAR)
-    user = ranking.order_of(len(cost) - 1 - ranking.ranks(total(usable, cost)))
-    cheaper = ranking.rivals(order_keys(cost[user]))
-    return Menu(user, cost[user], cheaper, size(cheaper), usable, usable & problem.occupied)
+    typical = total(usable, rough_log(problem.power_w), 1) / jnp.maximum(total(usable, 1.0, 0), 1)
+    user = ranking.order_of(-typical)
+    power_w = in_order(problem.power_w, user)
+    steps = _STEPS_A_NAT * (rough_log(power_w) - in_order(typical, user)[:, None]) + BYTE_STEPS / 2
+    cheapest = steps + problem.occupied  # at equal cost, clear PRBs come first
+    clear_first = jnp.clip(steps / 2, 0, BYTE_STEPS / 2 - 1) + BYTE_STEPS / 2 * problem.occupied
+    ranks = (ranking.ranks(ranking.byte_keys(keys, usable)) for keys in (cheapest, clear_first))
+    return Rankings(user, power_w, *ranks)
 
 
-def _admit(needed: Array, least: Array, prbs: Array) -> Array:
+_rankings_of_batch = batch_last(_rankings)
+
+
+def _admit(needed: Array, lowest: Array, prbs: Array) -> Array:
     """[users] the largest set that fits, and of those the one on the fewest PRBs.
 
-    Each trade-off between power and PRBs orders the users; the best prefix that fits wins.
+    Each trade-off between power and PRBs orders the users. The best prefix that fits wins.
     """
-    possible = (needed > 0) & (needed <= prbs) & (least <= 1)
-    wanted = jnp.where(possible, needed, 0).astype(least.dtype)
-    least = jnp.where(possible, least, 0)
-    keys = order_keys(
-        wanted / jnp.maximum(prbs, 1) + _POWER_WEIGHTS.astype(least.dtype)[:, None] * least
-    )
-    fits = possible & (sum_up_to(keys, wanted) <= prbs) & (sum_up_to(keys, least) <= 1)
-    merit = total(fits, prbs + 1 - wanted - least / 2)
-    return jnp.any(fits & (jnp.arange(len(fits)) == jnp.argmax(merit))[:, None], axis=0)
-
-
-def _pick(menu: Menu, needed: Array, least: Array) -> Array:
-    """[prbs] the row that takes each PRB, or a negative number.
-
-    A user takes clear PRBs first, apart from punctures that somebody must make anyway. If that
-    is too dear, it takes its cheapest PRBs wherever they are.
-    """
-    rows = jnp.arange(len(needed), dtype=jnp.int32)
-    clear = menu.usable & ~menu.occupied
-    alike = menu.cheaper & jnp.where(menu.occupied, pack(menu.occupied), pack(clear))
-    most = _total_below(menu.rank, needed, jnp.float32(menu.occupied)).astype(jnp.int32)
-    forced = needed.sum(dtype=jnp.int32) - count(clear)
-    fewest = jnp.clip(forced - (sum_up_to(rows, most) - most), 0, most)
-    extra = jnp.maximum(_split_cost(menu, size(alike), fewest, needed - fewest) - least, 0)
-    affordable = _RESERVE * (sum_up_to(order_keys(extra), extra) + least.sum()) <= 1
-
-    def take_turn(carry: tuple[Array, ...], turn: tuple[Array, ...]) -> tuple[tuple, None]:
-        row, clear_left, occupied_left = carry
-        taker, prbs, punctures, alike = turn
-        punctures = jnp.clip(punctures, prbs - clear_left, occupied_left)
-        quota = (punctures, prbs - punctures)
-        row = _take(row, taker, pack(row == NOBODY), alike, menu.occupied, quota)
-        return (row, clear_left - quota[1], occupied_left - quota[0]), None
-
-    start = (jnp.int32(menu.usable) - 2, count(clear), count(menu.occupied))  # usable is NOBODY
-    turns = (rows, needed, jnp.where(affordable, fewest, most), alike)
-    return lax.scan(take_turn, start, turns)[0][0]
-
-
-def _salvage(menu: Menu, stock: Stock, needed: Array, carried: Array) -> Array:
-    """[prbs] owners after each waiting user, cheapest first, has sent the most that still fits."""
-    smallest = jnp.minimum(needed, count(carried < 1))
-    entry_cost = _total_below(menu.rank, smallest, menu.cost)
-    top_bit = len(menu.usable).bit_length() - 1
-
-    def without_hopeless(stock: Stock) -> Stock:
-        hopeful = (entry_cost <= stock.budget) & (smallest <= stock.prbs)
-        return stock._replace(waiting=stock.waiting & hopeful)
-
-    def take_turn(stock: Stock) -> Stock:
-        row = jnp.argmin(jnp.where(stock.waiting, entry_cost, jnp.inf))
-        free = menu.usable & (stock.owner == NOBODY)
-        place, cost = _places(menu.cheaper[row], pack(free), free), menu.cost[row]
-
-        def try_bit(bit: Array, most: Array) -> Array:
-            more = jnp.minimum(most + (1 << (top_bit - bit)), stock.prbs).astype(jnp.int32)
-            return jnp.where(total(place < more, cost) <= stock.budget, more, most)
-
-        most = lax.fori_loop(0, top_bit + 1, try_bit, jnp.int32(0))
-        prbs = jnp.where(most >= needed[row], needed[row], count(carried < carried[most]))
-        return without_hopeless(
-            Stock(
-                owner=jnp.where(place < prbs, menu.user[row], stock.owner),
-                budget=stock.budget - total(place < prbs, cost),
-                prbs=stock.prbs - prbs,
-                waiting=stock.waiting & (jnp.arange(len(needed)) != row),
-            )
-        )
-
-    return lax.while_loop(lambda s: s.waiting.any(), take_turn, without_hopeless(stock)).owner
-
-
-@kernel
-def _total_below(rank: Array, limit: Array, values: Array) -> Array:
-    return total(rank < limit[:, None], values)
-
-
-@kernel
-def _split_cost(menu: Menu, rank_in_kind: Array, occupied: Array, clear: Array) -> Array:
-    quota = jnp.where(menu.occupied, occupied[:, None], clear[:, None])
-    return total(rank_in_kind < quota, menu.cost)
-
-
-@kernel
-def _take(
-    row: Array, taker: Array, free: Array, alike: Array, occupied: Array, quota: tuple[Array, Array]
-) -> Array:
-    wanted = size(alike & free) < jnp.where(occupied, *quota)
-    return jnp.where((row == NOBODY) & wanted, taker, row)
-
-
-@kernel
-def _owners(row: Array, user: Array) -> Array:
-    return (of_owner(user[:, None] + 1, row) - 1).astype(jnp.int32)
-
-
-@kernel
-def _places(cheaper: Array, packed: Array, free: Array) -> Array:
-    return jnp.where(free, size(cheaper & packed), len(free))
+    possible = ((needed > 0) & (needed <= prbs) & (lowest <= _WHOLE_BUDGET))[:, None]
+    wanted = jnp.where(possible, needed[:, None], 0).astype(lowest.dtype)
+    lowest = jnp.where(possible, lowest[:, None], 0)
+    keys = wanted / jnp.maximum(prbs, 1) + column(_POWER_WEIGHTS, lowest[0, 0]) * lowest
+    fits = possible & (sum_up_to(keys, wanted) <= prbs) & (sum_up_to(keys, lowest) <= _WHOLE_BUDGET)
+    merit = total(fits, prbs + 1 - wanted - lowest / 2, 0)
+    return row_of(fits, best_row(merit), axis=1)

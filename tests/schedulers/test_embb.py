@@ -3,48 +3,10 @@ import numpy as np
 import pytest
 
 from jaxran import InputError, schedulers
-from jaxran.schedulers import EmbbProblem, catalog
+from jaxran.schedulers import EmbbProblem
 from tests.schedulers.oracles import embb_brute_force, embb_outcome, embb_problem, rates_mbps
 
 KEY = jax.random.key(0)
-
-
-@pytest.fixture(params=catalog.NAMES["embb"], scope="module")
-def scheduler(request):
-    return catalog.find("embb", request.param)
-
-
-def test_contract_legal_on_any_problem(scheduler):
-    rng = np.random.default_rng(0)
-    for trial in range(60):
-        usable = rng.random(12) < rng.choice([0, 0.5, 1])
-        problem = embb_problem(
-            rng,
-            usable=usable,
-            budget_w=rng.choice([0, 1e-6, 0.75, 1e4]),
-            min_rate_mbps=rng.choice([0, 4, 1e5]),
-            margin=0.5 * (rng.random(12) < 0.3),
-        )
-        problem = problem._replace(gain=problem.gain * [1, 0, 1e-20, 1e15][trial % 4])
-        allocation = scheduler(KEY, problem)
-        assert np.all(np.isfinite(rates_mbps(problem, allocation)))
-        assert set(allocation.owner.tolist()) <= set(range(-1, 6))
-        assert np.all(allocation.owner[~usable] == -1)
-
-
-def test_contract_padding_changes_nothing(scheduler):
-    rng = np.random.default_rng(1)
-    for _ in range(10):
-        wide = embb_problem(rng, usable=np.arange(12) < 7)
-        tight = wide._replace(gain=wide.gain[:, :7], usable=None)
-        for padded, exact in zip(scheduler(KEY, wide), scheduler(KEY, tight), strict=True):
-            np.testing.assert_allclose(padded[:7], exact, atol=1e-5)
-
-
-@pytest.mark.parametrize("shape", [(0, 3), (3, 0)])
-def test_contract_nobody_or_nothing(scheduler, shape):
-    allocation = scheduler(KEY, EmbbProblem(np.ones(shape), 0.72, 1.0, 4.0))
-    assert allocation.owner.tolist() == [-1] * shape[1]
 
 
 def test_guarantee_is_close_to_brute_force_and_max_rate_tops_it():

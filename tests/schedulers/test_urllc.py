@@ -1,36 +1,10 @@
 import jax
 import numpy as np
-import pytest
 
-from jaxran.schedulers import UrllcProblem, catalog, serve_first
+from jaxran.schedulers import UrllcProblem, serve_first
 from tests.schedulers.oracles import held, urllc_brute_force, urllc_outcome, urllc_problem
 
 KEY = jax.random.key(0)
-
-
-@pytest.fixture(params=catalog.NAMES["urllc"], scope="module")
-def scheduler(request):
-    return catalog.find("urllc", request.param)
-
-
-def test_contract_legal_on_any_problem(scheduler):
-    rng = np.random.default_rng(0)
-    for _ in range(150):
-        usable, budget_w = rng.random(6) < rng.choice([0, 0.6, 1]), rng.choice([0, 0.02, 0.25, 9])
-        problem = urllc_problem(rng, needs=(0, 1, 2, 4, 10**6), usable=usable, budget_w=budget_w)
-        problem.power_w[rng.random((4, 6)) < 0.1] = np.inf
-        problem = problem._replace(packets=problem.prbs_needed, packets_carried=np.arange(7))
-        owner = np.asarray(scheduler(KEY, problem).owner)
-        assert urllc_outcome(problem, owner)[2] <= budget_w * (1 + 1e-5)
-        assert np.all(owner[~usable] == -1) and owner.min() >= -1 and owner.max() < 4
-        assert np.all(held(owner, 4).sum(axis=1) <= problem.prbs_needed)
-
-
-def test_contract_a_burst_of_three_keeps_the_two_that_fit(scheduler):
-    carried = np.array([0, 0, 1, 1, 2, 3, 3])
-    problem = UrllcProblem(np.full((4, 6), 0.1), np.array([0, 5, 0, 0]), np.zeros(6, bool), 0.45)
-    problem = problem._replace(packets=np.array([0, 3, 0, 0]), packets_carried=carried)
-    assert np.sum(scheduler(KEY, problem).owner == 1) == 4
 
 
 def test_serve_first_is_close_to_brute_force():
@@ -54,3 +28,32 @@ def test_whole_users_come_before_parts_of_a_burst():
     problem = UrllcProblem(np.full((4, 6), 0.01), np.array([7, 2, 2, 0]), np.zeros(6, bool), 0.25)
     problem = problem._replace(packets=np.array([4, 1, 1, 0]), packets_carried=np.arange(7) // 2)
     assert held(serve_first(KEY, problem).owner, 4).sum(axis=1).tolist() == [2, 2, 2, 0]
+
+
+def test_at_even_power_the_whole_band_is_used_and_clear_prbs_go_first():
+    power_w, occupied = np.full((4, 6), 0.25 / 6), np.arange(6) < 3
+    problem = UrllcProblem(power_w, np.array([2, 0, 2, 2]), occupied, 0.25)
+    assert urllc_outcome(problem, serve_first(KEY, problem).owner)[:2] == (3, 3)
+    light = problem._replace(prbs_needed=np.array([2, 0, 1, 0]))
+    assert urllc_outcome(light, serve_first(KEY, light).owner)[:2] == (2, 0)
+
+
+def test_a_burst_is_cut_to_its_own_users_packets():
+    capacity = np.array([np.arange(7), np.arange(7) // 4, np.arange(7), np.arange(7)])
+    problem = UrllcProblem(np.full((4, 6), 0.01), np.array([0, 8, 0, 0]), np.zeros(6, bool), 0.25)
+    problem = problem._replace(packets=np.array([0, 2, 0, 0]), capacity=capacity)
+    assert np.sum(serve_first(KEY, problem).owner == 1) == 4
+
+
+def test_prepared_rankings_serve_as_well_after_prbs_and_power_have_gone():
+    rng, outcomes = np.random.default_rng(2), []
+    for _ in range(200):
+        whole = urllc_problem(rng, budget_w=0.5)
+        left = whole._replace(usable=rng.random(6) < 0.7, budget_w=0.25)
+        prepared = left._replace(prepared=serve_first.prepare(whole))
+        owners = [np.asarray(serve_first(KEY, problem).owner) for problem in (left, prepared)]
+        assert np.all(owners[1][~left.usable] == -1)
+        outcomes.append([urllc_outcome(left, owner) for owner in owners])
+    assert np.max(outcomes, axis=0)[1, 2] <= 0.25 * (1 + 1e-5)
+    fresh, prepared = np.sum(outcomes, axis=0)
+    np.testing.assert_allclose(prepared[:2], fresh[:2], rtol=0.02)

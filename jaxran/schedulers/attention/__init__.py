@@ -84,7 +84,8 @@ class Attention:
 
 @jax.jit
 def _schedule(scheduler: Attention, problem: Any) -> Any:
-    return scheduler.allocation(problem, scheduler.policy.greedy(scheduler.weights, problem))
+    picks = scheduler.policy.greedy(*jax.lax.stop_gradient((scheduler.weights, problem)))
+    return scheduler.allocation(problem, picks)
 
 
 @functools.partial(jax.jit, static_argnums=0)

@@ -6,6 +6,7 @@ needs no more. We also mask a user that has too few PRBs left to complete one mo
 
 from typing import NamedTuple
 
+import jax
 import jax.numpy as jnp
 from jax import Array
 
@@ -22,7 +23,7 @@ class Spent(NamedTuple):
     prbs: Array  # [users]
     power: Array  # []
     turn: Array  # [prbs] how many PRBs its owner held before this one
-    rivals: Array  # [users, words, prbs] the packed set of each user's cheaper PRBs
+    rank: Array  # [users, prbs] of each PRB among a user's, cheapest first
 
 
 def features(problem: UrllcProblem) -> tuple[Array, Array]:
@@ -48,7 +49,7 @@ def start(problem: UrllcProblem) -> Spent:
         prbs=jnp.zeros_like(problem.prbs_needed),
         power=jnp.zeros((), cost.dtype),
         turn=jnp.zeros_like(problem.usable, jnp.int32),
-        rivals=ranking.rivals(ranking.order_keys(cost)),
+        rank=ranking.ranks(cost),
     )
 
 
@@ -64,8 +65,9 @@ def view(problem: UrllcProblem, picks: Picks) -> View:
     affordable = exists & free & (cost <= power)
     allowed = affordable & ((needed > 0) & (to_packet <= count(affordable)))[:, None]
 
-    place = ranking.size(spent.rivals & ranking.pack(free))
-    bill = total(free & (place < needed[:, None]), cost) / jnp.maximum(power, 1e-6)
+    among_free = jax.vmap(ranking.only, (0, None))(spent.rank, free)
+    cutoff = jax.vmap(ranking.cutoff)(among_free, needed)[:, None]
+    bill = total(among_free < cutoff, cost) / jnp.maximum(power, 1e-6)
     active = allowed.any(axis=1)
     feasible = active & (needed <= left) & (bill <= 1)
     users = (
@@ -88,7 +90,7 @@ def view(problem: UrllcProblem, picks: Picks) -> View:
         _against_own(cost, exists),
         4 * jnp.minimum(cost / jnp.maximum(power, 1e-6), 1),
         2 * problem.occupied,
-        2 * (place < needed[:, None]),
+        2 * (spent.rank < cutoff),
     )
     return View(
         users=jnp.stack(users, axis=-1).astype(cost.dtype),

@@ -1,0 +1,51 @@
+"""Reductions whose terms stay in registers."""
+
+import functools
+from collections.abc import Callable
+
+import jax.numpy as jnp
+from jax import Array, lax
+
+Pair = Callable[[Array, Array], Array]
+
+FEW = 8  # up to here, one operation a row is faster than a loop, a gather or a scatter
+_MOST_WAYS = 12
+_WHOLE: dict[Pair, Callable[..., Array]] = {lax.add: jnp.sum, lax.min: jnp.min, lax.max: jnp.max}
+
+
+def fold(pair: Pair, term: Callable[..., Array], *arrays: Array, axis: int = 0) -> Array:
+    """Reduce `term(*arrays)` along `axis` with `lax.add`, `lax.min` or `lax.max`.
+
+    XLA's CPU backend stores every term before it reduces them. So along any axis but the last,
+    this cuts the arrays into blocks and writes out one term a block, which fuse into one loop.
+    `term` must work entry by entry, and the result has its type.
+    """
+    shape = jnp.broadcast_shapes(*(array.shape for array in arrays))
+    length, axis = shape[axis], axis % len(shape) - len(shape)
+    if axis == -1 or not length:
+        return _whole(pair, term(*arrays), axis)
+
+    def block(start: int, stop: int) -> Array:
+        def cut(x: Array) -> Array:
+            whole = x.ndim < -axis or x.shape[axis] == 1
+            return x if whole else lax.slice_in_dim(x, start, stop, axis=x.ndim + axis)
+
+        return term(*map(cut, arrays))
+
+    ways = _ways(length)
+    size = length // ways
+    folded = functools.reduce(pair, (block(k * size, (k + 1) * size) for k in range(ways)))
+    rows = [_whole(pair, folded, axis)] if size > _MOST_WAYS else jnp.unstack(folded, axis=axis)
+    rest = (block(k, k + 1).squeeze(axis) for k in range(ways * size, length))
+    return functools.reduce(pair, [*rows, *rest])
+
+
+def _ways(length: int) -> int:
+    """A number of equal blocks that leaves few entries over."""
+    if length <= _MOST_WAYS:
+        return length
+    return min(range(4, _MOST_WAYS + 1), key=lambda ways: (length % ways, abs(ways - length**0.5)))
+
+
+def _whole(pair: Pair, terms: Array, axis: int) -> Array:
+    return _WHOLE[pair](terms, axis=axis).astype(terms.dtype)
