@@ -16,6 +16,7 @@ _HOMES = {
     "standard_configs": "slices",
     "pick": "slices",
     "stack": "slices",
+    "preset": "io.presets",
     "Metrics": "cell.metrics",
     "Meter": "cell.meters",
     "Field": "cell.meters",

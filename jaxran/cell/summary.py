@@ -106,7 +106,7 @@ def estimates_by_row(
             if name in FIELDS:
                 limits[name] = np.clip(limits[name], 0, 1 if field.unit == "1" else math.inf)
     undrawn = block_error * (1 - np.max(values["errors_drawn"]))
-    if "urllc_loss_decoding" in limits and np.any(undrawn):
+    if "urllc_loss_decoding" in limits and np.any(undrawn):  # then none was counted
         limits["urllc_loss_decoding"] = undrawn * (1 - limits["urllc_loss"][[0, 2, 1]])
     limits["urllc_loss"] = limits["urllc_loss"] + undrawn * (1 - limits["urllc_loss"])
     return limits

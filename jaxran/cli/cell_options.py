@@ -1,6 +1,7 @@
 """The scenario file, the flags that override it, and the choice of schedulers."""
 
 import dataclasses
+import functools
 import sys
 from pathlib import Path
 from typing import Annotated, Any
@@ -9,15 +10,17 @@ import tyro
 
 from jaxran.cli.flags import flags_for, given
 from jaxran.cli.options import Seeded
-from jaxran.io import traces
+from jaxran.io import presets, traces
 from jaxran.io.drive_log import Reading
-from jaxran.io.scenario_file import build, read_toml, without_effect
-from jaxran.radio import MODELS
+from jaxran.io.scenario_file import Tables, build, files_named, read_toml, run_table, without_effect
+from jaxran.models import MODELS
+from jaxran.radio import Nr
 from jaxran.scenario import Scenario
 from jaxran.schedulers import EmbbScheduler, UrllcScheduler, catalog
 from jaxran.slices import SliceConfig
 
-ScenarioFlags, SliceFlags = flags_for(Scenario), flags_for(SliceConfig)
+ScenarioFlags, SliceFlags, NrFlags = flags_for(Scenario), flags_for(SliceConfig), flags_for(Nr)
+_DEFAULT_SCHEDULERS = {name: known[0] for name, known in catalog.NAMES.items()}
 
 
 def _text(metavar: str) -> Any:
@@ -26,10 +29,7 @@ def _text(metavar: str) -> Any:
 
 def _model_flag(table: str) -> tuple[str, Any, None]:
     field = Scenario().field(table)
-    names = [
-        name + " (default)" * isinstance(field.default, model)
-        for name, model in MODELS[table].items()
-    ]
+    names = [name + " (default)" * (number == 0) for number, name in enumerate(MODELS[table])]
     option = tyro.conf.arg(
         metavar="NAME", help=f"{field.metadata['doc']}: {', '.join(names)}.", help_behavior_hint=""
     )
@@ -43,6 +43,10 @@ _ModelNames: Any = dataclasses.make_dataclass("ModelNames", map(_model_flag, MOD
 class ModelFlags(_ModelNames):
     """Models by name, or your own as module:name. A scenario file sets their fields."""
 
+    stations: Annotated[Path | None, _text("FILE")] = None
+    """Your own layout: a CSV of the stations' positions, heights and bearings."""
+    neighbour_load: Annotated[float | None, _text("X")] = None
+    """Simulate cells one by one, among neighbours that use this share of their PRBs."""
     trace: Annotated[tuple[Path, ...] | None, _text("FILE [FILE ...]")] = None
     """Drive-test logs in CSV, replayed as the users' mean SNR."""
     snr_column: Annotated[str | None, _text("NAME")] = None
@@ -65,6 +69,11 @@ class ModelFlags(_ModelNames):
         if self.trace is not None:
             files = list(map(str, self.trace))
             tables["channel"] = {"model": self.channel or "trace", "files": files}
+        if self.stations is not None:
+            tables["layout"] = {"model": self.layout or "stations", "file": str(self.stations)}
+        if self.neighbour_load is not None:
+            model = self.interference or "loaded"
+            tables["interference"] = {"model": model, "load": self.neighbour_load}
         tables["channel"] |= {name: flags[name] for name in Reading._fields if name in flags}
         return tables
 
@@ -75,17 +84,29 @@ class WithScenario(Seeded):
 
     file: tyro.conf.Positional[Path | None] = None
     """A scenario file (TOML). Flags override it."""
+    preset: Annotated[str | None, _text("NAME")] = None
+    """Start from a built-in scenario file: factory, urban or paper. `jaxran preset` prints them."""
     paper: bool = False
-    """Start from Setayesh et al.'s preset: -110 dBm of noise on every PRB."""
+    """Start from Setayesh et al.'s noise: -110 dBm of noise on every PRB."""
     scenario: ScenarioFlags = ScenarioFlags()  # type: ignore[valid-type]
     """The cell's users, radio conditions and demands."""
     models: ModelFlags = ModelFlags()
+    nr: NrFlags = NrFlags()  # type: ignore[valid-type]
+    """The NR link, under --phy nr."""
+
+    @functools.cached_property
+    def layers(self) -> list[Tables]:
+        """The tables of the preset and of the file, where given."""
+        preset = [presets.tables(self.preset)] if self.preset is not None else []
+        return [*preset, *([read_toml(self.file)] if self.file else [])]
 
     def load(self, slices: dict[str, Any] | None = None) -> tuple[Scenario, SliceConfig]:
         """The scenario and the config. Flags override the file, which overrides the preset."""
-        tables = read_toml(self.file) if self.file else {}
         flags = {"scenario": given(self.scenario), "slices": slices or {}, **self.models.tables()}
-        scenario, config = build(tables, flags, paper=self.paper)
+        flags["phy"] |= given(self.nr)
+        scenario, config = build(*self.layers, flags, paper=self.paper)
+        scenario.check_coverage()
+        self.files_read += files_named(*self.layers)
         for name, reason in without_effect(scenario, config).items():
             self.note(f"{name} has no effect {reason}")
         for report in traces.reports(scenario.channel):
@@ -98,24 +119,38 @@ class WithScenario(Seeded):
         print(line, file=sys.stderr if self.json else sys.stdout, flush=True)
 
 
+def _scheduler_flag(slice_name: str, label: str) -> Any:
+    default, *others = catalog.NAMES[slice_name]
+    names = f"{default} (default), {', '.join(others)}, a weights file or module:function"
+    return tyro.conf.arg(metavar="NAME", help=f"{label} scheduler: {names}.", help_behavior_hint="")
+
+
 @dataclasses.dataclass(kw_only=True)
 class WithSchedulers(WithScenario):
-    """Base of the commands that run cells."""
+    """Base of the commands that run cells. After `load` or `schedulers`, both are named."""
 
-    embb: str = "guarantee"
-    """eMBB scheduler: guarantee, attention, proportional_fair, round_robin, max_rate or
-    module:function."""
-    urllc: str = "serve_first"
-    """URLLC scheduler: serve_first, attention or module:function."""
+    embb: Annotated[str, _scheduler_flag("embb", "eMBB")] = ""
+    urllc: Annotated[str, _scheduler_flag("urllc", "URLLC")] = ""
 
     def load(self, slices: dict[str, Any] | None = None) -> tuple[Scenario, SliceConfig]:
         scenario, config = super().load(slices)
+        names = self.scheduler_names()
         for name, label in (("embb", "eMBB"), ("urllc", "URLLC")):
-            is_chosen = getattr(self, name) != getattr(WithSchedulers, name)
-            if is_chosen and not getattr(scenario, f"{name}_users"):
+            if names[name] != self._unless_flagged[name] and not getattr(scenario, f"{name}_users"):
                 self.note(f"--{name} has no effect with no {label} users")
         return scenario, config
 
+    def scheduler_names(self) -> dict[str, str]:
+        """The schedulers that the flags name, or else the file, the preset or the defaults."""
+        self.embb = self.embb or self._unless_flagged["embb"]
+        self.urllc = self.urllc or self._unless_flagged["urllc"]
+        return {"embb": self.embb, "urllc": self.urllc}
+
     def schedulers(self) -> tuple[EmbbScheduler, UrllcScheduler]:
         """The two schedulers named."""
-        return catalog.find("embb", self.embb), catalog.find("urllc", self.urllc)
+        embb, urllc = (catalog.find(*named) for named in self.scheduler_names().items())
+        return embb, urllc
+
+    @functools.cached_property
+    def _unless_flagged(self) -> dict[str, str]:
+        return _DEFAULT_SCHEDULERS | run_table("schedulers", *self.layers)

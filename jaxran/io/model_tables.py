@@ -1,20 +1,25 @@
-"""The tables [channel], [fading], [traffic] and [harm] of a scenario file: one model each."""
+"""The tables of a scenario file that each describe one model, such as [channel] or [phy]."""
 
 import dataclasses
 from collections.abc import Mapping
+from pathlib import Path
 from typing import Any
 
 import jax
 import numpy as np
 
+from jaxran import checks
 from jaxran.errors import InputError, unknown
 from jaxran.io import traces
 from jaxran.io.drive_log import Reading
-from jaxran.radio import MODELS, Trace
+from jaxran.models import MODELS
+from jaxran.network import OwnStations
+from jaxran.radio import Trace
 from jaxran.run import user_code
 from jaxran.settings import Settings
 
 _READING = ("files", *Reading._fields)
+_FILE_KEYS: dict[Any, tuple[str, ...]] = {Trace: _READING, OwnStations: ("file",)}
 _UNKEYED = ("part", "label", "derived")
 _ROWS = ("snr_db", "row_ms", "log_rows")
 
@@ -22,6 +27,8 @@ _ROWS = ("snr_db", "row_ms", "log_rows")
 def merge(table: str, earlier: Mapping[str, Any], later: Mapping[str, Any]) -> dict[str, Any]:
     """`later` over `earlier`. A new model keeps those of the old one's values that it has too."""
     kept = dict(earlier)
+    if "file" in later:  # other stations
+        kept = {k: v for k, v in kept.items() if not isinstance(v, list)}
     if "model" in later and "model" in earlier:
         old, new = (keys_of(find(table, layer["model"])) for layer in (earlier, later))
         kept = {key: value for key, value in kept.items() if key in new or key not in old}
@@ -38,6 +45,8 @@ def build(table: str, values: Mapping[str, Any], logs: dict[str, Trace] | None =
             _refuse(table, name, key, keys_of(model))
     if not _is_settings(model):
         return model
+    if "file" in values and model is OwnStations:
+        return _stations(values)
     check_shapes(model, values)
     if model is not Trace or ("snr_db" in values and not values.keys() & _READING):
         return model(**values)
@@ -54,8 +63,23 @@ def build(table: str, values: Mapping[str, Any], logs: dict[str, Trace] | None =
     return logs[key].replace(**values) if values else logs[key]
 
 
+def _stations(values: dict[str, Any]) -> OwnStations:
+    from jaxran.io.stations import load_stations
+
+    file = values.pop("file")
+    checks.require(isinstance(file, str), f"file must be a path in quotes, got {file!r:.80}")
+    checks.require(
+        not values.keys() & {"x_m", "y_m"},
+        "stations come from a file or from x_m and y_m, not both",
+    )
+    check_shapes(OwnStations, values)
+    return load_stations(Path(file), **values)
+
+
 def describe(table: str, model: Any) -> dict[str, Any]:
     """The table that `build` turns back into `model`, if the model can be named."""
+    if model is None:
+        return {}
     if not isinstance(model, Settings):
         is_plain = isinstance(model, jax.tree_util.Partial) and not (model.args or model.keywords)
         return {"model": _address(model.func) if is_plain else f"<{type(model).__name__}>"}
@@ -72,7 +96,7 @@ def keys_of(model: Any) -> list[str]:
     """The keys that a file may set on a class of settings."""
     fields = dataclasses.fields(model) if _is_settings(model) else ()
     keys = [field.name for field in fields if field.metadata["kind"] not in _UNKEYED]
-    return [*_READING, *keys] if model is Trace else keys
+    return [*_FILE_KEYS.get(model, ()), *keys] if fields else keys
 
 
 def values_of(settings: Settings, leave_out: tuple[str, ...] = ()) -> dict[str, Any]:

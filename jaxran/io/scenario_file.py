@@ -1,4 +1,4 @@
-"""Scenario files: TOML with the tables [scenario] and [slices], and one table for each model."""
+"""Scenario files: TOML with [scenario], [slices], a table for each model, and how to run it."""
 
 import contextlib
 import json
@@ -14,14 +14,19 @@ import numpy as np
 from jaxran import checks
 from jaxran.errors import InputError, unknown
 from jaxran.io import model_tables
-from jaxran.radio import MODELS
+from jaxran.models import MODELS
 from jaxran.scenario import PER_USER, Scenario
 from jaxran.settings import Settings
 from jaxran.slices import COUNTS, SliceConfig
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2  # it only adds to version 1, whose files read as they are
 MAX_BYTES = 1_000_000
 TABLES: dict[str, type[Settings]] = {"scenario": Scenario, "slices": SliceConfig}
+# Tables that are not part of the scenario, with the type of each key
+RUN_TABLES: dict[str, dict[str, type]] = {
+    "schedulers": {"embb": str, "urllc": str},
+    "simulate": {"cells": int, "slots": int},
+}
 # A file may give these one value a user. They become their mean, and each user's factor.
 _FACTORS = {"min_rate_mbps": "min_rate_factors", "urllc_packets_per_ms": "load_factors"}
 
@@ -29,7 +34,7 @@ Tables = Mapping[str, Any]
 
 
 def read_toml(path: Path) -> dict[str, Any]:
-    """Parse a TOML file, with or without a byte-order mark. Trace paths start at its folder."""
+    """Parse a TOML file, with or without a byte-order mark. Its paths start at its folder."""
     with path.open("rb") as file:
         raw = file.read(MAX_BYTES + 1)
     if len(raw) > MAX_BYTES:
@@ -41,14 +46,41 @@ def read_toml(path: Path) -> dict[str, Any]:
     except (ValueError, RecursionError) as error:
         raise InputError(f"{path} is not valid TOML: {error}") from error
     version = tables.pop("format_version", FORMAT_VERSION)
-    if version != FORMAT_VERSION:
-        raise InputError(f"{path} has format_version {version}; this jaxran reads {FORMAT_VERSION}")
+    if version not in range(1, FORMAT_VERSION + 1):
+        raise InputError(
+            f"{path} has format_version {version}; this jaxran reads 1 to {FORMAT_VERSION}"
+        )
+    folder = path.absolute().parent
+    for table, key in (("layout", "file"), ("schedulers", "embb"), ("schedulers", "urllc")):
+        name = tables[table].get(key) if isinstance(tables.get(table), dict) else None
+        if isinstance(name, str) and (key == "file" or name.endswith(".safetensors")):
+            tables[table][key] = str(folder / name)
     channel = tables.get("channel")
     if isinstance(channel, dict) and "files" in channel:
         files = channel["files"] if isinstance(channel["files"], list) else [channel["files"]]
-        folder = path.absolute().parent
         channel["files"] = [str(folder / file) if isinstance(file, str) else file for file in files]
     return tables
+
+
+def run_table(name: str, *layers: Tables) -> dict[str, Any]:
+    """What `layers` give in one of `RUN_TABLES`, the later ones winning."""
+    kinds, values = RUN_TABLES[name], {}
+    for layer in layers:
+        table = layer.get(name, {})
+        checks.require(isinstance(table, Mapping), f"{name} must be a table, written [{name}]")
+        for key, value in table.items():
+            if key not in kinds:
+                raise unknown(f"key in [{name}]", key, kinds)
+            noun = "text in quotes" if kinds[key] is str else "a whole number"
+            checks.require(type(value) is kinds[key], f"{key} must be {noun}, got {value!r:.80}")
+            values[key] = value
+    return values
+
+
+def files_named(*layers: Tables) -> list[Path]:
+    """The files of stations that `layers` name."""
+    layouts = (layer.get("layout") for layer in layers)
+    return [Path(each["file"]) for each in layouts if isinstance(each, Mapping) and "file" in each]
 
 
 def build(
@@ -66,8 +98,13 @@ def build(
     proportions: dict[str, Any] = {}
     values: dict[str, dict[str, Any]] = {name: {} for name in (*TABLES, *MODELS)}
     for layer in layers:
-        before = {name: dict(values[name]) for name in TABLES}
+        blocks, counts = _blocks(values), [values["slices"].get(name) for name in COUNTS]
+        if isinstance(layer.get("phy"), Mapping) and "bandwidth_mhz" in layer["phy"]:
+            values["scenario"].pop("blocks", None)
         for name, table in layer.items():
+            if name in RUN_TABLES:
+                run_table(name, layer)
+                continue
             if name not in values:
                 _refuse(name)
             if not isinstance(table, Mapping):
@@ -76,10 +113,8 @@ def build(
                 values[name] = model_tables.merge(name, values[name], table)
             else:
                 values[name].update(_checked(name, table))
-        blocks = before["scenario"].get("blocks", Scenario.blocks)
-        counts = [before["slices"].get(name) for name in COUNTS]
         filled = all(type(count) in (int, float) for count in counts) and sum(counts) == blocks  # type: ignore[arg-type]
-        if filled and values["scenario"].get("blocks", blocks) != blocks:
+        if filled and _blocks(values) != blocks:
             for name in COUNTS.keys() - layer.get("slices", {}).keys():
                 proportions[name] = values["slices"].pop(name)
     for name, counter in PER_USER.items():
@@ -99,6 +134,14 @@ def build(
     return scenario, config.fitted(scenario) if fitted else config
 
 
+def _blocks(values: Tables) -> Any:
+    """The band that the layers so far give. A later layer may still mend a faulty phy."""
+    with contextlib.suppress(InputError, AttributeError):
+        if fixed := model_tables.build("phy", values["phy"]).fixed_blocks():
+            return fixed
+    return values["scenario"].get("blocks", Scenario.blocks)
+
+
 def without_effect(scenario: Scenario, config: SliceConfig) -> dict[str, str]:
     """Those of `Scenario.without_effect` that are not at their defaults."""
     found = {}
@@ -109,7 +152,8 @@ def without_effect(scenario: Scenario, config: SliceConfig) -> dict[str, str]:
         if isinstance(default, Settings):
             is_default = type(value) is type(default)
         else:
-            is_default = name in COUNTS or np.array_equal(value, default)
+            fixed = name.endswith("_numerology") and value == scenario.phy.fixed_numerology()
+            is_default = fixed or name in COUNTS or np.array_equal(value, default)
         if not is_default:
             found[name] = reason
     return found
@@ -117,17 +161,31 @@ def without_effect(scenario: Scenario, config: SliceConfig) -> dict[str, str]:
 
 def describe(scenario: Scenario, config: SliceConfig) -> dict[str, dict[str, Any]]:
     """The tables that `build` turns back into these settings."""
+    decided = ("blocks",) if scenario.phy.fixed_blocks() else ()
     return {
-        "scenario": model_tables.values_of(scenario),
+        "scenario": model_tables.values_of(scenario, leave_out=decided),
         "slices": model_tables.values_of(config),
-        **{name: model_tables.describe(name, getattr(scenario, name)) for name in MODELS},
+        **{name: model_tables.describe(name, model) for name, model in scenario.models().items()},
     }
 
 
-def to_toml(scenario: Scenario, config: SliceConfig, folder: Path | None = None) -> str:
+def to_toml(
+    scenario: Scenario,
+    config: SliceConfig,
+    folder: Path | None = None,
+    schedulers: Mapping[str, str] | None = None,
+) -> str:
     """A scenario file that sets every field. Its paths start at the `folder` that it will be in."""
     lines = [f"format_version = {FORMAT_VERSION}"]
-    for name, table in describe(scenario, config.fitted(scenario)).items():
+    tables = describe(scenario, config.fitted(scenario))
+    if schedulers:
+        tables["schedulers"] = {
+            key: _path_from(folder, Path(name))
+            if folder and name.endswith(".safetensors")
+            else name
+            for key, name in schedulers.items()
+        }
+    for name, table in tables.items():
         if folder is not None and "files" in table:
             table["files"] = [_path_from(folder, Path(file)) for file in table["files"]]
         lines += ["", f"[{name}]", *(f"{key} = {_literal(table[key])}" for key in table)]
@@ -170,13 +228,17 @@ def _checked(name: str, table: Mapping[str, Any]) -> dict[str, Any]:
 def _refuse(key: str, table: str | None = None) -> None:
     if key in MODELS:
         raise InputError(f'{key} has a table of its own: write [{key}] and then model = "..."')
-    homes = [home for home in TABLES if key in _keys(home)] or [
-        home
-        for home, models in MODELS.items()
-        if any(key in model_tables.keys_of(model) for model in models.values())
-    ]
+    homes = (
+        [home for home in TABLES if key in _keys(home)]
+        or [
+            home
+            for home, models in MODELS.items()
+            if any(key in model_tables.keys_of(model) for model in models.values())
+        ]
+        or [home for home, keys in RUN_TABLES.items() if key in keys]
+    )
     if homes:
         raise InputError(f"{key} belongs under {' or '.join(f'[{home}]' for home in homes)}")
     if table is None:
-        raise unknown("table", key, [*TABLES, *MODELS])
+        raise unknown("table", key, [*TABLES, *MODELS, *RUN_TABLES])
     raise unknown(f"key in [{table}]", key, _keys(table))

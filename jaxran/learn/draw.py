@@ -9,11 +9,10 @@ from jax import Array
 from jaxran.cell.slot import Slot
 from jaxran.cell.timeline import init, next_slot
 from jaxran.learn.objectives import Punctures
-from jaxran.radio.grid import Shape, make_grid
 from jaxran.scenario import Scenario
 from jaxran.schedulers import EmbbProblem, UrllcProblem, UrllcScheduler, round_robin
 from jaxran.schedulers.problems import idle
-from jaxran.slices import config_grid, pick
+from jaxran.slices import pick, standard_configs
 
 _RATE_SPREAD = 2.0  # a varied minimum rate is 1 / 2 to 3 times the scenario's
 _CROWDING = 6.0  # a varied URLLC load is 1 / 4 to 6 times the scenario's
@@ -55,13 +54,15 @@ def urllc_problem(key: Array, scenario: Scenario, varied: bool = False) -> Urllc
 
 
 def _slot(key: Array, scenario: Scenario, urllc: UrllcScheduler) -> tuple[Slot, Array]:
-    configs = config_grid(scenario.blocks)
+    configs = standard_configs(scenario)
     cell_key, config_key = jax.random.split(key)
     config = pick(configs, jax.random.randint(config_key, (), 0, len(configs.embb_blocks)))
-    shape = Shape(4 * scenario.blocks, 4 * scenario.blocks, 4)
+    shape = scenario.phy.largest_shape(scenario)
     state = init(cell_key, scenario)
     slot = next_slot(state, scenario, config, embb=round_robin, urllc=urllc, shape=shape)
-    return slot, make_grid(scenario, config, shape).tti_weight
+    if scenario.network_cells:
+        slot = pick(slot, jax.random.randint(config_key, (), 0, scenario.network_cells))
+    return slot, slot.grid.tti_weight
 
 
 def _nothing(key: Array, problem: UrllcProblem) -> Any:

@@ -1,4 +1,4 @@
-"""The air interface: the PRB grid, the short-packet link, and the models that a scenario holds."""
+"""The air interface: the PRB grid, and the models that a scenario holds."""
 
 from jaxran.radio import nr
 from jaxran.radio.channel.log_distance import LogDistance
@@ -19,19 +19,8 @@ from jaxran.radio.queueing import Fifo
 from jaxran.radio.traffic.bursts import Bursts
 from jaxran.radio.traffic.periodic import Periodic
 from jaxran.radio.traffic.poisson import Poisson
-from jaxran.settings import Settings
-
-# The names in scenario files and flags, for each field of `Scenario`. The default comes first.
-MODELS: dict[str, dict[str, type[Settings]]] = {
-    "channel": {"log_distance": LogDistance, "uma": UrbanMacro, "umi": UrbanMicro, "trace": Trace},
-    "fading": {"rayleigh": Rayleigh, "multipath": Multipath, "gauss_markov": GaussMarkov},
-    "traffic": {"poisson": Poisson, "periodic": Periodic, "bursts": Bursts},
-    "harm": {"linear": Linear, "convex": Convex, "threshold": Threshold},
-    "phy": {"shannon": Shannon, "nr": Nr},
-}
 
 __all__ = [
-    "MODELS",
     "Bursts",
     "Convex",
     "Coupled",

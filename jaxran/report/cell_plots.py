@@ -11,6 +11,7 @@ from matplotlib.patches import Patch, Rectangle
 from jaxran.cell.slot import Slot
 from jaxran.cell.summary import LABELS
 from jaxran.radio.grid import BLOCK_MHZ, MINI_SLOTS, Grid
+from jaxran.radio.timing import Timing
 from jaxran.report.figures import figure
 from jaxran.slices import SliceConfig
 
@@ -26,10 +27,43 @@ def plot_distributions(path: Path, per_cell: Mapping[str, np.ndarray]) -> None:
         for axes, name in zip(panels, _PLOTTED, strict=True):
             shares = np.linspace(0, 1, 2001)
             values = np.quantile(per_cell[name], shares, method="inverted_cdf")
+            if name == "urllc_loss":  # a cell that lost nothing has no measured loss
+                seen = shares > np.mean(per_cell["urllc_lost"] == 0)
+                shares, values = shares[seen], values[seen]
+                axes.set_title("" if seen.any() else "No packet was lost")
             axes.step(values, shares, where="post")
             axes.set(xlabel=LABELS[name], ylabel="Share of cells at or below", ylim=(0, 1.02))
-            if name == "urllc_loss" and values.max() > 0:
+            if name == "urllc_loss" and values.max(initial=0) > 0:
                 axes.set_xscale("log")
+
+
+def plot_latency(path: Path, by_age: np.ndarray, lost: int, timing: Timing) -> None:
+    """The share of packets not yet delivered, against time. Lost packets never are."""
+    with figure(path) as (axes,):
+        later = lost + np.cumsum(by_age[::-1])[::-1]
+        ends_ms = timing.latency_ms(len(by_age))
+        times_ms = np.append(0, np.column_stack([ends_ms - timing.spread_ms, ends_ms]))
+        counts = np.append(later[0], np.column_stack([later, later - by_age]))
+        axes.set(xlabel="Latency (ms)", ylabel="Share of URLLC packets later, or lost")
+        if later[0]:
+            # Straight on a linear axis, so drawn through many points for the log one.
+            fine = np.linspace(0, len(counts) - 1, 50 * len(counts))
+            times_ms, counts = (
+                np.interp(fine, np.arange(len(counts)), x) for x in (times_ms, counts)
+            )
+            axes.plot(times_ms, np.maximum(counts, 0.1) / later[0])
+            axes.set(
+                yscale="log", ylim=(max(lost, 1) / later[0] / 2, 1.5), xlim=(0, 1.05 * ends_ms[-1])
+            )
+
+
+def plot_user_rates(path: Path, rate_mbps: np.ndarray) -> None:
+    """The distribution of eMBB users' mean rates."""
+    with figure(path) as (axes,):
+        shares = np.linspace(0, 1, 2001)
+        if rate_mbps.size:
+            axes.step(np.quantile(rate_mbps, shares, method="inverted_cdf"), shares, where="post")
+        axes.set(xlabel="eMBB user's rate (Mbit/s)", ylabel="Share of users at or below")
 
 
 def plot_slot(path: Path, slot: Slot, grid: Grid, config: SliceConfig, title: str) -> None:

@@ -5,31 +5,38 @@ from typing import Any
 import jax
 import numpy as np
 
-from jaxran.cell import summary
+from jaxran.cell import summary, users
 from jaxran.cell.metrics import Metrics
-from jaxran.cell.slot import set_up
-from jaxran.radio.grid import shape_of
+from jaxran.cell.mini_slots import CAUSES
+from jaxran.radio.grid import BLOCK_MHZ, make_grid, shape_of
 from jaxran.report import console
 from jaxran.run.intervals import Interval
 from jaxran.scenario import Scenario
 from jaxran.slices import SliceConfig
 
 PERCENTILES = (5, 50, 95, 99)
+_LIMITS = {
+    "prbs": "by its PRBs: {} found none free. Give it more blocks, or a longer deadline.",
+    "power": "by its power: {} had free PRBs that it could not pay for. Give it more power.",
+    "decoding": "by decoding: {} failed their last attempt. Try a larger margin or more antennas.",
+    "timing": "by TDD: {} met no downlink before their deadline. Try another pattern or deadline.",
+}
 
 
 def describe_grid(scenario: Scenario, config: SliceConfig) -> dict[str, dict[str, Any]]:
-    """What the config gives each slice."""
+    """What the config gives each slice. Under NR a PRB here is a group of `group_prbs`."""
     shape = shape_of(config, scenario)
-    grid = jax.device_get(jax.jit(set_up, static_argnums=2)(scenario, config, shape).grid)
+    grid = jax.device_get(jax.jit(make_grid, static_argnums=2)(scenario, config, shape))
     return {
         name: {
             "users": getattr(scenario, f"{name}_users"),
-            "numerology": getattr(config, f"{name}_numerology"),
+            "numerology": int(band.numerology),
             "prbs": int(band.usable.sum()),
             "shared_prbs": int(band.shared.sum()),
             "prb_khz": round(1000 * float(band.prb_mhz)),
             "power_w": float(band.budget_w),
             "noise_dbm_per_prb": float(band.noise_dbw) + 30,
+            "group_prbs": round(float(band.prb_mhz) / BLOCK_MHZ * (4 >> int(band.numerology))),
         }
         for name, band in (("embb", grid.embb), ("urllc", grid.urllc))
     }
@@ -37,38 +44,79 @@ def describe_grid(scenario: Scenario, config: SliceConfig) -> dict[str, dict[str
 
 def show_grid(grid: dict[str, dict[str, Any]]) -> None:
     """Print what `describe_grid` returned."""
-    header = ("Slice", "Users", "Numerology", "PRBs", "Shared", "Width kHz", "Power W", "Noise dBm")
-    console.show_table(
-        header, [("eMBB", *grid["embb"].values()), ("URLLC", *grid["urllc"].values())]
-    )
+    unit = "Groups" if any(band["group_prbs"] > 1 for band in grid.values()) else "PRBs"
+    header = ("Slice", "Users", "Numerology", unit, "Shared", "Width kHz", "Power W", "Noise dBm")
+    rows = [
+        (label, *(value for key, value in grid[name].items() if key != "group_prbs"))
+        for name, label in (("embb", "eMBB"), ("urllc", "URLLC"))
+    ]
+    console.show_table(header, rows)
 
 
-def describe_cells(metrics: Metrics, block_error: float) -> dict[str, dict[str, Any]]:
-    """Each metric's mean, 95 % interval and percentiles across cells."""
-    per_cell = summary.per_cell(metrics, block_error)
-    results: dict[str, dict[str, Any]] = {
+def describe_cells(metrics: Metrics, scenario: Scenario) -> dict[str, Any]:
+    """Each metric's mean, 95 % interval and percentiles across cells, then what URLLC met."""
+    per_cell = summary.per_cell(metrics, scenario.block_error, scenario.meter)
+    results: dict[str, Any] = {
         name: interval._asdict() | {f"p{p}": np.percentile(per_cell[name], p) for p in PERCENTILES}
-        for name, interval in summary.estimates(metrics, block_error).items()
+        for name, interval in summary.estimates(
+            metrics, scenario.block_error, scenario.meter
+        ).items()
     }
     results["urllc_loss"]["loss_seen"] = bool(np.any(metrics.urllc_lost))
-    return results
+    results["urllc_loss"]["packets"] = int(np.sum(metrics.urllc_arrived))
+    results["urllc_loss"]["cells_with_loss"] = float(np.mean(metrics.urllc_lost > 0))
+    return results | {
+        "urllc_loss_by_cause": {cause: results[f"urllc_loss_{cause}"]["mean"] for cause in CAUSES},
+        "urllc_latency_ms": summary.latency_ms(metrics, scenario.phy.timing()),
+        "urllc_worst_users": users.worst(metrics),
+    }
 
 
-def show_cells(results: dict[str, dict[str, Any]], waiting: bool = False) -> None:
-    """Print what `describe_cells` returned, with the packets that waited if any could."""
-    rows, note = [], ""
-    for name, result in results.items():
-        if name.startswith("urllc_waited") and not waiting:
-            continue
-        interval = Interval(result["mean"], result["low"], result["high"])
-        row = [name, interval.mean, console.span(interval), *(result[f"p{p}"] for p in PERCENTILES)]
-        if name == "urllc_loss" and results["urllc_arrived"]["mean"] == 0:
-            row[1:] = ["no packets"]
-        elif name == "urllc_loss" and not result["loss_seen"]:
-            row[1] = f"< {interval.high:.2g}"
-            note = "No packet went unsent, so urllc_loss is an upper bound; more cells tighten it."
-        rows.append(row)
+def show_cells(results: dict[str, Any], scenario: Scenario) -> None:
+    """Print what `describe_cells` returned, less what this scenario cannot have."""
+    hidden = {f"urllc_loss_{cause}" for cause in CAUSES}
+    hidden |= {"urllc_mean_latency_ms", "urllc_p99_latency_ms"}
+    hidden |= {"urllc_waited", "urllc_waited_share"} if scenario.ages == 1 else set()
+    hidden |= set() if results["embb_block_error"]["mean"] else {"embb_block_error"}
+    rows = [_row(name, results) for name in summary.fields_of(scenario.meter) if name not in hidden]
     console.show_table(("Metric", "Mean", "95 % interval", *(f"p{p}" for p in PERCENTILES)), rows)
-    console.say("Intervals and percentiles are across cells.")
-    if note:
-        console.say(note)
+    samples = "networks" if scenario.network_cells else "cells"
+    console.say(f"Intervals are across {samples}, and percentiles across cells.")
+    if results["urllc_arrived"]["mean"] > 0:
+        _show_urllc(results, samples)
+
+
+def _row(name: str, results: dict[str, Any]) -> list[Any]:
+    result = results[name]
+    interval = Interval(result["mean"], result["low"], result["high"])
+    row = [name, interval.mean, console.span(interval), *(result[f"p{p}"] for p in PERCENTILES)]
+    if name != "urllc_loss":
+        return row
+    if results["urllc_arrived"]["mean"] == 0:
+        return [name, "no packets"]
+    if not result["loss_seen"]:
+        row[1] = f"< {interval.high:.2g}"
+    unseen = [p / 100 <= 1 - result["cells_with_loss"] for p in PERCENTILES]
+    return row[:3] + ["none seen" if hide else p for hide, p in zip(unseen, row[3:], strict=True)]
+
+
+def _show_urllc(results: dict[str, Any], samples: str) -> None:
+    latency = results["urllc_latency_ms"]
+    if not np.isnan(latency["max"]):
+        figures = ", ".join(f"{name} {value:.3f}" for name, value in latency.items())
+        console.say(f"\nLatency of delivered URLLC packets, ms: {figures}")
+    if not results["urllc_loss"]["loss_seen"]:
+        console.say(
+            f"None of {results['urllc_loss']['packets']:,} packets was lost. The bound on "
+            f"urllc_loss allows for {samples} that were not drawn.\n"
+            "`jaxran reliability` measures each user's loss, however small."
+        )
+        return
+    causes = results["urllc_loss_by_cause"]
+    figures = ", ".join(f"{cause} {loss:.3g}" for cause, loss in causes.items())
+    console.say(f"URLLC loss by cause: {figures}\n")
+    worst = [list(user.values()) for user in results["urllc_worst_users"]]
+    console.show_table(("Cell", "User", "Arrived", "Lost", "Loss"), worst, "Worst URLLC users")
+    cause = max(causes, key=causes.get)
+    share = f"{100 * causes[cause] / sum(causes.values()):.0f} % of the lost packets"
+    console.say(f"URLLC is limited {_LIMITS[cause].format(share)}")

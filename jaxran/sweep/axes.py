@@ -9,7 +9,7 @@ import numpy as np
 from jaxran import checks
 from jaxran.errors import InputError, unknown
 from jaxran.io.scenario_file import TABLES
-from jaxran.radio import MODELS
+from jaxran.models import MODELS
 from jaxran.sweep.parameters import Parameter
 
 MAX_POINTS = 5_000_000

@@ -11,8 +11,8 @@ import numpy as np
 
 from jaxran import checks
 from jaxran.errors import InputError, unknown
-from jaxran.io import model_tables, scenario_file, traces
-from jaxran.radio import MODELS
+from jaxran.io import model_tables, presets, scenario_file, traces
+from jaxran.models import MODELS
 from jaxran.run import user_code
 from jaxran.sweep import axes, layout, tasks, vetting
 from jaxran.sweep.axes import Axis, Range
@@ -30,7 +30,11 @@ _PRESENTATION = {
     "max_core_days": Parameter(float, 30.0, 0),
 }
 _OWN = {"task": Parameter(str, "simulate"), "random": Parameter(int, None, 1, axes.MAX_POINTS)}
-_OF_CELL = {"paper": Parameter(bool, False), "scenario_file": Parameter(str)}
+_OF_CELL = {
+    "paper": Parameter(bool, False),
+    "preset": Parameter(str, accept=presets.tables),
+    "scenario_file": Parameter(str),
+}
 _TUNE_KEYS = ("budget", "maximize", "minimize")
 
 
@@ -62,7 +66,7 @@ def read(source: str | Path | Mapping[str, Any]) -> SweepFile:
     tables = scenario_file.read_toml(file) if file else dict(source)  # type: ignore[arg-type]
     kind = tasks.find(tables.get("task", _OWN["task"].default))
     known = {**_OWN, **_PRESENTATION, **(_OF_CELL if kind.TABLES else {}), **kind.PARAMETERS}
-    cell_tables = (*scenario_file.TABLES, *MODELS) if kind.TABLES else ()
+    cell_tables = (*scenario_file.TABLES, *MODELS, "schedulers") if kind.TABLES else ()
     values = {name: parameter.default for name, parameter in known.items()}
     for name, value in tables.items():
         if name in known:
@@ -77,6 +81,12 @@ def read(source: str | Path | Mapping[str, Any]) -> SweepFile:
     if values.get("scenario_file"):
         named.append((file.parent if file else Path()) / values["scenario_file"])
         layers.insert(0, scenario_file.read_toml(named[0]))
+    if values.get("preset"):
+        layers.insert(0, presets.tables(values["preset"]))
+    named += scenario_file.files_named(*layers)
+    for name, scheduler in scenario_file.run_table("schedulers", *layers).items():
+        if name in kind.PARAMETERS and name not in tables:
+            values[name] = known[name].checked(name, scheduler)
     logs: dict[str, Any] = {}
     build = functools.partial(scenario_file.build, *layers, fitted=False, logs=logs)
 

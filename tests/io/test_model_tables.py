@@ -7,9 +7,10 @@ import pytest
 from jaxran import InputError, Scenario, SliceConfig, radio
 from jaxran.io.scenario_file import build, read_toml, to_toml
 from jaxran.io.traces import load_trace
+from jaxran.models import MODELS
 
 EXAMPLES = Path(__file__).parents[2] / "examples"
-BUILT_IN = [(t, m) for t in radio.MODELS for m in radio.MODELS[t].values() if m is not radio.Trace]
+BUILT_IN = [(t, m) for t in MODELS for m in MODELS[t].values() if m is not radio.Trace]
 
 
 @pytest.fixture

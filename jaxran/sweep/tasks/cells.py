@@ -54,11 +54,12 @@ class Simulate(Task):
     def __init__(self, settings: Mapping[str, Any], cell: Any, columns: Columns, most: int) -> None:
         super().__init__(settings, cell, columns, most)
         self.scenario, self.config = cell
-        self.cells, self.slots, self.rows = (
-            settings["cells"],
+        # From here on a "cell" is one sample, which is a whole network if cells are coupled.
+        self.cells, self.slots = (
+            batch.samples_for(settings["cells"], self.scenario),
             settings["slots"],
-            most * settings["cells"],
         )
+        self.rows = most * self.cells
         self.schedulers = {name: scheduler(name, settings) for name in SCHEDULERS}
         self.inputs = (cell, self.schedulers)
         self.shape = _room_for(self.config, columns, self.scenario)
@@ -112,7 +113,7 @@ class Simulate(Task):
         return self._per_device() * self._pairs() * _BYTES_A_PAIR
 
     def _pairs(self) -> int:
-        return batch.pairs_in_cell(self.scenario, self.shape)
+        return batch.pairs_in_cell(self.scenario, self.shape) * batch.cells_a_sample(self.scenario)
 
     def _per_device(self) -> int:
         """It does not depend on the number of devices, and so neither does the rounding."""
@@ -122,6 +123,8 @@ class Simulate(Task):
 
 def _room_for(config: SliceConfig, columns: Columns, scenario: Scenario) -> Shape:
     """Arrays that hold each valid point. Invalid ones may be among the columns."""
+    if scenario.phy.fixed_numerology() is not None:
+        return scenario.phy.largest_shape(scenario)
     counts = {name: columns[name] for name in COUNTS if name in columns}
     at = config.replace(**counts).fitted(scenario).values()
     at |= {name: values for name, values in columns.items() if name not in COUNTS}
