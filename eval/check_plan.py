@@ -84,7 +84,7 @@ def main(seeds: int = 20, cells: int = CELLS, slots: int = 12, tables: Path | No
             Metrics(**np.load(path)) if path and path.exists() else every_config(key, cells, slots)
         )
         if path:
-            np.savez(path, **table._asdict())
+            np.savez(path, **{name: v for name, v in table._asdict().items() if v is not None})
         others = {}
         for sla, results in rows.items():
             plans = []

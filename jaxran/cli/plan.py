@@ -54,7 +54,7 @@ def run(args: Args) -> None:
 
     began = time.perf_counter()
     rough_share = (1.0 if args.exhaustive else 0.16) * (3 if args.capacity else 1)
-    expected = rough_share * steps.runner.size * steps.cells * steps.slots_for(scenario)
+    expected = rough_share * steps.runner.size * args.cells * steps.slots_for(scenario)
     with console.progress_bar("Planning", expected) as steps.runner.progress:
         capacity = search_loads(steps, scenario) if args.capacity else None
         plan = capacity.plan if capacity else steps.decide(scenario, steps.race(scenario))

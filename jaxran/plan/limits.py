@@ -6,12 +6,12 @@ from typing import Literal, NamedTuple
 import numpy as np
 
 from jaxran.plan.runner import ConfigRunner
-from jaxran.plan.sla import Sla
+from jaxran.plan.sla import Sla, cell_share
 from jaxran.radio import Trace
 from jaxran.radio.grid import BLOCK_MHZ
-from jaxran.run.intervals import Interval, binomial_interval
+from jaxran.run.intervals import Interval
 from jaxran.scenario import Scenario
-from jaxran.slices import MAX_BLOCKS
+from jaxran.slices import MAX_BLOCKS, pick
 
 MACRO_POWER_W = 40.0  # 46 dBm
 _LIGHT_BITS_PER_HZ, _LIGHT_PACKETS_PER_MS_A_BLOCK, _LIGHT_BYTES = 0.25, 0.1, 32
@@ -48,13 +48,11 @@ def find_limit(
     target = sla.cell_share
 
     def attempt(name: str, changed: Scenario, widen: int = 1) -> Interval:
-        def complies(configs: Sequence[int], numbers: range) -> np.ndarray:
-            length = max(slots, sla.slots_needed(changed))
-            metrics = runner.run(changed, configs, numbers, length, widen)
-            return sla.complies(metrics, changed.block_error)
-
-        best = chosen[complies(chosen, range(min(cells, _CELLS_TO_CHOOSE))).sum(axis=1).argmax()]
-        shares[name] = binomial_interval(complies([best], range(cells, 2 * cells)))
+        length, first = max(slots, sla.slots_needed(changed)), range(min(cells, _CELLS_TO_CHOOSE))
+        tried = runner.run(changed, chosen, first, length, widen)
+        best = chosen[sla.complies(tried, changed.block_error).sum(axis=1).argmax()]
+        metrics = pick(runner.run(changed, [best], range(cells, 2 * cells), length, widen), 0)
+        shares[name] = cell_share(sla.complies(metrics, changed.block_error), metrics)
         return shares[name]
 
     def cause() -> Cause:

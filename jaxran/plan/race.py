@@ -16,6 +16,7 @@ import numpy as np
 from scipy import special
 
 from jaxran.cell.metrics import Metrics
+from jaxran.cell.summary import by_network
 from jaxran.plan.sla import Sla
 
 FINALISTS = 5
@@ -49,11 +50,12 @@ def race(
 
     With no budget every config runs every cell. `by_share` leaves throughput out of the ranking.
     """
-    needed = np.inf if by_share else (sla.cells_needed(cells) - 0.5) / cells
     ends = sorted({max(cells >> back, min(_FIRST_CELLS, cells)) for back in range(_ROUNDS)})
     ends = ends if budget is not None else [cells]
     alive = np.arange(configs)
     seen = measure(alive, range(ends[0]))
+    total = cells * int(np.max(seen.network_cells))
+    needed = np.inf if by_share else (sla.cells_needed(total) - 0.5) / total
     left = (budget or 0) - configs * ends[0]
     rows = dict(zip(alive, _rows(seen), strict=True))
     for number, (done, end) in enumerate(itertools.pairwise(ends)):
@@ -69,10 +71,10 @@ def race(
 
 
 def _values(seen: Metrics, sla: Sla, block_error: float) -> np.ndarray:
-    """[3, configs, cells] compliance, closeness to it, and throughput."""
+    """[3, configs, cells] compliance, closeness to it, and throughput. A network counts as one."""
     throughput_mbps = np.nan_to_num(seen.embb_throughput_mbps)
     both = sla.complies(seen, block_error), sla.closeness(seen, block_error)
-    return np.array([*both, throughput_mbps], np.float64)
+    return by_network(np.array([*both, throughput_mbps], np.float64), seen).mean(axis=-1)
 
 
 def _orders(means: np.ndarray, needed: np.ndarray | float) -> tuple[np.ndarray, np.ndarray]:
@@ -109,7 +111,9 @@ def _unbeaten(values: np.ndarray, needed: float) -> np.ndarray:
     order = np.argsort(-throughput_mbps, kind="stable")
     best_so_far = np.maximum.accumulate(np.append(-1, complying[order]))[:-1]
     on_front = (complying[order] > best_so_far)[np.argsort(order)]
-    return on_front & (special.bdtr(complying, values.shape[-1], min(needed, 1)) > _BAD_LUCK)
+    return on_front & (
+        special.bdtr(np.ceil(complying), values.shape[-1], min(needed, 1)) > _BAD_LUCK
+    )
 
 
 def _rows(metrics: Metrics) -> list[Metrics]:

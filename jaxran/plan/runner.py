@@ -14,7 +14,7 @@ from jaxran.radio.grid import shape_of
 from jaxran.run.chunks import Progress
 from jaxran.scenario import Scenario
 from jaxran.schedulers import EmbbScheduler, UrllcScheduler
-from jaxran.slices import POWER_SHARES, SliceConfig, config_grid, pick, stack
+from jaxran.slices import POWER_SHARES, SliceConfig, pick, stack, standard_configs
 
 MAX_CONFIGS = 5_000
 _MOST_ON_A_CORE = 32  # the late rounds are small, and padding costs a CPU as much as work
@@ -45,8 +45,8 @@ class ConfigRunner:
         shape = shape_of(configs, scenario)
         per_device = batch.cells_per_device(scenario, shape)
         if jax.default_backend() == "cpu":
-            per_device = min(per_device, _MOST_ON_A_CORE)
-        self.slots_run += len(chosen) * len(cells) * slots
+            per_device = min(per_device, batch.samples_for(_MOST_ON_A_CORE, scenario))
+        self.slots_run += len(chosen) * len(cells) * batch.cells_a_sample(scenario) * slots
         return batch.simulate_configs(
             self.key,
             scenario,
@@ -78,6 +78,6 @@ def candidates(
         *[0.0] * (not scenario.embb_users),
     ]
     checks.size("the number of power_shares", len(shares), 1, MAX_CONFIGS // 72 - 1)
-    grid = config_grid(scenario.blocks, power_shares=shares)
+    grid = standard_configs(scenario, power_shares=shares)
     standard = (pick(grid, index) for index in range(len(grid.embb_blocks)))
     return stack(list(dict.fromkeys([*standard, *(other.fitted(scenario) for other in others)])))

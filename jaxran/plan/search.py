@@ -8,14 +8,14 @@ import numpy as np
 from jax import Array
 
 from jaxran import checks
+from jaxran.cell.batch import cells_a_sample, samples_for
 from jaxran.cell.metrics import Metrics
 from jaxran.cell.timeline import MAX_SLOTS
 from jaxran.plan.limits import Limit, find_limit
 from jaxran.plan.race import Standings, race
 from jaxran.plan.runner import MAX_CONFIGS, ConfigRunner, candidates
-from jaxran.plan.sla import Score, Sla, score
+from jaxran.plan.sla import Score, Sla, cell_share, score
 from jaxran.run.chunks import Progress, no_progress
-from jaxran.run.intervals import binomial_interval
 from jaxran.scenario import Scenario
 from jaxran.schedulers import EmbbScheduler, UrllcScheduler, guarantee, serve_first
 from jaxran.slices import SliceConfig, pick, stack
@@ -56,7 +56,7 @@ class Planner:
 
     runner: ConfigRunner
     sla: Sla
-    cells: int
+    cells: int  # or whole networks, if cells are coupled
     slots: int | None
     exhaustive: bool
 
@@ -87,7 +87,7 @@ class Planner:
         metrics = pick(self.run(scenario, [index], range(self.cells, (1 + FRESH) * self.cells)), 0)
         result = score(self.sla, metrics, scenario.block_error)
         if self.slots_for(scenario) < self.sla.slots_needed(scenario):
-            hope = binomial_interval(self.sla.might_comply(metrics, scenario.block_error))
+            hope = cell_share(self.sla.might_comply(metrics, scenario.block_error), metrics)
             return ("not met" if hope.high < self.sla.cell_share else "too few slots"), result
         if result.cell_share.low >= self.sla.cell_share:
             return "met", result
@@ -131,7 +131,7 @@ class Planner:
             limit,
             slots,
             self.runner.slots_run,
-            self.runner.size * self.cells * slots,
+            self.runner.size * self.cells * cells_a_sample(scenario) * slots,
         )
 
 
@@ -160,7 +160,7 @@ def planner(
     checks.size("the number of configs", len(configs.embb_blocks), 1, MAX_CONFIGS)
     configs.check_fits(scenario)
     sla.slots_needed(scenario)
-    cells = checks.size("cells", cells, 2, MAX_CELLS)
+    cells = max(samples_for(checks.size("cells", cells, 2, MAX_CELLS), scenario), 2)
     slots = None if slots is None else checks.size("slots", slots, 1, MAX_SLOTS)
     return Planner(ConfigRunner(key, configs, embb, urllc, progress), sla, cells, slots, exhaustive)
 

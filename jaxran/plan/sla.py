@@ -9,7 +9,7 @@ from scipy import special
 from jaxran import checks
 from jaxran.cell import summary
 from jaxran.cell.metrics import Metrics, urllc_loss
-from jaxran.run.intervals import Interval, binomial_interval, binomial_limits
+from jaxran.run.intervals import Interval, binomial_interval, binomial_limits, share_interval
 from jaxran.scenario import Scenario
 from jaxran.settings import Settings, number
 
@@ -29,11 +29,11 @@ class Sla(Settings):
         if packets_a_slot == 0:
             return 1
         checks.require(
-            self.urllc_loss > scenario.block_error,
+            self.urllc_loss > scenario.undrawn_error(),
             f"urllc_loss must be above block_error ({scenario.block_error:g}), the share of packets"
             f" that decoding loses under any config; got {self.urllc_loss:g}",
         )
-        room = self.urllc_loss - scenario.block_error
+        room = self.urllc_loss - scenario.undrawn_error()
         return math.ceil(min(_LOSSES_EXPECTED / room / packets_a_slot, 1e18))
 
     def cells_needed(self, cells: int) -> int:
@@ -81,7 +81,7 @@ def score(sla: Sla, metrics: Metrics, block_error: float) -> Score:
     means = summary.estimates(metrics, block_error)
     return Score(
         len(embb),
-        binomial_interval(embb & urllc),
+        cell_share(embb & urllc, metrics),
         float(embb.mean()),
         float(urllc.mean()),
         means["embb_throughput_mbps"],
@@ -89,3 +89,11 @@ def score(sla: Sla, metrics: Metrics, block_error: float) -> Score:
         means["urllc_loss"],
         bool(np.any(metrics.urllc_lost)),
     )
+
+
+def cell_share(flags: np.ndarray, metrics: Metrics) -> Interval:
+    """The share of the cells of `metrics` whose flag is true. Coupled cells count by network."""
+    networks = summary.by_network(flags, metrics)
+    if networks.shape[-1] == 1:
+        return binomial_interval(flags)
+    return share_interval(networks.sum(axis=-1), np.ones_like(networks).sum(axis=-1))

@@ -21,13 +21,13 @@ from jaxran.ric.env import SlicingEnv
 from jaxran.ric.episodes import FIXED, EpisodeRunner, Policy, Record, following
 from jaxran.run.chunks import Progress, no_progress
 from jaxran.run.intervals import mean_interval, share_difference_interval
+from jaxran.scenario import Scenario
 from jaxran.schedulers import baselines
-from jaxran.slices import SliceConfig, config_grid, pick
+from jaxran.slices import SliceConfig, pick, standard_configs
 
 BEST_SINGLE, ORACLE, CONTROLLER, HIERARCHY = "best_single", "oracle", "controller", "hierarchy"
 BASELINES = ("rp", "drra", "dbo_admm")
 METRICS = ("reward", "embb_throughput_mbps", "embb_ssr", "urllc_ssr", "urllc_loss", "embb_jain")
-_VARIANTS = 18  # numerology pairs x power shares
 _FINALISTS, _FINAL_INTERVALS = 12, 8
 _TUNING_CELLS = 64
 
@@ -94,7 +94,7 @@ class Contest:
         """One of `BASELINES`, at its best numerology pair and power share."""
         runner, policy = self._runner(name)
         few = dataclasses.replace(self, keys=self.keys[:_TUNING_CELLS])
-        rewards = few._rehearse(runner, policy, np.arange(_VARIANTS)[None], 2, round=1)
+        rewards = few._rehearse(runner, policy, np.arange(self._variants())[None], 2, round=1)
         return self._score(runner, policy, rewards.mean(axis=0).argmax())
 
     def intervals_to_play(self, with_baselines: bool, hierarchy_cells: int) -> int:
@@ -102,12 +102,16 @@ class Contest:
         cells, episode = len(self.keys), self.env.default_params.max_steps_in_episode
         finals = min(self.env.num_actions, 3) + min(self.env.num_actions, _FINALISTS) + 1
         main = cells * (3 * episode + self.env.num_actions + finals * _FINAL_INTERVALS)
-        baseline = cells * episode + min(cells, _TUNING_CELLS) * _VARIANTS * 2
+        baseline = cells * episode + min(cells, _TUNING_CELLS) * self._variants() * 2
         return (
             main
             + with_baselines * len(BASELINES) * baseline
             + min(hierarchy_cells, cells) * episode
         )
+
+    def _variants(self) -> int:
+        """The numerology pairs times the power shares that a baseline chooses from."""
+        return len(_all_shared(self.env.default_params.scenario).embb_blocks)
 
     def _runner(self, name: str) -> tuple[EpisodeRunner, Policy]:
         """What plays `name`, and its policy if it is a baseline."""
@@ -123,7 +127,7 @@ class Contest:
             jax.tree.structure(scenario),
         )
         if fixed not in self._runners:
-            env = env.but(**_changes(name, scenario.blocks))
+            env = env.but(**_changes(name, scenario))
             policy = dbo.dbo_admm(env) if name == "dbo_admm" else FIXED
             self._runners[fixed] = EpisodeRunner(env, len(self.keys)), policy
         return self._runners[fixed]
@@ -148,16 +152,20 @@ class Contest:
         return record["reward"].mean(axis=1).reshape(choices.shape)
 
 
-def _changes(name: str, blocks: int) -> dict[str, Any]:
+def _all_shared(scenario: Scenario) -> SliceConfig:
+    return standard_configs(scenario, splits=[(0, 1, 0)])
+
+
+def _changes(name: str, scenario: Scenario) -> dict[str, Any]:
     """How the environment of `name` differs from the controller's."""
     if name == HIERARCHY:
         return {"embb": schedulers.attention_embb(), "urllc": schedulers.attention_urllc()}
-    shared = config_grid(blocks, splits=[(0, 1, 0)])
+    shared = _all_shared(scenario)
     changes: dict[str, dict[str, Any]] = {
         CONTROLLER: {},
         "rp": {"configs": shared, "urllc": baselines.resource_proportional},
         "drra": {"configs": shared, "embb": baselines.drra_embb, "urllc": baselines.drra_urllc},
-        "dbo_admm": {"configs": dbo.orthogonal_configs(blocks)},
+        "dbo_admm": {"configs": dbo.orthogonal_configs(scenario)},
     }
     return changes[name]
 

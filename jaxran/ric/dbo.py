@@ -7,6 +7,7 @@ environment's reward, so the baseline aims at what it is scored on.
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jax import Array, lax
 from jax.tree_util import Partial
 
@@ -17,7 +18,7 @@ from jaxran.radio.phy.short_packets import PacketLink
 from jaxran.ric.env import SlicingEnv
 from jaxran.ric.episodes import Policy, PolicyInput
 from jaxran.scenario import Scenario
-from jaxran.slices import SliceConfig, config_grid, pick
+from jaxran.slices import SliceConfig, pick, standard_configs
 
 SAMPLES = 6
 MOST_WIDTHS = 13
@@ -25,12 +26,13 @@ _ROUNDS = 60
 _SAMPLE_STREAM = 2**29  # folded into the key, clear of the episode's own splits of it
 
 
-def orthogonal_configs(blocks: int) -> SliceConfig:
+def orthogonal_configs(scenario: Scenario) -> SliceConfig:
     """[variants x widths] for each numerology pair and power share, splits with nothing shared."""
-    widths = _widths(blocks)
-    grid = config_grid(blocks, splits=[(blocks - width, 0, width) for width in widths])
-    order = jnp.arange(len(grid.embb_blocks)).reshape(-1, len(widths), 3).transpose(0, 2, 1)
-    return pick(grid, order.ravel())
+    blocks, variants = scenario.blocks, standard_configs(scenario, splits=[(1, 0, 0)])
+    count, widths = len(variants.embb_blocks), np.array(_widths(blocks))
+    own = np.tile(widths, count)
+    configs = pick(variants, np.repeat(np.arange(count), len(widths)))
+    return configs.replace(embb_blocks=blocks - own, urllc_blocks=own)
 
 
 def dbo_admm(env: SlicingEnv) -> Policy:

@@ -20,7 +20,7 @@ from jaxran.radio.grid import BLOCK_MHZ, MINI_SLOTS, shape_of
 from jaxran.scenario import Scenario
 from jaxran.schedulers import EmbbScheduler, UrllcScheduler, guarantee, serve_first
 from jaxran.settings import Settings, number
-from jaxran.slices import SliceConfig, config_grid, pick, stack
+from jaxran.slices import SliceConfig, pick, stack, standard_configs
 
 MAX_ACTIONS = 10_000
 SLOTS = 1000  # in an interval, as in the paper
@@ -107,11 +107,14 @@ class SlicingEnv:
         reward: Reward = Reward(),
         load: LoadChanges = LoadChanges(),
     ) -> None:
+        checks.require(
+            not scenario.network_cells, "the environment runs one cell: its cells cannot be coupled"
+        )
         if not isinstance(configs, SliceConfig | None):
             checks.size("the number of configs", len(configs), 1, MAX_ACTIONS)
             configs = stack(configs)
         self._configs_given = configs
-        configs = config_grid(scenario.blocks) if configs is None else configs
+        configs = standard_configs(scenario) if configs is None else configs
         stacked = {np.shape(leaf) for leaf in jax.tree.leaves(configs)}
         is_stack = len(stacked) == 1 and np.ndim(configs.embb_blocks) == 1
         checks.require(is_stack, "configs must be a list of configs, or a stack of them")
@@ -159,7 +162,8 @@ class SlicingEnv:
 
     def reset_env(self, key: Array, params: EnvParams) -> tuple[Array, EnvState]:
         """`reset`, with explicit parameters."""
-        state = EnvState(init(key, params.scenario), jnp.ones((), float), jnp.int32(0))
+        cell = init(key, params.scenario, embb=self.embb, urllc=self.urllc)
+        state = EnvState(cell, jnp.ones((), float), jnp.int32(0))
         return jnp.zeros(len(OBSERVATION_HIGH), jnp.float32), state
 
     def step_env(

@@ -9,7 +9,7 @@ from jaxran.cell.metrics import Metrics
 from jaxran.plan.capacity import last_true
 from jaxran.plan.race import race
 from jaxran.plan.runner import candidates
-from jaxran.plan.sla import Sla
+from jaxran.plan.sla import Sla, cell_share
 from jaxran.run.intervals import binomial_limits
 
 CONFIGS, CELLS = 216, 256
@@ -23,11 +23,12 @@ def made_up(seed):
     throughput = (20 + 25 * greed + 15 * quality) * np.exp(0.3 * luck + 0.02 * noise[0])
     lost = 100 * (luck + 0.2 * noise[1] < greed - 1.5 * quality)
     ones = np.ones_like(throughput)
-    return Metrics(throughput, ones, ones, ones, 1000 * ones, lost, *[0 * ones] * 4)
+    metrics = Metrics(throughput, ones, ones, ones, 1000 * ones, lost, *[0 * ones] * 4)
+    return metrics._replace(errors_drawn=0 * ones, network_cells=ones)
 
 
-@pytest.mark.parametrize("cell_share", [0.7, 0.99])
-def test_the_race_agrees_with_brute_force_within_its_budget(cell_share):
+@pytest.mark.parametrize("share", [0.7, 0.99])
+def test_the_race_agrees_with_brute_force_within_its_budget(share):
     agreed = 0
     for seed in range(20):
         table, runs = made_up(seed), []
@@ -36,10 +37,10 @@ def test_the_race_agrees_with_brute_force_within_its_budget(cell_share):
             runs.append(len(chosen) * len(cells))
             return jaxran.pick(table, np.ix_(chosen, cells))
 
-        winner = race(measure, CONFIGS, CELLS, Sla(cell_share=cell_share), 0, 29 * CELLS).ranked[0]
+        winner = race(measure, CONFIGS, CELLS, Sla(cell_share=share), 0, 29 * CELLS).ranked[0]
         assert sum(runs) <= 29 * CELLS
         counts = (table.urllc_lost == 0).sum(axis=1)
-        shown = stats.binom.sf(counts - 1, CELLS, cell_share) <= 0.025
+        shown = stats.binom.sf(counts - 1, CELLS, share) <= 0.025
         if shown.any():
             means = table.embb_throughput_mbps.mean(axis=1)
             best = np.argmax(means * shown)
@@ -67,3 +68,10 @@ def test_candidates_are_distinct_and_include_the_users_own():
         == 217
     )
     assert len(candidates(jaxran.Scenario(blocks=1), (0.5,)).embb_blocks) == 3 * 6
+
+
+def test_coupled_cells_count_by_network():
+    together = np.repeat(np.arange(8) < 6, 20)  # each network's cells agree
+    alone, coupled = (cell_share(together, made_up(0)._replace(network_cells=n)) for n in (1, 20))
+    assert alone.mean == coupled.mean == 0.75 and alone.low > 0.65
+    assert coupled[1:] == pytest.approx(stats.binomtest(6, 8).proportion_ci(), abs=0.01)

@@ -60,7 +60,7 @@ def test_keys_of_any_type_meet_the_cells_of_simulate(kind):
 
 def test_rehearsals_and_dbos_samples_meet_fresh_fading():
     frozen = SMALL.replace(fading=radio.Multipath(speed_kmh=0), blocks=1)
-    env = ENV.but(scenario=frozen, configs=dbo.orthogonal_configs(1))
+    env = ENV.but(scenario=frozen, configs=dbo.orthogonal_configs(frozen))
     runner = EpisodeRunner(env, 2)
     rates = [
         runner.play(FIXED, env.default_params, KEYS, 0, 1, rehearsal=round)["embb_throughput_mbps"]
