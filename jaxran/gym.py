@@ -200,9 +200,10 @@ class SlicingVectorGym(VectorEnv[Any, Any, Any]):
             super().reset(seed=int(seed))
             self._cells.own_random.clear()
         elif seed is not None:
-            seeds: Any = seed + np.arange(self.num_envs) if np.ndim(seed) == 0 else seed
+            is_one = isinstance(seed, int | np.integer)
+            seeds: Any = np.arange(self.num_envs) + np.asarray(seed) if is_one else seed
             checks.require(len(seeds) == self.num_envs, f"seed must have {self.num_envs} entries")
-            for index in np.flatnonzero(mask):
+            for index in np.flatnonzero(mask).tolist():
                 if seeds[index] is not None:
                     self._cells.own_random[index] = np_random(int(seeds[index]))[0]
         self._ended &= ~mask

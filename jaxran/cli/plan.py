@@ -44,7 +44,9 @@ def run(args: Args) -> None:
     embb, urllc = args.schedulers()
     own = own.fitted(scenario)
     fits = own.embb_blocks + own.shared_blocks + own.urllc_blocks <= scenario.blocks
-    others = [own] if args.file and fits else []  # --blocks may have shrunk the file's band
+    others = [own] if args.layers and fits else []  # --blocks may have shrunk the file's band
+    if args.power_shares != POWER_SHARES and scenario.phy.fixed_numerology() is not None:
+        args.note("--power-shares has no effect under this link, which spreads its power evenly")
     options = {name: getattr(args, name) for name in ("cells", "slots", "exhaustive")}
     configs = candidates(scenario, args.power_shares, *others)
     steps = planner(args.key(), scenario, sla, configs, embb=embb, urllc=urllc, **options)
@@ -86,9 +88,10 @@ def run(args: Args) -> None:
 def _save(folder: Path, args: Args, plan: CellPlan, capacity: Capacity | None, sla: Sla) -> None:
     from jaxran.report.plan_plots import plot_candidates, plot_capacity
 
-    schedulers = console.to_json(f"--embb {args.embb} --urllc {args.urllc}")
-    heading = f"# SLA: {plan_tables.wording(sla)}\n# Verdict: {plan.verdict}, with {schedulers}\n"
-    text = heading + scenario_file.to_toml(plan.scenario, plan.config, folder)
+    heading = f"# SLA: {plan_tables.wording(sla)}\n# Verdict: {plan.verdict}\n"
+    text = heading + scenario_file.to_toml(
+        plan.scenario, plan.config, folder, args.scheduler_names()
+    )
     files.write_text(folder / "scenario.toml", text)
     rows = [config.values() | plan_tables.row(score) for config, score in plan.entries]
     files.write_csv(folder / "configs.csv", pd.DataFrame(rows))

@@ -184,7 +184,7 @@ def _over_episode(record: Record) -> Metrics:
         counts = np.issubdtype(values.dtype, np.integer)
         return values.sum(axis=1, dtype=np.int64) if counts else values.mean(axis=1, dtype=float)
 
-    return jax.tree.map(total, Metrics(**{n: record[n] for n in Metrics._fields if n in record}))
+    return Metrics(**{name: total(record[name]) for name in Metrics._fields if name in record})
 
 
 def standings(entries: dict[str, Episodes], block_error: float) -> dict[str, dict[str, Any]]:

@@ -136,7 +136,8 @@ class SlicingEnv:
         blocks = changes.get("scenario", params.scenario).blocks
         if configs is not None and blocks != params.scenario.blocks:
             configs = configs.rescaled(params.scenario.blocks, blocks)
-        same = {"configs": configs, "slots": self.slots, "embb": self.embb, "urllc": self.urllc}
+        same: dict[str, Any] = {"configs": configs}
+        same |= {name: getattr(self, name) for name in ("slots", "embb", "urllc")}
         same |= {name: getattr(params, name) for name in ("scenario", "reward", "load")}
         return SlicingEnv(**same | {"intervals": params.max_steps_in_episode} | changes)
 
