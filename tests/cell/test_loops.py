@@ -1,0 +1,100 @@
+"""Gradients, slots side by side, and what a run may not change."""
+
+import chex
+import jax
+import pytest
+
+import jaxran
+from jaxran import InputError, Scenario, SliceConfig, radio, schedulers
+from jaxran.cell import loops
+from tests.cell.helpers import first_come
+
+KEY, CONFIG = jax.random.key(4), SliceConfig()
+
+
+def test_the_gradient_of_throughput_in_power_matches_finite_differences():
+    def throughput(power_w):
+        scenario = Scenario(urllc_users=0, power_w=power_w)
+        return jaxran.simulate(
+            KEY, scenario, CONFIG, 300, embb=schedulers.max_rate
+        ).embb_throughput_mbps
+
+    both = jax.jit(jax.value_and_grad(throughput))
+    slope = float(both(1.05)[0] - both(0.95)[0]) / 0.1
+    assert float(both(1.0)[1]) == pytest.approx(slope, rel=5e-3)
+
+
+@pytest.mark.parametrize(
+    ("embb", "fields", "independent"),
+    [
+        (schedulers.round_robin, {}, True),
+        (schedulers.guarantee, {}, True),
+        (schedulers.proportional_fair, {}, False),
+        (schedulers.round_robin, {"traffic": radio.Bursts()}, False),
+    ],
+)
+def test_slots_run_side_by_side_only_if_nothing_is_carried(embb, fields, independent, monkeypatch):
+    found, real = [], loops._independent
+    monkeypatch.setattr(loops, "_independent", lambda *args: found.append(real(*args)) or found[-1])
+    scenario = Scenario(embb_users=2, **fields)
+    jax.eval_shape(
+        lambda: jaxran.simulate(
+            KEY, scenario, CONFIG, 9, embb=embb, urllc=first_come, slots_at_once=2
+        )
+    )
+    assert found == [independent]
+
+
+def test_slots_side_by_side_give_the_same_cell():
+    scenario, rules = (
+        Scenario(rate_window_ms=3),
+        {"embb": schedulers.round_robin, "urllc": first_come},
+    )
+    start = jaxran.init(KEY, scenario)
+    one, four = (
+        jaxran.advance(start, scenario, CONFIG, 10, slots_at_once=n, **rules) for n in (1, 4)
+    )
+    chex.assert_trees_all_close(four.metrics(), one.metrics(), rtol=1e-5, atol=1e-6)
+    chex.assert_trees_all_close(
+        four.dynamics.mean_rate_mbps, one.dynamics.mean_rate_mbps, rtol=1e-5
+    )
+
+    # The rate is judged over slots 0-2, 3-5, 6-8 and 9.
+    met, state = 0, start
+    for slots in (3, 3, 3, 1):
+        state = jaxran.advance(state.clear_metrics(), scenario, CONFIG, slots, **rules)
+        met += slots / 10 * (state.metrics().embb_user_mbps >= 0.999 * 4)
+    chex.assert_trees_all_close(one.metrics().embb_user_ssr, met, atol=1e-6)
+
+
+@pytest.mark.parametrize(
+    "change",
+    [
+        {"radius_m": 400},
+        {"shadowing_db": 9},
+        {"pathloss_exponent": 3},
+        {"urllc_distances_m": [50] * 4},
+        {"channel": radio.UrbanMacro()},
+        {"embb_users": 5},
+        {"deadline_ms": 1},
+        {"antennas": 2},
+    ],
+)
+def test_a_run_refuses_a_change_that_its_drop_would_ignore(change):
+    with pytest.raises(InputError, match=next(iter(change))):
+        jaxran.advance(jaxran.init(KEY, Scenario()), Scenario(**change), CONFIG, 1)
+
+
+def test_such_a_change_gives_nan_when_traced():
+    scenario = Scenario(embb_users=1, urllc_users=0)
+
+    def ssr(radius_m):
+        state, later = jaxran.init(KEY, scenario), scenario.replace(radius_m=radius_m)
+        return (
+            jaxran.advance(state, later, CONFIG, 1, embb=schedulers.round_robin).metrics().embb_ssr
+        )
+
+    assert jax.numpy.isnan(jax.jit(jax.vmap(ssr))(jax.numpy.array([500.0, 499]))).tolist() == [
+        False,
+        True,
+    ]

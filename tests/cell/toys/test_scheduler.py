@@ -1,0 +1,33 @@
+"""Schedulers of one's own that carry a state."""
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+import jaxran
+from jaxran.schedulers import EmbbAllocation
+from tests.cell.helpers import first_come
+
+
+def take_turns(key, problem, turn):
+    owner = jnp.where(problem.usable, turn % 2, -1)
+    return EmbbAllocation(owner, problem.usable * problem.budget_w / 20), turn + 1
+
+
+def count_packets(key, problem, seen):
+    return first_come(key, problem), seen + problem.packets.sum()
+
+
+take_turns.init = count_packets.init = lambda key, link: jnp.int32(0)
+
+
+def test_a_state_lasts_across_slots_and_calls():
+    scenario, config = jaxran.Scenario(), jaxran.SliceConfig()
+    rules = {"embb": take_turns, "urllc": count_packets}
+    state = jaxran.init(jax.random.key(0), scenario, **rules)
+    for slots in (3, 4):
+        state = jaxran.advance(state, scenario, config, slots, **rules)
+    got = state.metrics()
+    assert state.dynamics.embb.scheduler == 7
+    assert np.flatnonzero(got.embb_user_mbps).tolist() == [0, 1]
+    assert state.dynamics.urllc.scheduler == got.urllc_arrived > 0
