@@ -17,7 +17,7 @@ import jaxran
 from jaxran import radio, schedulers
 from jaxran.report import console
 
-SNR_DB = np.arange(0, 26, 2.5)
+SNR_DB, FINE_DB = np.arange(0, 26, 2.5), np.arange(-1, 26.1, 0.25)
 ELEMENTS, TABLE, DOWNLINK = 24 * 144, 2, 1
 SETTLING_TTIS, TTIS, RUNS = 200, 400, 8
 
@@ -41,7 +41,9 @@ def ours_mbps(snr_db: Any, key: jax.Array) -> jax.Array:
     state, whole = jaxran.init(key, scenario), jaxran.SliceConfig(embb_blocks=scenario.blocks)
     for ttis in (SETTLING_TTIS, TTIS):
         slots = jnp.int32(ttis // 2)
-        state = jaxran.advance(state.clear_metrics(), scenario, whole, slots, embb=schedulers.nr_fair)
+        state = jaxran.advance(
+            state.clear_metrics(), scenario, whole, slots, embb=schedulers.nr_fair
+        )
     return state.metrics().embb_throughput_mbps
 
 
@@ -62,7 +64,12 @@ def sionna_mbps() -> np.ndarray:
 
 if __name__ == "__main__":
     keys = jax.random.split(jax.random.key(0), RUNS)
-    runs = jax.jit(jax.vmap(jax.vmap(ours_mbps, (None, 0)), (0, None)))(SNR_DB, keys)
-    ours, theirs = np.mean(np.asarray(runs), axis=1), sionna_mbps()
-    rows = zip(SNR_DB, ours, theirs, 100 * (ours / theirs - 1), strict=True)
-    console.show_table(("SNR dB", "jaxran Mbit/s", "Sionna Mbit/s", "Difference %"), rows)
+    runs = jax.jit(jax.vmap(jax.vmap(ours_mbps, (None, 0)), (0, None)))(FINE_DB, keys)
+    curve, theirs = np.mean(np.asarray(runs), axis=1), sionna_mbps()
+    ours = np.interp(SNR_DB, FINE_DB, curve)
+    # Throughput rises in steps, one an MCS, so a small shift in SNR can be a large share of it.
+    matches = [FINE_DB[np.abs(curve / each - 1) <= 0.1] for each in theirs]
+    shift_db = [min(near - snr_db, key=abs) for near, snr_db in zip(matches, SNR_DB, strict=True)]
+    rows = zip(SNR_DB, ours, theirs, 100 * (ours / theirs - 1), shift_db, strict=True)
+    header = ("SNR dB", "jaxran Mbit/s", "Sionna Mbit/s", "Difference %", "dB to be within 10 %")
+    console.show_table(header, rows)

@@ -116,7 +116,7 @@ def config_grid(
     blocks: int = 12,
     *,
     numerology_pairs: Iterable[tuple[int, int]] = NUMEROLOGY_PAIRS,
-    splits: Iterable[tuple[int, int, int]] = SPLITS,
+    splits: Iterable[Sequence[int]] = SPLITS,
     power_shares: Iterable[float] = POWER_SHARES,
 ) -> SliceConfig:
     """Every combination of the choices, stacked for `vmap`: 216 configs by default.
@@ -142,7 +142,7 @@ def config_grid(
 def standard_configs(
     scenario: "Scenario",
     *,
-    splits: Iterable[tuple[int, int, int]] = SPLITS,
+    splits: Iterable[Sequence[int]] = SPLITS,
     power_shares: Iterable[float] = POWER_SHARES,
 ) -> SliceConfig:
     """The configs that controllers and plans choose from, stacked.
@@ -157,7 +157,7 @@ def standard_configs(
     return config_grid(
         blocks,
         numerology_pairs=[(numerology, numerology)],
-        splits=dict.fromkeys(scale_split(split, blocks, step) for split in splits),  # type: ignore[arg-type]
+        splits=dict.fromkeys(scale_split(split, blocks, step) for split in splits),
         power_shares=[SliceConfig.embb_power_share],
     )
 

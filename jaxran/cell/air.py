@@ -38,7 +38,8 @@ def of_every_cell(band: Band, carrier_w: Array) -> Array:
 
 def listener(key: Array, state: Any, link: Link) -> Callable[[Array], Array]:
     """From every cell's [cells, prbs] power to the [users, prbs] interference, within a slot."""
-    return lambda power_w: link.scenario.interferers(key, state, link._replace(power_w=power_w))[1]
+    model: Any = link.scenario.interferers
+    return lambda power_w: model(key, state, link._replace(power_w=power_w))[1]
 
 
 def with_interference(snr: Array, interference_w: Array | None, band: Band) -> Array:

@@ -143,9 +143,9 @@ def simulate_rows(
     shape = shape or shape_of(configs, scenario)
     scenario.check_coverage()
     room = cells_per_device(scenario, shape)
-    size = (
-        chunk_size(len(keys), room) if per_device is None else per_device * jax.local_device_count()
-    )
+    size = chunk_size(len(keys), room)
+    if per_device is not None:  # one size serves every call, unless a cell fills a device
+        size = per_device * min(jax.local_device_count(), len(keys) if room == 1 else MAX_CELLS)
     start, carry_on = _compiled(
         shape, _slots_at_once(room * jax.local_device_count() // size, slots)
     )

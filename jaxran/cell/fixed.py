@@ -31,9 +31,9 @@ def check_unchanged(kept: Array, scenario: Scenario) -> checks.Flag:
     marks = _marks(scenario)
     if checks.is_traced([kept, marks]):
         return jnp.all(jnp.isclose(kept, fingerprint(scenario), atol=0))
-    same = np.isclose(kept, np.float32(list(marks.values())), atol=0).reshape(-1, len(marks))
-    for name, holds in zip(marks, same.all(axis=0), strict=True):
-        if not holds:
+    same = np.isclose(kept, np.array(list(marks.values())), atol=0).reshape(-1, len(marks))
+    for name, holds in zip(marks, same.T, strict=True):
+        if not holds.all():
             raise InputError(
                 f"{_SPELLED.get(name, name)} differs from the scenario that init was given, and "
                 "cannot change during a run: call init again"

@@ -197,7 +197,7 @@ def _embb_problem(now: Dynamics, offer: Any, setup: Setup) -> EmbbProblem:
 
 
 def _coupled(
-    embb_w: Array, carrier_w: Array, overlap: Array, grid: Grid, listen: Any, urllc_users: int
+    embb_w: Array, carrier_w: Any, overlap: Array, grid: Grid, listen: Any, urllc_users: int
 ) -> tuple[Array, Array]:
     """[ttis or 1, users, prbs] what eMBB hears, and [2, subbands] its mean and peak power."""
     every_w = air.of_every_cell(grid.embb, embb_w)[None]

@@ -30,6 +30,8 @@ FIELDS = {
         "share",
         of=("urllc_waited", "urllc_delivered"),
     ),
+    "urllc_delivered": Field("packets", "URLLC packets delivered", "count"),
+    "urllc_waiting": Field("packets", "URLLC packets waiting at the end", "count"),
     "urllc_mean_latency_ms": Field("ms", "URLLC mean latency (ms)", of=("urllc_delivered",)),
     "urllc_p99_latency_ms": Field("ms", "A cell's p99 URLLC latency (ms)", of=("urllc_delivered",)),
     "embb_block_error": Field("1", "eMBB block error rate"),
@@ -132,8 +134,8 @@ def latency_ms(metrics: Metrics, timing: Timing) -> dict[str, float]:
 
 
 def _by_name(metrics: Metrics) -> dict[str, np.ndarray]:
-    values = metrics._asdict() | (metrics.extra or {}) | {"extra": None}
-    values = {name: np.asarray(value) for name, value in values.items() if value is not None}
+    given = metrics._asdict() | (metrics.extra or {}) | {"extra": None}
+    values = {name: np.asarray(value) for name, value in given.items() if value is not None}
     values.setdefault("urllc_delivered", values["urllc_arrived"] - values["urllc_lost"])
     if "urllc_lost_by_cause" in values:
         by_cause = np.moveaxis(values["urllc_lost_by_cause"], -1, 0)

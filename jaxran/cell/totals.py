@@ -66,7 +66,8 @@ class Totals:
 
     def plus(self, tally: "Tally") -> Self:
         """The totals with one more slot."""
-        changes, values = {}, tally.values
+        changes: dict[str, Any] = {}
+        values = tally.values
         if (window := self.contents.rate_window) is not None:
             surplus, slots = self.surplus_mbps + tally.surplus_mbps, self.window_slots + 1  # type: ignore[operator]
             closes = slots >= window

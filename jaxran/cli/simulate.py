@@ -18,7 +18,7 @@ from jaxran.cli.flags import given
 from jaxran.io import files, scenario_file, traces
 from jaxran.report import cell_tables, console
 from jaxran.scenario import Scenario
-from jaxran.slices import SliceConfig, pick
+from jaxran.slices import COUNTS, SliceConfig, pick
 
 FORMAT_VERSION = 1
 FILES = ("cells.nc", "cells.csv", "scenario.toml", "users.csv")
@@ -43,6 +43,10 @@ def run(args: Args) -> None:
     """Simulate, save and print."""
     scenario, config = args.load(given(args.slices))
     config.check_fits(scenario)
+    if idle := scenario.blocks - sum(getattr(config, name) for name in COUNTS):
+        args.note(
+            f"{idle} of {scenario.blocks} blocks are idle, because all three counts are given"
+        )
     flagged = {name: getattr(args, name) for name in _SIZES if getattr(args, name) is not None}
     sizes = _SIZES | scenario_file.run_table("simulate", *args.layers) | flagged
     cells = checks.size("cells", sizes["cells"], 1, MAX_CELLS)
@@ -118,8 +122,14 @@ def _save_users(folder: Path, metrics: Metrics, scenario: Scenario, key: jax.Arr
         first = pick(metrics, slice(len(placed["urllc"].sinr_db)))
         arrived = np.where(first.urllc_user_arrived > 0, first.urllc_user_arrived, np.nan)
         everyone = jax.tree.map(lambda *each: np.concatenate(each, axis=1), *placed.values())
-        urllc = placed["urllc"].position_m, first.urllc_user_lost / arrived
-        plot_map(folder / "map.png", scenario.layout.stations(), *everyone, *urllc)
+        plot_map(
+            folder / "map.png",
+            scenario.layout.stations(),
+            everyone.position_m,
+            everyone.sinr_db,
+            placed["urllc"].position_m,
+            first.urllc_user_lost / arrived,
+        )
 
 
 def _save_slot(

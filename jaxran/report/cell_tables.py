@@ -75,7 +75,7 @@ def describe_cells(metrics: Metrics, scenario: Scenario) -> dict[str, Any]:
 def show_cells(results: dict[str, Any], scenario: Scenario) -> None:
     """Print what `describe_cells` returned, less what this scenario cannot have."""
     hidden = {f"urllc_loss_{cause}" for cause in CAUSES}
-    hidden |= {"urllc_mean_latency_ms", "urllc_p99_latency_ms"}
+    hidden |= {"urllc_mean_latency_ms", "urllc_p99_latency_ms", "urllc_delivered", "urllc_waiting"}
     hidden |= {"urllc_waited", "urllc_waited_share"} if scenario.ages == 1 else set()
     hidden |= set() if results["embb_block_error"]["mean"] else {"embb_block_error"}
     rows = [_row(name, results) for name in summary.fields_of(scenario.meter) if name not in hidden]
@@ -107,8 +107,8 @@ def _show_urllc(results: dict[str, Any], samples: str) -> None:
         console.say(f"\nLatency of delivered URLLC packets, ms: {figures}")
     if not results["urllc_loss"]["loss_seen"]:
         console.say(
-            f"None of {results['urllc_loss']['packets']:,} packets was lost. The bound on "
-            f"urllc_loss allows for {samples} that were not drawn.\n"
+            f"None of {results['urllc_loss']['packets']:,} packets was lost. urllc_loss is an "
+            f"upper bound that allows for {samples} that were not drawn.\n"
             "`jaxran reliability` measures each user's loss, however small."
         )
         return

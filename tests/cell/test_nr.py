@@ -112,9 +112,7 @@ def test_the_papers_schedulers_run_under_nr_and_minimum_rates_come_first():
     assert not usual.violations and usual.embb_throughput_mbps > 10
     assert usual.urllc_user_lost[:3].sum() < 0.01 * usual.urllc_arrived
     gains_db = {"embb": jnp.array([[-100.0, -100, -100, -123]]), "urllc": jnp.zeros((1, 0))}
-    alone = scenario.replace(
-        urllc_users=0, channel=Partial(replay, gains_db)
-    )
+    alone = scenario.replace(urllc_users=0, channel=Partial(replay, gains_db))
     fair, guaranteed = (
         jaxran.simulate(KEY, alone, SHARED, 500, embb=embb)
         for embb in (schedulers.nr_fair, schedulers.nr_guarantee)

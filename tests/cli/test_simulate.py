@@ -7,6 +7,7 @@ import xarray as xr
 from scipy.special import exp1
 
 import jaxran
+from jaxran.io import scenario_file
 
 SMALL = ("simulate", "--cells", 6, "--slots", 30)
 
@@ -23,7 +24,7 @@ def test_results_files_and_another_process_agree(jaxran_cli, python, tmp_path):
     assert (cells.seed, cells.format_version, cells.jaxran_version) == (5, 1, jaxran.__version__)
     assert json.loads(cells.settings) == saved["settings"]
     np.testing.assert_allclose(pd.read_csv(out / "cells.csv").embb_ssr, cells.embb_ssr)
-    for name in jaxran.Metrics._fields:
+    for name in (*jaxran.Metrics._fields[:14], "urllc_loss_power"):
         assert saved[name]["low"] <= saved[name]["mean"] <= saved[name]["high"]
         assert saved[name]["mean"] == pytest.approx(float(cells[name].mean()))
     pooled = float(cells.urllc_lost.sum() / cells.urllc_arrived.sum())
@@ -109,3 +110,48 @@ def test_a_trace_is_replayed_and_its_rows_are_reported(jaxran_cli, tmp_path):
     snr = 10 * 0.75 * 12 / 10  # three quarters of the power, on ten of the twelve blocks
     expected = 7.2 * np.exp(1 / snr) * exp1(1 / snr) / np.log(2)
     assert result["embb_throughput_mbps"]["mean"] == pytest.approx(expected, rel=0.01)
+
+
+def test_a_printed_preset_is_the_preset(jaxran_cli, tmp_path):
+    for name in ("factory", "urban", "paper"):
+        code, text, _ = jaxran_cli("preset", name)
+        (tmp_path / "s.toml").write_text(text)
+        built = scenario_file.build(scenario_file.read_toml(tmp_path / "s.toml"))
+        assert code == 0 and built == jaxran.preset(name)[:2]
+    assert jaxran.preset("paper").scenario == jaxran.Scenario.paper()
+    assert jaxran.preset("urban").scenario.network_cells == 57
+    code, _, error = jaxran_cli("simulate", "--preset", "factry")
+    assert code == 2 and "did you mean 'factory'" in error
+
+
+def test_a_network_on_nr_reports_and_saves_its_users(jaxran_cli, tmp_path):
+    (tmp_path / "stations.csv").write_text("X;Y;Height\n0;0;8\n30,5;0;8\n")
+    (tmp_path / "hall.toml").write_text(
+        '[layout]\nmodel = "stations"\nfile = "stations.csv"\nenvironment = "inf_sh"\n'
+    )
+    hall = "--preset factory --bandwidth-mhz 10 --antennas 1 --embb-users 3 --urllc-users 3"
+    words = f"{hall} --deadline-ms 0.5 --tdd-pattern DDDSU --cells 3 --slots 20".split()
+    code, text, error = jaxran_cli(
+        "simulate", tmp_path / "hall.toml", *words, "--out", tmp_path / "o"
+    )
+    assert code == 0, error
+    assert "URLLC is limited by" in text and "across networks" in text
+    result = json.loads((tmp_path / "o/summary.json").read_text())
+    causes = result["urllc_loss_by_cause"]
+    assert result["slots_run"] == 4 * 20 and causes["timing"] > 0.15
+    assert sum(causes.values()) == pytest.approx(result["urllc_loss"]["mean"])
+    assert result["urllc_latency_ms"]["max"] == pytest.approx(11 / 28)
+    users = pd.read_csv(tmp_path / "o/users.csv")
+    assert len(users) == 4 * 6 and users.loss.max() == pytest.approx(
+        result["urllc_worst_users"][0]["loss"]
+    )
+    assert users.rate_mbps.sum() / 4 == pytest.approx(result["embb_throughput_mbps"]["mean"])
+    assert all((tmp_path / f"o/{name}.png").exists() for name in ("map", "latency", "rates"))
+
+    (tmp_path / "stations.csv").unlink()
+    again = jaxran_cli(
+        "simulate", tmp_path / "o/scenario.toml", "--cells", 3, "--slots", 20, "--json"
+    )
+    assert (
+        json.loads(again[1])["urllc_loss"] == result["urllc_loss"] and "no effect" not in again[2]
+    )

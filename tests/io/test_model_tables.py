@@ -4,13 +4,13 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from jaxran import InputError, Scenario, SliceConfig, radio
+from jaxran import InputError, Scenario, SliceConfig, network, radio
 from jaxran.io.scenario_file import build, read_toml, to_toml
 from jaxran.io.traces import load_trace
 from jaxran.models import MODELS
 
 EXAMPLES = Path(__file__).parents[2] / "examples"
-BUILT_IN = [(t, m) for t in MODELS for m in MODELS[t].values() if m is not radio.Trace]
+BUILT_IN = [(t, m) for t in MODELS for m in MODELS[t].values() if m not in (radio.Trace, None)]
 
 
 @pytest.fixture
@@ -24,8 +24,10 @@ def reread(tmp_path):
 
 @pytest.mark.parametrize(("table", "model"), BUILT_IN)
 def test_every_model_reads_back(reread, table, model):
-    changed = model(**dict.fromkeys(model().numbers(), 1))
-    scenario = Scenario(**{table: changed})
+    usual = model(x_m=[0, 90], y_m=[0, 5]) if model is network.OwnStations else model()
+    changed = usual.replace(**{name: 0.9 * value for name, value in usual.numbers().items()})
+    layout = {"layout": network.MicroSites()} if table == "interference" else {}
+    scenario = Scenario(**{table: changed}, **layout)
     assert reread(to_toml(scenario, SliceConfig())) == scenario
 
 
