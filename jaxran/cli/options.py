@@ -4,14 +4,14 @@ import contextlib
 import dataclasses
 from collections.abc import Callable, Iterator
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
 import jax
 
 from jaxran import checks
 from jaxran.io import files
 from jaxran.io.folder import owned
-from jaxran.report import console
+from jaxran.report import console, figures
 
 SUMMARY = "summary.json"
 
@@ -26,17 +26,20 @@ class Output:
     """A folder for result files and plots."""
     overwrite: bool = False
     """Replace the files that jaxran wrote in --out before."""
+    plot_format: Literal["png", "pdf", "svg"] = "png"
+    """Save each plot in this format, beside its PNG."""
 
     def __post_init__(self) -> None:
         self.held = contextlib.ExitStack()  # `main` closes it when the command ends
+        if self.plot_format != "png":
+            self.held.enter_context(figures.also_as(self.plot_format))
         self.files_read: list[Path] = []  # those that no flag names
 
     def claim(self, *names: str) -> None:
         """Own --out, to write these files. Call it once the input is known to be good."""
         if self.out is not None:
-            claim = owned(
-                self.out, (SUMMARY, *names), overwrite=self.overwrite, inputs=self.inputs()
-            )
+            writes = figures.files_for([SUMMARY, *names])
+            claim = owned(self.out, writes, overwrite=self.overwrite, inputs=self.inputs())
             self.held.enter_context(claim)
 
     def inputs(self) -> list[Path]:

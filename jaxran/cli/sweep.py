@@ -12,7 +12,6 @@ from jaxran.cli.options import Output
 from jaxran.io import files
 from jaxran.report import console, sweep_summary
 from jaxran.sweep import file as sweep_file
-from jaxran.sweep import vetting
 from jaxran.sweep.folder import FORMAT_VERSION, opened
 
 
@@ -41,14 +40,14 @@ def run(args: Args) -> int:
     folder, args.out = args.out or Path("results") / args.file.stem, None
     if args.dry_run:
         estimate = ready.vet(always_time=True)
-        _warn(vetting.notes(ready.sweep))
+        _warn(ready.notes())
         result = estimate._asdict() | {"axes": lengths} | origin
         args.finish(result, lambda: sweep_summary.show_estimate(estimate, lengths))
         return 0
 
     began = time.perf_counter()
     finish = args.held.enter_context(opened(ready, folder, args.scheduler, args.overwrite))
-    _warn(vetting.notes(ready.sweep))
+    _warn(ready.notes())
     with console.progress_bar("Sweeping", estimate.points) as done:
         results = finish(done)
     seconds = time.perf_counter() - began

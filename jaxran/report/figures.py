@@ -1,14 +1,13 @@
 """The frame that every plot shares. It uses no pyplot state and needs no screen."""
 
 import contextlib
-from collections.abc import Iterator
+import contextvars
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Any
 
-import matplotlib
-from matplotlib.figure import Figure
-
 from jaxran.run.atomic import replacing
+from jaxran.settings import chosen
 
 _STYLE: Any = {
     "text.parse_math": False,  # a label such as $x_ stays text
@@ -20,14 +19,61 @@ _STYLE: Any = {
     "axes.spines.right": False,
     "legend.frameon": False,
     "font.size": 9,
+    "pdf.fonttype": 42,  # TrueType, since publishers refuse the default Type 3
 }
+FORMATS = ("png", "pdf", "svg")
+_FORMAT = contextvars.ContextVar("format", default="png")
+_SPELLINGS = {
+    **{word.lower(): word for word in ("eMBB", "URLLC", "SSR", "SNR", "PRB", "PRBs", "HARQ")},
+    **{word.lower(): word for word in ("MCS", "TDD", "TD", "Jain")},
+    **{"min": "minimum", "max": "maximum", "pathloss": "path loss", "phy": "link"},
+}
+_PHRASES = {
+    "embb": "eMBB scheduler",
+    "urllc": "URLLC scheduler",
+    "urllc_packets_per_ms": "Load of a URLLC user",
+    "pathloss_db_at_1km": "Path loss at 1 km",
+    "noise_dbm_per_prb": "Noise on a PRB",
+    "packet_bytes": "Packet size",
+}
+
+
+@contextlib.contextmanager
+def also_as(format: str) -> Iterator[None]:
+    """Within the block, save each figure as "pdf" or "svg" beside its PNG."""
+    token = _FORMAT.set(chosen("plot_format", format, FORMATS))
+    try:
+        yield
+    finally:
+        _FORMAT.reset(token)
+
+
+def files_for(names: Iterable[str]) -> list[str]:
+    """Names of files, and those that will be saved beside the PNGs among them."""
+    found = dict.fromkeys(names)
+    beside = [name[:-3] + _FORMAT.get() for name in found if name.endswith(".png")]
+    return list(found | dict.fromkeys(beside))
+
+
+def in_words(name: str, unit: str | None = None) -> str:
+    """A setting's or a metric's name for a label, less the unit that it may end in."""
+    if name in _PHRASES:
+        return _PHRASES[name]
+    words = name.replace(".", " ").replace("_", " ").split()
+    if unit and len(words) > 1 and words[-1] in (unit.lower(), "mbps", "kmh"):
+        words.pop()
+    text = " ".join(_SPELLINGS.get(word, word) for word in words)
+    return text if text.startswith("eMBB") else text[:1].upper() + text[1:]
 
 
 @contextlib.contextmanager
 def figure(
     path: Path, rows: int = 1, columns: int = 1, panel_inches: tuple[float, float] = (4.2, 3.0)
 ) -> Iterator[list[Any]]:
-    """Yield a flat list of axes to draw on, then save the figure as a PNG."""
+    """Yield a flat list of axes to draw on, then save the figure as a PNG. See `also_as`."""
+    import matplotlib  # slow to import, and most commands draw only when asked
+    from matplotlib.figure import Figure
+
     with matplotlib.rc_context(_STYLE):
         size = (panel_inches[0] * columns, panel_inches[1] * rows)
         canvas = Figure(figsize=size, layout="constrained")
@@ -36,8 +82,12 @@ def figure(
         for axis in (axis for axes in canvas.axes for axis in (axes.xaxis, axes.yaxis)):
             if axis.get_scale() == "log":
                 _label_without_math(axis)
-        with replacing(path) as draft:
-            canvas.savefig(draft, format="png", dpi=110)
+        for format, file in {
+            _FORMAT.get(): path.with_suffix(f".{_FORMAT.get()}"),
+            "png": path,
+        }.items():
+            with replacing(file) as draft:
+                canvas.savefig(draft, format=format, dpi=110 if format == "png" else 300)
 
 
 def _label_without_math(axis: Any) -> None:

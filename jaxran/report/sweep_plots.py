@@ -8,8 +8,8 @@ from typing import Any
 import numpy as np
 import xarray as xr
 
-from jaxran.report.figures import figure
-from jaxran.report.sweep_summary import as_text, over_seeds
+from jaxran.report.figures import figure, in_words
+from jaxran.report.sweep_summary import as_text, baseline_of, is_loss, over_seeds
 
 _MOST_LINES, _MOST_PANELS, _MOST_TICKS = 8, 4, 10
 _MOST_DRAWN = 2000  # values along an axis, or random points
@@ -17,8 +17,10 @@ _LONGEST_LABEL = 40
 
 
 def plot_sweep(folder: Path, results: xr.Dataset, metrics: Iterable[str]) -> None:
-    """NAME.png for each metric, and NAME_curve.png if it has a curve."""
+    """NAME.png for each metric, and NAME_curve.png and NAME_difference.png if it has those."""
     title = results.attrs.get("title", "")
+    if "cell" not in results["error"].dims:
+        results = results.drop_dims("cell", errors="ignore")
     results = results.thin({dim: -(-size // _MOST_DRAWN) for dim, size in results.sizes.items()})
     for metric in (*metrics, "score"):
         if metric not in results or results[metric].isnull().all():
@@ -27,10 +29,24 @@ def plot_sweep(folder: Path, results: xr.Dataset, metrics: Iterable[str]) -> Non
         found = over_seeds(results.rename(seed="seed ") if only_seeds else results, metric)
         draw = _scatter if {"point", "trial"} & set(found.dims) else _grid
         note = "\n(triangles: no loss seen, upper bound)" * bool(found["bound"].any())
-        draw(folder / f"{metric}.png", found, _label(results[metric]) + note, title)
+        label = _label(results[metric])
+        draw(folder / f"{metric}.png", found.assign_attrs(log=is_loss(metric)), label + note, title)
+        if baseline := baseline_of(results):
+            found = _beside(over_seeds(results, f"{metric}_difference"), baseline)
+            named = ", ".join(_setting(results[axis], value) for axis, value in baseline.items())
+            label = f"{label}\nless that of {named}"
+            draw(folder / f"{metric}_difference.png", found.assign_attrs(zero=True), label, title)
         if f"{metric}_curve" in results:
             curves = over_seeds(results, f"{metric}_curve")
             _curves(folder / f"{metric}_curve.png", curves, _label(results[metric]), title)
+
+
+def _beside(found: xr.Dataset, baseline: dict[str, Any]) -> xr.Dataset:
+    """The differences without the baseline's own, if those would be a flat line of their own."""
+    (axis, value), *others = baseline.items()
+    if others or axis not in found.dims or _is_number(found[axis]) or found.sizes[axis] == 1:
+        return found
+    return found.isel({axis: found[axis].values != value})
 
 
 def _grid(path: Path, found: xr.Dataset, label: str, title: str) -> None:
@@ -50,6 +66,7 @@ def _grid(path: Path, found: xr.Dataset, label: str, title: str) -> None:
         else [found]
     )
     is_map = second is not None and found.sizes[second] > _MOST_LINES
+    is_log = bool(found.attrs.get("log") and found["mean"].min() > 0)
     rows = 2 if is_map and found["low"].notnull().any() else 1
     with figure(path, rows, len(facets), panel_inches=(5.0, 3.4)) as panels:
         for column, facet in enumerate(facets):
@@ -59,7 +76,7 @@ def _grid(path: Path, found: xr.Dataset, label: str, title: str) -> None:
                 _lines(axes, facet, x, second)
                 axes.set_ylabel(label)
                 continue
-            _heat_map(axes, facet["mean"].transpose(second, x), found["mean"], label)
+            _heat_map(axes, facet["mean"].transpose(second, x), found["mean"], label, is_log)
             y_at, x_at = np.nonzero(facet["bound"].transpose(second, x).values)
             axes.plot(x_at, y_at, "wv", fillstyle="none", markersize=3)
             if rows == 2:
@@ -83,16 +100,17 @@ def _lines(axes: Any, found: xr.Dataset, x: Any, series: Any) -> None:
         else:
             _dots(axes, at + 0.5 * (number + 0.5) / len(lines) - 0.25, line, color, name)
     _x_axis(axes, found[x])
-    if _spans_decades(found["mean"].values, 1000):
-        axes.set_yscale("log")
+    _y_axis(axes, found)
     if series:
         axes.legend()
 
 
-def _heat_map(axes: Any, values: xr.DataArray, scale: xr.DataArray, label: str) -> None:
+def _heat_map(
+    axes: Any, values: xr.DataArray, scale: xr.DataArray, label: str, is_log: bool = False
+) -> None:
     from matplotlib.ticker import StrMethodFormatter
 
-    norm = "log" if _spans_decades(scale.values, 1000) else "linear"
+    norm = "log" if is_log or _spans_decades(scale.values, 1000) else "linear"
     limits = {"vmin": float(scale.min()), "vmax": float(scale.max())}
     image = axes.imshow(
         values, origin="lower", aspect="auto", norm=norm, interpolation="none", **limits
@@ -122,8 +140,7 @@ def _scatter(path: Path, found: xr.Dataset, label: str, title: str) -> None:
                 _dots(axes, at, search, f"C{number}", legend)
             _x_axis(axes, xr.DataArray(words, name=name, attrs=found[name].attrs))
             axes.set_ylabel(label)
-            if _spans_decades(found["mean"].values, 1000):
-                axes.set_yscale("log")
+            _y_axis(axes, found)
         if len(searches) > 1:
             panels[0].legend()
         _head(panels, title, "")
@@ -176,6 +193,14 @@ def _x_axis(axes: Any, values: xr.DataArray) -> None:
         axes.xaxis.get_major_locator().set_params(integer=True)
 
 
+def _y_axis(axes: Any, found: xr.Dataset) -> None:
+    mean = found["mean"].values
+    if found.attrs.get("zero"):
+        axes.axhline(0, color="black", lw=0.8)
+    elif (found.attrs.get("log") and np.any(mean > 0)) or _spans_decades(mean, 1000):
+        axes.set_yscale("log")
+
+
 def _head(panels: list[Any], title: str, note: str) -> None:
     width = int(11 * panels[0].figure.get_figwidth())
     lines = [line for text in (title, note) for line in textwrap.wrap(text, width, max_lines=2)]
@@ -183,12 +208,18 @@ def _head(panels: list[Any], title: str, note: str) -> None:
 
 
 def _naming(found: xr.Dataset, names: Iterable[Any]) -> str:
-    return ", ".join(f"{str(name).lstrip('_')} = {_short(found[name].item())}" for name in names)
+    return ", ".join(_setting(found[name], found[name].item()) for name in names)
+
+
+def _setting(axis: xr.DataArray, value: Any) -> str:
+    unit = axis.attrs.get("units")
+    return f"{in_words(str(axis.name), unit)}: {_short(value)}" + (f" {unit}" if unit else "")
 
 
 def _label(values: xr.DataArray) -> str:
     unit = values.attrs.get("units", "1")
-    return str(values.name) if unit == "1" else f"{values.name} ({unit})"
+    words = values.attrs.get("long_name") or in_words(str(values.name), unit)
+    return words if unit == "1" or f"({unit})" in words else f"{words} ({unit})"
 
 
 def _short(value: Any) -> str:

@@ -1,6 +1,7 @@
 """A sweep's results over its seeds, and what the command says about them."""
 
 import collections
+import json
 from typing import Any
 
 import numpy as np
@@ -26,11 +27,23 @@ def over_seeds(results: xr.Dataset, metric: str) -> xr.Dataset:
         unseen = results["urllc_lost"] == 0
     limits = {end: results.get(f"{metric}_{end}", values * np.nan) for end in ("low", "high")}
     found = xr.Dataset({"mean": values, **limits, "bound": unseen})
-    if results.sizes.get("seed", 1) == 1:
+    if "seed" in baseline_of(results):
+        found = found.rename(seed="seed ")
+    elif results.sizes.get("seed", 1) == 1:
         found = found.isel(seed=0, drop=True, missing_dims="ignore")
     else:
         found = _pooled(found.transpose(..., "seed"), metric)
     return found.assign(mean=found["high"].where(found["bound"], found["mean"]))
+
+
+def baseline_of(results: xr.Dataset) -> dict[str, Any]:
+    """The value along each axis that a sweep's differences are taken from, if it has any."""
+    return json.loads(results.attrs.get("baseline", "{}"))
+
+
+def is_loss(metric: str) -> bool:
+    """Whether a metric is a share of packets lost."""
+    return metric == "loss" or metric.startswith("urllc_loss")
 
 
 def _pooled(seeds: xr.Dataset, metric: str) -> xr.Dataset:
@@ -38,9 +51,10 @@ def _pooled(seeds: xr.Dataset, metric: str) -> xr.Dataset:
     mean, low, high = mean_limits(seeds["mean"].values)
     _, own_low, own_high = pooled_limits(*(seeds[end].values for end in ("mean", "low", "high")))
     # A few seeds can all miss the rare cells that lose most, and equal seeds show no spread.
-    use_own = (metric == "urllc_loss") | ((high == low) & ~np.isnan(own_high))
+    use_own = (is_loss(metric) | (high == low)) & ~np.isnan(own_high)
     low, high = np.where(use_own, [own_low, own_high], [low, high])
-    if metric.removesuffix("_curve") not in _SIGNED:
+    is_signed = metric.removesuffix("_curve") in _SIGNED or metric.endswith("_difference")
+    if not (is_signed or (seeds["mean"] < 0).any()):
         is_share = UNITS.get(metric.removesuffix("_curve")) == "1"
         low, high = np.maximum(low, 0), np.minimum(high, 1 if is_share else np.inf)
     bound = seeds["bound"].all("seed")
@@ -101,20 +115,33 @@ def show_results(results: xr.Dataset, metrics: tuple[str, ...]) -> None:
     pooled = {name: over_seeds(results, name) for name in metrics if name in results}
     if not pooled:
         return
-    like = next(iter(pooled.values()))["mean"]
-    rows = []
-    for number in range(min(like.size, _MOST_ROWS)):
-        at = np.unravel_index(number, like.shape)
-        cells = (_with_limits(*(each[key].values[at] for key in each)) for each in pooled.values())
-        rows.append([*map(as_text, _where(like[at]).values()), *cells])
-    console.show_table([*_where(like[at]), *pooled], rows)
-    if like.size > _MOST_ROWS:
-        console.say(f"These are the first {_MOST_ROWS} rows of {like.size:,}.")
+    _show_points(pooled)
+    if baseline := baseline_of(results):
+        differences = {name: over_seeds(results, f"{name}_difference") for name in pooled}
+        named = ", ".join(f"{axis} = {as_text(value)}" for axis, value in baseline.items())
+        _show_points(differences, f"Paired differences from {named}", leave_out=baseline)
     if any(each["low"].notnull().any() for each in pooled.values()):
-        across = "seeds" if results.sizes.get("seed", 1) > 1 else "cells"
+        across = "networks" if np.any(results.get("network_cells", 1) > 1) else "cells"
+        across = "seeds" if results.sizes.get("seed", 1) > 1 and "seed" not in baseline else across
         console.say(f"In brackets are 95 % intervals across {across}.")
     if any(each["bound"].any() for each in pooled.values()):
         console.say("After < is an upper bound: no packet was lost there. More cells tighten it.")
+
+
+def _show_points(
+    pooled: dict[str, xr.Dataset], title: str = "", leave_out: dict[str, Any] | None = None
+) -> None:
+    like = next(iter(pooled.values()))["mean"]
+    shown = xr.full_like(like, not leave_out, bool)
+    for axis, value in (leave_out or {}).items():
+        shown = shown | (like["seed " if axis == "seed" else axis] != value)
+    rows = []
+    for at in map(tuple, np.argwhere(shown.values)[:_MOST_ROWS]):
+        cells = (_with_limits(*(each[key].values[at] for key in each)) for each in pooled.values())
+        rows.append([*map(as_text, _where(like[at]).values()), *cells])
+    console.show_table([*map(str, like.coords), *pooled], rows, title)
+    if (count := int(shown.sum())) > _MOST_ROWS:
+        console.say(f"These are the first {_MOST_ROWS} rows of {count:,}.")
 
 
 def as_text(value: Any) -> str:

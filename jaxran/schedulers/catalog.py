@@ -6,6 +6,7 @@ from typing import Any
 from jaxran import schedulers
 from jaxran.errors import unknown
 from jaxran.run import user_code
+from jaxran.settings import Settings
 
 NAMES = {
     "embb": (
@@ -22,12 +23,16 @@ NAMES = {
 
 
 def find(slice_name: str, name: str) -> Callable[..., Any]:
-    """A built-in scheduler, a weights file, or `module:function`, sought in this folder too."""
+    """A built-in scheduler, a weights file, or `module:name`, which is sought in this folder too.
+
+    The last is a function, or a `Settings` class that is taken with its defaults.
+    """
     attention = getattr(schedulers, f"attention_{slice_name}")
     if name.endswith(".safetensors"):
         return attention(name)
     if ":" in name:
-        return user_code.load(f"{slice_name} scheduler", name)
+        own = user_code.load(f"{slice_name} scheduler", name)
+        return own() if isinstance(own, type) and issubclass(own, Settings) else own  # type: ignore[return-value]
     spelled = name.lower().replace("-", "_")
     if spelled not in NAMES[slice_name]:
         raise unknown(f"{slice_name} scheduler", name, NAMES[slice_name])

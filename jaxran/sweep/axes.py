@@ -73,7 +73,7 @@ def parse(table: Mapping[str, Any], find: Callable[[str], Parameter]) -> Iterato
     """The axes that an [axes] table describes. `find` knows the settings by name."""
     for name, spec in table.items():
         is_table = isinstance(spec, Mapping) and spec
-        if is_table and name in (*MODELS, *TABLES):
+        if is_table and name in (*MODELS, *TABLES, "embb", "urllc"):
             if all(_is_case(item) for item in spec.values()):
                 yield _cases(name, spec, find)
             else:  # TOML turns an unquoted fading.speed_kmh into a table
@@ -137,7 +137,7 @@ def _listed(name: str, values: Any, parameter: Parameter) -> Axis:
     else:
         values = [parameter.checked(name, value) for value in values]
         is_plain = parameter.kind not in (list, object)
-        labels = np.array(values if is_plain else [_as_text(value) for value in values])
+        labels = np.array(values if is_plain else [as_label(value) for value in values])
     distinct, counts = np.unique(labels, return_counts=True)
     checks.require(counts.max() == 1, f"axis {name} has {distinct[counts.argmax()]} twice")
     if parameter.traced:
@@ -158,6 +158,7 @@ def _range(name: str, spec: Mapping[str, Any], parameter: Parameter) -> Axis | R
     checks.require(not log or min(start, stop) > 0, f"the log range of {name} must be above 0")
     span = Range(name, start, stop, log)
     if parameter.kind is float and "count" not in spec:
+        checks.require(parameter.traced, f"{name} sets array shapes, so its range needs a count")
         return span
     checks.require(not log or "count" in spec, f"the log range of {name} needs a count")
     count = spec.get("count", abs(stop - start) + 1)
@@ -173,7 +174,7 @@ def _cases(name: str, spec: Mapping[str, Any], find: Callable[[str], Parameter])
     for label, case in spec.items():
         is_text = isinstance(label, str) and label.isprintable()
         checks.require(is_text, f"the label {label!r} of axis {name} must be printable text")
-        cases.append({key: find(key).checked(key, value) for key, value in _flat(case).items()})
+        cases.append({key: find(key).checked(key, value) for key, value in flat(case).items()})
     shared = [key for key in cases[0] if find(key).traced and all(key in case for case in cases)]
     traced = {key: np.array([case.pop(key) for case in cases]) for key in shared}
     texts = [json.dumps(case, sort_keys=True, default=str) for case in cases]
@@ -185,17 +186,19 @@ def _is_case(spec: Any) -> bool:
     return isinstance(spec, Mapping) and not spec.keys() & _RANGE_KEYS
 
 
-def _flat(case: Mapping[str, Any]) -> dict[str, Any]:
-    flat: dict[str, Any] = {}
+def flat(case: Mapping[str, Any]) -> dict[str, Any]:
+    """Settings by their dotted names, which TOML turns into tables unless they are quoted."""
+    values: dict[str, Any] = {}
     for name, value in case.items():
         is_table = isinstance(value, Mapping)
-        flat |= {_joined(name, k): v for k, v in value.items()} if is_table else {name: value}
-    return flat
+        values |= {_joined(name, k): v for k, v in value.items()} if is_table else {name: value}
+    return values
 
 
 def _joined(table: str, key: str) -> str:
     return key if table in TABLES else f"{table}.{key}"
 
 
-def _as_text(value: Any) -> str:
+def as_label(value: Any) -> str:
+    """The label of a value that is no plain number."""
     return value if isinstance(value, str) else json.dumps(value, default=str)

@@ -1,9 +1,8 @@
 """Sweep files: a task and its settings, the tables of a scenario file, [axes] and [tune]."""
 
-import contextlib
 import functools
 import math
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Collection, Mapping
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -14,10 +13,10 @@ from jaxran.errors import InputError, unknown
 from jaxran.io import model_tables, presets, scenario_file, traces
 from jaxran.models import MODELS
 from jaxran.run import user_code
-from jaxran.sweep import axes, layout, tasks, vetting
+from jaxran.sweep import axes, layout, names, paired, tasks, vetting
 from jaxran.sweep.axes import Axis, Range
-from jaxran.sweep.parameters import Parameter, parameters_of
-from jaxran.sweep.results import RESERVED
+from jaxran.sweep.parameters import Parameter
+from jaxran.sweep.results import ENDINGS, PAIRED_ENDINGS, RESERVED
 from jaxran.sweep.tuning import MAX_BUDGET, MAX_SEARCHES
 
 # Keys that change no result, so a sweep resumes whatever they are
@@ -29,13 +28,19 @@ _PRESENTATION = {
     "shard_points": Parameter(int, None, 1, 100_000),
     "max_core_days": Parameter(float, 30.0, 0),
 }
-_OWN = {"task": Parameter(str, "simulate"), "random": Parameter(int, None, 1, axes.MAX_POINTS)}
+_OWN = {
+    "task": Parameter(str, "simulate"),
+    "random": Parameter(int, None, 1, axes.MAX_POINTS),
+    "baseline": Parameter(object),
+    "keep_cells": Parameter(bool, False),
+}
 _OF_CELL = {
     "paper": Parameter(bool, False),
     "preset": Parameter(str, accept=presets.tables),
     "scenario_file": Parameter(str),
 }
 _TUNE_KEYS = ("budget", "maximize", "minimize")
+_SLICES_IGNORED = "[slices] has no effect on this task, which tries slice configs of its own"
 
 
 class SweepFile(NamedTuple):
@@ -49,6 +54,7 @@ class SweepFile(NamedTuple):
     max_core_days: float
     file: Path | None
     named: list[Path]  # the scenario file, traces, weights and modules that it names
+    ignored: tuple[str, ...] = ()  # a line for each table that the task does not read
 
     @property
     def inputs(self) -> list[Path]:
@@ -59,6 +65,10 @@ class SweepFile(NamedTuple):
         """Refuse a sweep that should not run, and return its estimate."""
         return vetting.vet(self.sweep, self.estimate, self.max_core_days, always_time)
 
+    def notes(self) -> list[str]:
+        """A line for each setting or table that was given and has no effect."""
+        return [*vetting.notes(self.sweep), *self.ignored]
+
 
 def read(source: str | Path | Mapping[str, Any]) -> SweepFile:
     """Check a sweep file, or a dictionary of its tables, and lay the sweep out."""
@@ -66,7 +76,7 @@ def read(source: str | Path | Mapping[str, Any]) -> SweepFile:
     tables = scenario_file.read_toml(file) if file else dict(source)  # type: ignore[arg-type]
     kind = tasks.find(tables.get("task", _OWN["task"].default))
     known = {**_OWN, **_PRESENTATION, **(_OF_CELL if kind.TABLES else {}), **kind.PARAMETERS}
-    cell_tables = (*scenario_file.TABLES, *MODELS, "schedulers") if kind.TABLES else ()
+    cell_tables = (*scenario_file.TABLES, *MODELS, *kind.RUN_TABLES) if kind.TABLES else ()
     values = {name: parameter.default for name, parameter in known.items()}
     for name, value in tables.items():
         if name in known:
@@ -81,85 +91,102 @@ def read(source: str | Path | Mapping[str, Any]) -> SweepFile:
     if values.get("scenario_file"):
         named.append((file.parent if file else Path()) / values["scenario_file"])
         layers.insert(0, scenario_file.read_toml(named[0]))
-    if values.get("preset"):
-        layers.insert(0, presets.tables(values["preset"]))
     named += scenario_file.files_named(*layers)
-    for name, scheduler in scenario_file.run_table("schedulers", *layers).items():
-        if name in kind.PARAMETERS and name not in tables:
-            values[name] = known[name].checked(name, scheduler)
     logs: dict[str, Any] = {}
-    build = functools.partial(scenario_file.build, *layers, fitted=False, logs=logs)
+
+    @functools.cache
+    def starting_from(preset: str | None) -> tuple[list[Any], dict[str, Any]]:
+        """The layers of tables, and the task's settings with those that the layers give."""
+        stack = [presets.tables(preset), *layers] if preset else layers
+        settings = {name: values[name] for name in kind.PARAMETERS}
+        for table in kind.RUN_TABLES:
+            for name, value in scenario_file.run_table(table, *stack).items():
+                if name in settings and name not in tables:
+                    settings[name] = known[name].checked(name, value)
+        return stack, settings
 
     def set_up(point: dict[str, Any], columns: tasks.Columns, most: int) -> tasks.Task:
-        own = {name: point.get(name, values[name]) for name in kind.PARAMETERS}
-        others = _as_tables({name: value for name, value in point.items() if name not in own})
-        return kind(
-            own, build(others, paper=values["paper"]) if kind.TABLES else None, columns, most
-        )
+        stack, own = starting_from(point.pop("preset", values.get("preset")))
+        own = own | {name: point[name] for name in point if name.partition(".")[0] in own}
+        others = names.as_tables({name: point[name] for name in point if name not in own})
+        cell = None
+        if kind.TABLES:
+            options = {"paper": values["paper"], "fitted": False, "logs": logs}
+            cell = scenario_file.build(*stack, others, **options)
+        task = kind(own, cell, columns, most)
+        if values["keep_cells"] or values["baseline"] is not None:
+            task.keep_cells()
+        return task
 
-    parsed = _axes(tables.get("axes", {}), kind, _finder(kind, layers), values["random"])
-    seed = values.get("seed", 0)
-    if "tune" in tables:
-        checks.require(values["random"] is None, "a sweep has either random or [tune], not both")
-        sweep = _tuned(tables["tune"], kind, parsed, set_up, seed)
-    else:
-        sweep = layout.lay_out(kind, _gridded(parsed, values["random"], seed), set_up)
-    sweep = sweep._replace(shard_points=values["shard_points"])
+    starting_from(values.get("preset"))  # refuses bad tables before the axes
+    on_axes = kind.PARAMETERS | ({"preset": known["preset"]} if kind.TABLES else {})
+    find = names.finder(kind, [*layers, tables], on_axes)
+    parsed = _axes(tables.get("axes", {}), kind, find, values["random"])
+    sweep = _laid_out(tables, values, kind, parsed, set_up)
+    has_slices = "slices" not in kind.TABLES and any(layer.get("slices") for layer in layers)
     named += [Path(path) for trace in logs.values() for path in traces.files(trace)]
     return SweepFile(
         sweep,
         layout.estimate(sweep),
         tables={name: table for name, table in tables.items() if name not in _PRESENTATION},
         title=values["title"],
-        plots=_plots(values["plot"], kind),
+        plots=_plots(values["plot"], sweep),
         max_core_days=values["max_core_days"],
         file=file,
         named=[*named, *_weights_and_modules(sweep)],
+        ignored=(_SLICES_IGNORED,) if has_slices else (),
     )
 
 
+def _laid_out(
+    tables: Mapping[str, Any],
+    values: Mapping[str, Any],
+    kind: type[tasks.Task],
+    parsed: list[Axis | Range],
+    set_up: layout.SetUp,
+) -> layout.Sweep:
+    """A grid, random points or a tuning, with its baseline."""
+    seed, random, baseline = values.get("seed", 0), values["random"], None
+    checks.require(kind.HAS_CELLS or not values["keep_cells"], "this task has no cells to keep")
+    if values["baseline"] is not None:
+        checks.require("tune" not in tables, "a sweep has either a baseline or [tune], not both")
+        baseline = paired.positions(values["baseline"], parsed)
+    if "tune" in tables:
+        checks.require(random is None, "a sweep has either random or [tune], not both")
+        sweep = _tuned(tables["tune"], kind, parsed, set_up, seed)
+    else:
+        sweep = layout.lay_out(kind, _gridded(parsed, random, seed, baseline or ()), set_up)
+    sweep = sweep._replace(
+        shard_points=values["shard_points"], baseline=baseline, keep_cells=values["keep_cells"]
+    )
+    endings = (*ENDINGS, *PAIRED_ENDINGS * bool(baseline), *["_cells"] * sweep.keep_cells)
+    taken = {metric + ending for metric in sweep.fields() for ending in endings}
+    taken |= {"cell", "network_cells"} if sweep.cells_kept else set()
+    for axis in parsed:
+        checks.require(axis.name not in taken, f"{axis.name} is taken: give the axis another name")
+    checks.require(
+        sweep.result_bytes <= layout.MAX_RESULT_BYTES,
+        f"the sweep is too large to hold: with what keep_cells or baseline adds, its results take"
+        f" {sweep.result_bytes / 1e9:,.1f} GB, and the limit is {layout.MAX_RESULT_BYTES / 1e9:g}."
+        " Use fewer points or cells",
+    )
+    return sweep
+
+
 def _weights_and_modules(sweep: layout.Sweep) -> list[Path]:
-    names = set()
+    given = set()
     for task, _ in sweep.tasks():
-        names |= {task.given[slice_name] for slice_name in task.schedulers}
+        given |= {task.given[slice_name] for slice_name in task.schedulers}
         models = task.cell[0].models() if task.cell else {}
         addresses = (
             model_tables.describe(t, m).get("model", "") for t, m in models.items() if t in MODELS
         )
-        names |= set(addresses)
-    weights = {name for name in names if name.endswith(".safetensors")}
+        given |= set(addresses)
+    weights = {name for name in given if name.endswith(".safetensors")}
     modules = (
-        name.partition(":")[0].removesuffix(".py") for name in names - weights if ":" in name
+        name.partition(":")[0].removesuffix(".py") for name in given - weights if ":" in name
     )
     return [*map(Path, weights), *filter(None, map(user_code.file_of, modules))]
-
-
-def _finder(kind: type[tasks.Task], layers: list[Any]) -> Callable[[str], Parameter]:
-    """Looks up whatever an axis may set: the task's settings, the cell's and its models'."""
-    known: dict[str, Parameter] = {}
-    for table in kind.TABLES:
-        known |= parameters_of(scenario_file.TABLES[table])
-    for table, models in MODELS.items() if kind.TABLES else ():
-        known[f"{table}.model"] = Parameter(str, accept=functools.partial(model_tables.find, table))
-        in_use = list(models.values())
-        for layer in layers:  # a user's own model has fields too
-            if isinstance(layer.get(table), Mapping) and "model" in layer[table]:
-                with contextlib.suppress(InputError):  # it is reported when the cell is built
-                    in_use.append(model_tables.find(table, layer[table]["model"]))
-        for model in (model for model in in_use if isinstance(model, type)):
-            known |= {f"{table}.{key}": Parameter(object) for key in model_tables.keys_of(model)}
-            known |= parameters_of(model, prefix=f"{table}.")
-    known |= kind.PARAMETERS
-
-    def find(name: str) -> Parameter:
-        if name in MODELS and kind.TABLES:
-            raise InputError(f"to vary the {name} model, name the axis {name}.model")
-        if name not in known:
-            dotted = [full for full in known if full.endswith(f".{name}")]
-            raise unknown("setting in [axes]", name, dotted or known)
-        return known[name]
-
-    return find
 
 
 def _axes(
@@ -170,7 +197,7 @@ def _axes(
 ) -> list[Axis | Range]:
     checks.require(bool(table), "a sweep needs an [axes] table, such as power_w = [0.5, 1, 2]")
     parsed: list[Axis | Range] = []
-    taken = {*RESERVED, *(m + end for m in kind.UNITS for end in ("", "_low", "_high", "_curve"))}
+    taken = set(RESERVED)
     setters: dict[str, str] = {}
     for axis in axes.parse(table, find):
         checks.require(axis.name not in taken, f"{axis.name} is taken: give the axis another name")
@@ -185,12 +212,15 @@ def _axes(
     return parsed
 
 
-def _gridded(parsed: list[Any], random: int | None, seed: int) -> list[Axis]:
+def _gridded(
+    parsed: list[Any], random: int | None, seed: int, paired_along: Collection[str]
+) -> list[Axis]:
     if random is not None:
-        seeds = [axis for axis in parsed if axis.name == "seed"]
-        others = [axis for axis in parsed if axis.name != "seed"]
-        checks.require(bool(others), "random needs an axis other than seed to draw from")
-        return [axes.drawn(others, random, seed), *seeds]
+        whole = [axis for axis in parsed if axis.name in ("seed", *paired_along)]
+        others = [axis for axis in parsed if axis.name not in ("seed", *paired_along)]
+        message = "random needs an axis to draw from, other than seed and those of a baseline"
+        checks.require(bool(others), message)
+        return [axes.drawn(others, random, seed), *whole]
     for axis in parsed:
         message = f"the range of {axis.name} needs a count, or the sweep needs random or [tune]"
         checks.require(isinstance(axis, Axis), message)
@@ -212,12 +242,11 @@ def _tuned(
     key, sign = ("maximize", 1) if "maximize" in table else ("minimize", -1)
     aims = table[key] if isinstance(table[key], Mapping) and table[key] else {str(table[key]): 1}
     weights = {
-        _metric(name, kind): sign * Parameter(float).checked(f"the weight of {name}", weight)
+        name: sign * Parameter(float).checked(f"the weight of {name}", weight)
         for name, weight in aims.items()
     }
     ranges = [axis for axis in parsed if isinstance(axis, Range)]
     listed = [axis for axis in parsed if isinstance(axis, Axis)]
-    checks.require(bool(ranges), "[tune] needs a real-valued axis with from and to, but no count")
     searches = math.prod(axis.length for axis in listed if axis.name != "seed")
     checks.size("the number of combinations of the listed axes", searches, 1, MAX_SEARCHES)
 
@@ -227,41 +256,32 @@ def _tuned(
         return axes.counted("trial", count, **values)
 
     layout.check_size([*listed, trials(budget)], kind)
+    first = layout.lay_out(kind, [*listed, trials(1)], set_up)
+    for name in weights:
+        _metric(name, first)
+    checks.require(bool(ranges), "[tune] needs a real-valued axis with from and to, but no count")
     groups = [
         group._replace(positions=(*group.positions[:-1], np.arange(budget)))
-        for group in layout.lay_out(kind, [*listed, trials(1)], set_up).groups
+        for group in first.groups
     ]
     return layout.Sweep(
         kind, [*listed, trials(budget)], groups, layout.Tuning(ranges, weights, seed)
     )
 
 
-def _plots(names: Any, kind: type[tasks.Task]) -> tuple[str, ...]:
-    if names is None:
-        return kind.PLOTS
-    return tuple(_metric(n, kind) for n in (names if isinstance(names, list | tuple) else [names]))
+def _plots(given: Any, sweep: layout.Sweep) -> tuple[str, ...]:
+    if given is None:
+        return sweep.kind.PLOTS
+    return tuple(_metric(n, sweep) for n in (given if isinstance(given, list | tuple) else [given]))
 
 
-def _metric(name: Any, kind: type[tasks.Task]) -> str:
-    if str(name) not in kind.UNITS:
-        raise unknown("metric", name, kind.UNITS)
+def _metric(name: Any, sweep: layout.Sweep) -> str:
+    if str(name) not in sweep.fields():
+        raise unknown("metric", name, sweep.fields())
     return name
 
 
-def _as_tables(values: Mapping[str, Any]) -> dict[str, dict[str, Any]]:
-    tables: dict[str, dict[str, Any]] = {}
-    for name, value in values.items():
-        table, _, key = name.rpartition(".")
-        tables.setdefault(table or _home(key) or "scenario", {})[key] = value
-    return tables
-
-
-def _home(key: str) -> str | None:
-    homes = scenario_file.TABLES.items()
-    return next((table for table, kind in homes if key in kind.__dataclass_fields__), None)
-
-
 def _refuse(name: str, kind: type[tasks.Task], choices: list[str]) -> None:
-    if _home(name) in kind.TABLES:
-        raise InputError(f"{name} belongs under [{_home(name)}], or under [axes] to vary it")
+    if names.home(name) in kind.TABLES:
+        raise InputError(f"{name} belongs under [{names.home(name)}], or under [axes] to vary it")
     raise unknown("key for this task", name, [key for key in choices if not key[-1].isdigit()])

@@ -13,6 +13,7 @@ import jaxran
 from jaxran.errors import InputError
 from jaxran.io import files
 from jaxran.io.folder import owned
+from jaxran.report.figures import also_as, files_for
 from jaxran.run.chunks import Progress, no_progress
 from jaxran.run.identity import Identity, identify
 from jaxran.sweep import cluster
@@ -37,6 +38,7 @@ def run_sweep(
     *,
     client: Any = None,
     overwrite: bool = False,
+    plot_format: str = "png",
     progress: Progress = no_progress,
 ) -> "xr.Dataset":
     """Run a sweep as `jaxran sweep` does, and return its results with one dimension an axis.
@@ -46,13 +48,14 @@ def run_sweep(
         out: A folder for finished shards and the results. The same call resumes from it.
         client: A Dask client or a scheduler's address, whose workers run the shards.
         overwrite: Start again, replacing the files that jaxran wrote in `out`.
+        plot_format: "pdf" or "svg" saves each plot in that format too.
         progress: Is told the number of points each time that some are done.
 
     Example:
         results = jaxran.run_sweep({"cells": 8, "axes": {"power_w": [0.5, 1, 2]}})
     """
     folder = None if out is None else Path(out)
-    with opened(sweep_file.read(sweep), folder, client, overwrite) as finish:
+    with also_as(plot_format), opened(sweep_file.read(sweep), folder, client, overwrite) as finish:
         return finish(progress)
 
 
@@ -72,8 +75,10 @@ def opened(
         return results
 
     def own(folder: Path) -> Any:
-        plots = [f"{PLOTS}/{name}{end}.png" for name in ready.plots for end in ("", "_curve")]
-        names = (MANIFEST, "results.nc", "results.csv", "summary.json", *plots)
+        endings = ("", "_curve", "_difference")
+        plots = [f"{PLOTS}/{name}{end}.png" for name in ready.plots for end in endings]
+        tables = ("results.nc", "results.csv", *["cells.csv"] * ready.sweep.keep_cells)
+        names = files_for([MANIFEST, *tables, "summary.json", *plots])
         resumes = functools.partial(_holds, folder, ready, identity)
         return owned(folder, names, overwrite=overwrite, inputs=ready.inputs, resumes=resumes)
 
@@ -178,4 +183,6 @@ def _save(folder: Path, results: "xr.Dataset", ready: SweepFile) -> None:
 
     files.write_netcdf(folder / "results.nc", results)
     files.write_csv(folder / "results.csv", tidy(results))
+    if ready.sweep.keep_cells and "cell" in results.dims:
+        files.write_csv(folder / "cells.csv", tidy(results, by_cell=True))
     plot_sweep(folder / PLOTS, results, ready.plots)

@@ -10,6 +10,7 @@ import jax
 import numpy as np
 
 from jaxran import checks
+from jaxran.cell.meters import Field
 from jaxran.errors import InputError
 from jaxran.run.identity import Identity, identify
 from jaxran.sweep.axes import MAX_POINTS, Axis, Range, check_variants
@@ -53,6 +54,8 @@ class Sweep(NamedTuple):
     groups: list[Group]
     tuning: Tuning | None = None
     shard_points: int | None = None
+    baseline: Mapping[str, int] | None = None  # its position along the axes that it names
+    keep_cells: bool = False  # in the results; a baseline keeps them in the shards anyway
 
     @property
     def shape(self) -> tuple[int, ...]:
@@ -67,6 +70,23 @@ class Sweep(NamedTuple):
     def tasks(self) -> list[tuple[Task, Group]]:
         """The groups that could be set up."""
         return [(group.task, group) for group in self.groups if isinstance(group.task, Task)]
+
+    def fields(self) -> dict[str, Field]:
+        """The metrics that any of its points may return."""
+        fields = {name: Field(unit, "") for name, unit in self.kind.UNITS.items()}
+        return fields | {name: f for task, _ in self.tasks() for name, f in task.fields().items()}
+
+    @property
+    def cells_kept(self) -> int:
+        """The most cells that a point returns."""
+        return max((task.cells_kept for task, _ in self.tasks()), default=0)
+
+    @property
+    def result_bytes(self) -> int:
+        """The memory that its results take."""
+        by_cell = 8 * (len(self.fields()) + 1) * self.cells_kept
+        paired = 24 * len(self.fields()) * bool(self.baseline)
+        return self.size * (_bytes_per_point(self.kind) + by_cell + paired)
 
     def shards(self, trial: int | None = None) -> Iterator[Shard]:
         """Every shard, or those of one trial."""
@@ -174,7 +194,7 @@ def estimate(sweep: Sweep) -> Estimate:
         shards=shards,
         compilations=len({task.signature() for task, _ in tasks}),
         core_seconds=sum(task.rough_seconds() * group.size for task, group in tasks),
-        result_bytes=sweep.size * _bytes_per_point(sweep.kind),
+        result_bytes=sweep.result_bytes,
         device_bytes=max((int(task.device_bytes()) for task, _ in tasks), default=0),
         checked=checked,
         refused=len(errors),

@@ -20,8 +20,12 @@ _UNITS = {
     "_per_ms": "packets/ms",
     "_dbm_per_prb": "dBm",
     "_db_at_1km": "dB",
-    **{f"_{unit.lower()}": unit for unit in ("W", "m", "dB", "ms", "ns", "s", "GHz", "bytes")},
+    **{
+        f"_{unit.lower()}": unit
+        for unit in ("W", "m", "dB", "ms", "ns", "s", "GHz", "MHz", "bytes")
+    },
     "_mbps": "Mbit/s",
+    "_deg": "deg",
     "_kmh": "km/h",
     "arrival_rate": "packets/mini-slot",
 }

@@ -47,7 +47,7 @@ def run_shard(shard: Shard) -> Outcome:
                 results = shard.task.run(_rows(shard.columns, rows), rows.size)
         except Exception as error:  # users' schedulers and models can raise anything
             return broken(shard, error, errors)
-        main = [results[name] for name in shard.task.UNITS if name in results]
+        main = [results[name] for name in shard.task.fields() if name in results]
         finite = np.isfinite(main).all(axis=0)
         errors |= dict.fromkeys(rows[~finite].tolist(), _NOT_FINITE)
         for name, result in results.items():

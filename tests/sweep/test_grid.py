@@ -126,7 +126,7 @@ def test_files_keep_labels_as_text(jaxran_cli, tmp_path, monkeypatch):
     (tmp_path / "s.toml").write_text(f"title = '$a_$'\nplot = 'embb_ssr'\n{HEAD}{CELL}{axes}")
     code, printed, _ = jaxran_cli("sweep", tmp_path / "s.toml", "--out", tmp_path / "out")
     assert code == 0 and all(label in printed for label in labels)
-    for text in ("$a_$", *(f"site = {label}" for label in labels)):
+    for text in ("$a_$", *(f"Site: {label}" for label in labels)):
         assert (text, False) in drawn
     table, results = (
         pd.read_csv(tmp_path / "out/results.csv"),

@@ -10,6 +10,7 @@ from typing import Any, ClassVar
 import jax
 import numpy as np
 
+from jaxran.cell.meters import Field
 from jaxran.errors import unknown
 from jaxran.settings import Settings, whole
 from jaxran.sweep.parameters import Parameter
@@ -44,12 +45,16 @@ class Task(abc.ABC):
 
     PARAMETERS: ClassVar[dict[str, Parameter]]  # its own settings
     TABLES: ClassVar[tuple[str, ...]] = ()  # which of "scenario" and "slices" it uses
+    RUN_TABLES: ClassVar[tuple[str, ...]] = ("schedulers",)  # of a scenario file, for its settings
+    HAS_CELLS: ClassVar[bool] = False  # whether it can return each cell's metrics
+    VARIES_SCHEDULERS: ClassVar[bool] = False  # whether their own parameters can be axes
     UNITS: ClassVar[dict[str, str]]  # of each metric
     PLOTS: ClassVar[tuple[str, ...]]  # the metrics plotted by default
     VALUES: ClassVar[int]  # numbers that a point returns, at most
 
     inputs: Any  # a pytree of all that its compiled function is given
     sizes: Hashable  # all else that the function depends on
+    cells_kept = 0  # if not 0, `run` also returns NAME_cells for this many cells of each point
 
     def __init__(self, settings: Mapping[str, Any], cell: Any, columns: Columns, most: int) -> None:
         self.given, self.cell, self.seed = dict(settings), cell, settings.get("seed", 0)
@@ -76,6 +81,14 @@ class Task(abc.ABC):
     def device_bytes(self) -> float:
         """Roughly the memory that one call takes on a device."""
 
+    def fields(self) -> dict[str, Field]:
+        """The metrics that it may return."""
+        return {name: Field(unit, "") for name, unit in self.UNITS.items()}
+
+    def keep_cells(self) -> None:
+        """Have `run` return each cell's metrics too, if the task has cells."""
+        self.cells_kept = 0
+
     def time_batch(self, columns: Columns, points: int) -> float | None:
         """The measured seconds of one call, given points that fill it; None if it is too slow."""
         if self.rough_seconds() * points > _LONGEST_PROBE_S:
@@ -91,7 +104,9 @@ class Task(abc.ABC):
 
     def made_from(self) -> dict[str, Any]:
         """Its settings, with the schedulers in place of their names, and its cell."""
-        return self.given | self.schedulers | dict(zip(self.TABLES, self.cell or (), strict=False))
+        cell = dict(zip(self.TABLES, self.cell or (), strict=False))
+        kept = {"cells kept for keep_cells or baseline": True} if self.cells_kept else {}
+        return self.given | self.schedulers | cell | kept
 
     def without_effect(self) -> dict[str, str]:
         """The settings that cannot change its results, each with the reason."""

@@ -9,12 +9,15 @@ import jax
 import numpy as np
 
 from jaxran.cell import batch, summary
+from jaxran.cell.meters import Field
+from jaxran.cell.metrics import Metrics
 from jaxran.cell.timeline import MAX_SLOTS
 from jaxran.radio.grid import Shape
 from jaxran.scenario import Scenario
 from jaxran.schedulers import catalog
 from jaxran.settings import Settings, as_pytree, size
 from jaxran.slices import COUNTS, SliceConfig
+from jaxran.sweep import own_scheduler
 from jaxran.sweep.parameters import Parameter, parameters_of
 from jaxran.sweep.tasks import PROBE_S, Columns, Seed, Task, as_key
 
@@ -47,6 +50,8 @@ class Simulate(Task):
 
     PARAMETERS: ClassVar = parameters_of(Seed, Cells) | SCHEDULERS
     TABLES = ("scenario", "slices")
+    RUN_TABLES = ("schedulers", "simulate")
+    HAS_CELLS = VARIES_SCHEDULERS = True
     UNITS = summary.UNITS
     PLOTS = ("embb_throughput_mbps", "embb_ssr", "urllc_loss")
     VALUES = 3 * len(UNITS)
@@ -59,8 +64,12 @@ class Simulate(Task):
             batch.samples_for(settings["cells"], self.scenario),
             settings["slots"],
         )
-        self.rows = most * self.cells
-        self.schedulers = {name: scheduler(name, settings) for name in SCHEDULERS}
+        self.of_schedulers = tuple(n for n in self.varied if n.partition(".")[0] in SCHEDULERS)
+        self.varied = tuple(name for name in self.varied if name not in self.of_schedulers)
+        # The points of one call share their schedulers' parameters.
+        self.rows = self.cells * (1 if self.of_schedulers else most)
+        self.as_named = {name: scheduler(name, settings) for name in SCHEDULERS}
+        self.schedulers = self._schedulers({})
         self.inputs = (cell, self.schedulers)
         self.shape = _room_for(self.config, columns, self.scenario)
         self.sizes = (self.shape, self._per_device())
@@ -68,8 +77,27 @@ class Simulate(Task):
     def check(self, columns: Columns) -> None:
         scenario, config = batch.varied(self.scenario, self.config, self.settings(columns))
         config.check_fits(scenario)
+        for _, values in self._by_schedulers(columns):
+            self._schedulers(values)
+
+    def fields(self) -> dict[str, Field]:
+        return summary.fields_of(self.scenario.meter)
+
+    def keep_cells(self) -> None:
+        self.cells_kept = self.cells * batch.cells_a_sample(self.scenario)
 
     def run(self, columns: Columns, points: int) -> dict[str, np.ndarray]:
+        results: Columns = {}
+        for rows, values in self._by_schedulers(columns):
+            own = {name: column[rows] for name, column in columns.items()}
+            count = len(np.arange(points)[rows])
+            for name, result in self._run(own, count, self._schedulers(values)).items():
+                if name not in results:
+                    results[name] = np.empty((points, *result.shape[1:]))
+                results[name][rows] = result
+        return results
+
+    def _run(self, columns: Columns, points: int, schedulers: dict[str, Any]) -> Columns:
         seeds, seed_of = np.unique(self.keys(columns, points), axis=0, return_inverse=True)
         keys = np.asarray(_cell_keys(seeds, np.arange(self.cells)))[seed_of.ravel()]
         metrics = batch.simulate_rows(
@@ -80,14 +108,41 @@ class Simulate(Task):
             vary={name: np.repeat(v, self.cells) for name, v in self.settings(columns).items()},
             shape=self.shape,
             per_device=self._per_device(),
-            **self.schedulers,
+            **schedulers,
         )
-        metrics = batch.in_rows(metrics, points)
+        metrics, meter = batch.in_rows(metrics, points), self.scenario.meter
         block_error = np.broadcast_to(columns.get("block_error", self.scenario.block_error), points)
-        return {
+        results = {
             name + ending: values
-            for name, triple in summary.estimates_by_row(metrics, block_error).items()
+            for name, triple in summary.estimates_by_row(metrics, block_error, meter).items()
             for ending, values in zip(("", "_low", "_high"), triple, strict=True)
+        }
+        if self.cells_kept or self.scenario.network_cells:
+            results["network_cells"] = np.full(points, batch.cells_a_sample(self.scenario))
+        return results | self._by_cell(metrics, block_error) if self.cells_kept else results
+
+    def _by_cell(self, metrics: Metrics, block_error: np.ndarray) -> Columns:
+        """[points, cells] each metric, and the counts that weigh the cells."""
+        scalars = metrics.scalars()
+        values = {f.of[-1]: scalars[f.of[-1]] for f in self.fields().values() if f.of}
+        values |= summary.per_cell(metrics, block_error[:, None], self.scenario.meter)
+        return {f"{name}_cells": each for name, each in values.items()}
+
+    def _by_schedulers(self, columns: Columns) -> list[tuple[Any, dict[str, Any]]]:
+        """The rows that share their schedulers' parameters, each time with those values."""
+        if not self.of_schedulers:
+            return [(slice(None), {})]
+        table = np.column_stack([columns[name] for name in self.of_schedulers])
+        distinct, which = np.unique(table, axis=0, return_inverse=True)
+        order = np.argsort(which.ravel(), kind="stable")
+        rows = np.split(order, np.cumsum(np.bincount(which.ravel()))[:-1])
+        values = (dict(zip(self.of_schedulers, each, strict=True)) for each in distinct.tolist())
+        return list(zip(rows, values, strict=True))
+
+    def _schedulers(self, values: dict[str, Any]) -> dict[str, Any]:
+        return {
+            name: own_scheduler.with_values(named, name, self.given | values)
+            for name, named in self.as_named.items()
         }
 
     def time_batch(self, columns: Columns, points: int) -> float:
