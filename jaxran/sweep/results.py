@@ -38,7 +38,8 @@ class Results:
                 is_by_cell = name.endswith("_cells") and values.ndim > 1
                 shape = (self.sweep.cells_kept,) if is_by_cell else values.shape[1:]
                 self.values[name] = np.full((self.sweep.size, *shape), np.nan)
-            self.values[name][outcome.points, *map(slice, values.shape[1:])] = values
+            filled: Any = (outcome.points, *map(slice, values.shape[1:]))
+            self.values[name][filled] = values
         self.errors[outcome.points] = ""
         self.errors[outcome.points[list(outcome.errors)]] = list(outcome.errors.values())
         self.devices |= {outcome.device} if outcome.device else set()
@@ -70,7 +71,7 @@ class Results:
             for axis in sweep.axes
             for name, labels in axis.coordinates.items()
         }
-        variables = {}
+        variables: dict[str, Any] = {}
         for name, field in sweep.fields().items():
             if name not in self.values:
                 continue
