@@ -20,6 +20,7 @@ _SAMPLED_SLOTS = 128
 # this gave about the best SSR at every TTI length, over loads of 0.3 to 4 packets per ms.
 _RESERVE = 0.7
 _LARGEST, _SHUNNED = 0.9, 0.99
+_AVOIDABLE = 0.4  # of the slice. Shunning a third of it raised the SSR, and a half lowered it.
 
 
 def puncture_margin(scenario: Scenario, grid: Grid) -> Array:
@@ -69,5 +70,5 @@ def _harmed(scenario: Scenario, grid: Grid, punctured: Array) -> Array:
         return jnp.minimum(punctured, _LARGEST)
     spared = 1 - jnp.minimum(punctured, _LARGEST)
     lost = 1 - scenario.harm(jnp.ones(1), spared.reshape(1, 1))[0, 0]
-    can_avoid = 2 * grid.embb.shared.sum() <= grid.embb.usable.sum()
+    can_avoid = grid.embb.shared.sum() <= _AVOIDABLE * grid.embb.usable.sum()
     return jnp.where(lost <= _LARGEST, jnp.maximum(lost, 0), can_avoid * _SHUNNED)

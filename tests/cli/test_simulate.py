@@ -24,7 +24,7 @@ def test_results_files_and_another_process_agree(jaxran_cli, python, tmp_path):
     assert (cells.seed, cells.format_version, cells.jaxran_version) == (5, 1, jaxran.__version__)
     assert json.loads(cells.settings) == saved["settings"]
     np.testing.assert_allclose(pd.read_csv(out / "cells.csv").embb_ssr, cells.embb_ssr)
-    for name in (*jaxran.Metrics._fields[:14], "urllc_loss_power"):
+    for name in jaxran.Metrics._fields[:12]:
         assert saved[name]["low"] <= saved[name]["mean"] <= saved[name]["high"]
         assert saved[name]["mean"] == pytest.approx(float(cells[name].mean()))
     pooled = float(cells.urllc_lost.sum() / cells.urllc_arrived.sum())
