@@ -16,8 +16,8 @@ from jaxran.radio.model import Model, hook
 from jaxran.radio.phy.shannon import Shannon
 from jaxran.radio.queueing import Fifo
 from jaxran.radio.traffic.poisson import MAX_PACKETS_PER_MS, Poisson
-from jaxran.settings import Settings, choice, extent, flag, number, part, series, size
-from jaxran.slices import MAX_BLOCKS, Real
+from jaxran.settings import Real, Settings, choice, extent, flag, number, part, series, size
+from jaxran.slices import MAX_BLOCKS
 
 MAX_USERS = 256
 MAX_DEADLINE_MS = 100
@@ -71,10 +71,10 @@ class Scenario(Settings):
         None, 1, 10_000, doc="Over which an eMBB user's rate is judged; a TTI, or 100 under nr"
     )
     antennas: int = choice(1, (1, 2, 4), doc="At each user, combined by maximum ratio")
-    embb_distances_m: Real = series(1, 1e5, doc="Each eMBB user's distance, in place of the ring")
-    urllc_distances_m: Real = series(1, 1e5, doc="Each URLLC user's distance, likewise")
-    min_rate_factors: Real = series(0, 1e6, doc="Each eMBB user's multiple of min_rate_mbps")
-    load_factors: Real = series(0, 1e6, doc="Each URLLC user's multiple of urllc_packets_per_ms")
+    embb_distances_m: Any = series(1, 1e5, doc="Each eMBB user's distance, in place of the ring")
+    urllc_distances_m: Any = series(1, 1e5, doc="Each URLLC user's distance, likewise")
+    min_rate_factors: Any = series(0, 1e6, doc="Each eMBB user's multiple of min_rate_mbps")
+    load_factors: Any = series(0, 1e6, doc="Each URLLC user's multiple of urllc_packets_per_ms")
     channel: Model = part(LogDistance(), doc="Each user's mean gain")
     fading: Model = part(Rayleigh(), doc="Fast fading by user and PRB")
     traffic: Model = part(Poisson(), doc="URLLC packets by mini-slot and user")
@@ -134,7 +134,7 @@ class Scenario(Settings):
         """Whether URLLC's decoding errors are drawn. If not, they are `block_error` for sure."""
         return type(self.phy) is not Shannon or self.is_coupled
 
-    def undrawn_error(self) -> Real:
+    def undrawn_error(self) -> Any:
         """The share of delivered packets that is lost in decoding on top of those counted."""
         return self.block_error * (not self.draws_errors)
 
@@ -148,15 +148,15 @@ class Scenario(Settings):
         """Setayesh et al.'s setting: -110 dBm of noise on every PRB, whatever its width."""
         return cls(**{"noise_dbm_per_prb": -110.0, **fields})
 
-    def min_rates_mbps(self) -> Real:
+    def min_rates_mbps(self) -> Any:
         """[eMBB users] each user's minimum rate, or [] if they are all the same."""
         return _scaled(self.min_rate_mbps, self.min_rate_factors)
 
-    def loads_per_ms(self) -> Real:
+    def loads_per_ms(self) -> Any:
         """[URLLC users] each user's mean load, or [] if they are all the same."""
         return _scaled(self.urllc_packets_per_ms, self.load_factors)
 
-    def total_load_per_ms(self) -> Real:
+    def total_load_per_ms(self) -> Any:
         """The mean load of all URLLC users together."""
         factors = self.urllc_users if self.load_factors is None else self.load_factors.sum(axis=-1)
         return self.urllc_packets_per_ms * factors
@@ -197,14 +197,14 @@ class Scenario(Settings):
         parts = (name for name in self.values() if self.field(name).metadata["kind"] == "part")
         return {name: getattr(self, name) for name in parts if getattr(self, name) is not None}
 
-    def highest_load(self) -> Real:
+    def highest_load(self) -> Any:
         """The `urllc_packets_per_ms` at which the busiest user's bursts reach the limit."""
         peak = getattr(self.traffic, "peak_to_mean", 1.0)
         if self.load_factors is not None:
             peak = peak * self.load_factors.max(axis=-1, initial=0)
         return MAX_PACKETS_PER_MS / (jax.numpy if checks.is_traced(peak) else np).maximum(peak, 1)
 
-    def with_load_times(self, factor: Real) -> Self:
+    def with_load_times(self, factor: Any) -> Self:
         """The scenario with `factor` times its URLLC load, up to the highest allowed."""
         load = jax.numpy.minimum(self.urllc_packets_per_ms * factor, self.highest_load())
         return self.replace(urllc_packets_per_ms=load)
@@ -246,7 +246,7 @@ def _check_coverage(layout: Any) -> None:
     layout.check_coverage()
 
 
-def _scaled(value: Real, factors: Real) -> Real:
+def _scaled(value: Any, factors: Any) -> Any:
     if factors is None:
         return value
     return (value[..., None] if np.ndim(value) else value) * factors

@@ -6,14 +6,25 @@ One declaration serves the checks, the scenario file, the flags and the saved re
 import dataclasses
 import math
 from collections.abc import Collection
-from typing import Any, ClassVar, Self, dataclass_transform
+from typing import TYPE_CHECKING, Any, ClassVar, Self, dataclass_transform
 
 import jax
 import jax.numpy as jnp
 import numpy as np
+from jax.typing import ArrayLike
 
 from jaxran import checks
 from jaxran.errors import InputError, unknown
+
+if TYPE_CHECKING:
+
+    class Real:
+        """A field that takes a number, an array or a tracer, and reads as whichever it is."""
+
+        def __get__(self, instance: object, owner: type | None = None) -> Any: ...
+        def __set__(self, instance: object, value: ArrayLike | None) -> None: ...
+else:
+    Real = ArrayLike
 
 # A new value of one of these means a new compilation.
 STATIC_KINDS = ("size", "extent", "flag", "choice", "text", "label")

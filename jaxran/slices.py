@@ -8,15 +8,13 @@ import jax
 import numpy as np
 
 from jaxran import checks
-from jaxran.settings import Settings, derived, number, whole
+from jaxran.settings import Real, Settings, derived, number, whole
 
 if TYPE_CHECKING:
     from jaxran.scenario import Scenario
 
 MAX_BLOCKS = 275
 COUNTS = {"embb_blocks": 8, "shared_blocks": 2, "urllc_blocks": 2}  # the default proportions
-
-Real = Any  # a Python number, an array or a tracer
 
 
 class SliceConfig(Settings):
@@ -32,7 +30,7 @@ class SliceConfig(Settings):
     shared_blocks: Real = whole(None, 0, MAX_BLOCKS, doc="Blocks where URLLC may puncture eMBB")
     urllc_blocks: Real = whole(None, 0, MAX_BLOCKS, doc="Blocks for URLLC alone")
     embb_power_share: Real = number(0.75, 0, 1, doc="eMBB's share of the power; URLLC has the rest")
-    left_out: Real = derived(doc="One bit for each count of blocks that was not given")
+    left_out: Any = derived(doc="One bit for each count of blocks that was not given")
 
     def __post_init__(self) -> None:
         bits = 0 if self.left_out is None else self.left_out

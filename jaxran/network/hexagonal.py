@@ -16,7 +16,7 @@ from jax import Array
 from jaxran.network.drop import Drop
 from jaxran.network.layout import Antennas, Layout, Stations, jit_for_users
 from jaxran.network.propagation import PROPAGATION, Factory, Urban
-from jaxran.settings import choice, number
+from jaxran.settings import Real, choice, number
 
 SECTORS = 3
 _BEARINGS_DEG = (60.0, 300.0, 180.0)  # the standard's 30, 150 and 270, anticlockwise from east
@@ -63,9 +63,9 @@ def _from_nearest(east: Array, north: Array, step: Array) -> tuple[Array, Array]
 
 class _Sites(Layout):
     sites: int = choice(19, (7, 19), doc="Sites, each with three sectors")
-    spacing_m: Any = number(500.0, 100, 2000, doc="Distance between neighbouring sites")
-    indoor_share: Any = number(0.8, 0, 1, doc="Share of users inside buildings")
-    tilt_deg: Any = number(12.0, -30, 60, doc="Electrical tilt of the antennas below the horizon")
+    spacing_m: Real = number(500.0, 100, 2000, doc="Distance between neighbouring sites")
+    indoor_share: Real = number(0.8, 0, 1, doc="Share of users inside buildings")
+    tilt_deg: Real = number(12.0, -30, 60, doc="Electrical tilt of the antennas below the horizon")
 
     model: ClassVar[str]
 
@@ -157,6 +157,6 @@ class MacroSites(_Sites):
 class MicroSites(_Sites):
     """UMi street canyon: masts of 10 m, below the rooftops."""
 
-    spacing_m: Any = number(200.0, 50, 2000, doc="Distance between neighbouring sites")
+    spacing_m: Real = number(200.0, 50, 2000, doc="Distance between neighbouring sites")
 
     model: ClassVar = "umi"

@@ -16,7 +16,7 @@ from jaxran.network.propagation import (
     Factory,
     Urban,
 )
-from jaxran.settings import Settings, number
+from jaxran.settings import Real, Settings, number
 
 MAX_CELLS = 256
 MAX_GAINS = 2**25  # in one drop: cells x users x cells
@@ -52,7 +52,7 @@ class Layout(Settings):
     A subclass gives `cells`, `propagation`, `stations` and `place`.
     """
 
-    carrier_ghz: Any = number(3.5, 0.5, 100, doc="Carrier frequency")
+    carrier_ghz: Real = number(3.5, 0.5, 100, doc="Carrier frequency")
 
     @property
     def cells(self) -> int:

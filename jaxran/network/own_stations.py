@@ -11,7 +11,7 @@ from jaxran.errors import InputError
 from jaxran.network.layout import MAX_CELLS, Antennas, Layout, Stations, check_cells
 from jaxran.network.propagation import PROPAGATION, Factory, Urban
 from jaxran.radio.channel.urban import FARTHEST_M, USER_HEIGHT_M
-from jaxran.settings import choice, number, series
+from jaxran.settings import Real, choice, number, series
 
 REACH_M = 100_000  # from the origin; 32-bit floats still resolve a centimetre there
 _ONE_MAST_M, _ONE_BEARING_DEG = 1.0, 1.0  # any closer counts as the same
@@ -31,11 +31,11 @@ class OwnStations(Layout):
         -360, 360, doc="Each sector's bearing, clockwise from north; unset, antennas are isotropic"
     )
     environment: str = choice("uma", PROPAGATION, doc="The propagation model")
-    margin_m: Any = number(
+    margin_m: Real = number(
         None, 1, FARTHEST_M, doc="How far users stand from the stations; unset, from their spacing"
     )
-    indoor_share: Any = number(0.8, 0, 1, doc="Share of users inside buildings, if urban")
-    tilt_deg: Any = number(12.0, -30, 60, doc="Electrical tilt of sectors below the horizon")
+    indoor_share: Real = number(0.8, 0, 1, doc="Share of users inside buildings, if urban")
+    tilt_deg: Real = number(12.0, -30, 60, doc="Electrical tilt of sectors below the horizon")
 
     @property
     def cells(self) -> int:

@@ -17,7 +17,7 @@ from jaxran.queue.chain import Scheme
 from jaxran.queue.states import States
 from jaxran.queue.utility import checked_system, in_state, puncture_cost
 from jaxran.run.chunks import Progress, chunk_size, map_rows, no_progress, on_devices
-from jaxran.settings import Settings, number, size
+from jaxran.settings import Real, Settings, number, size
 
 METHODS = ("ei", "pi", "ucb", "fitted", "random", "grid")
 MAX_SEARCH_EVALUATIONS = 100_000_000  # states x repeats x evaluations; each keeps a number
@@ -33,7 +33,7 @@ class Effort(Settings):
 
     steps: int = size(200, 0, 100_000, doc="Iterations of each search, after the random starts")
     initial_points: int = size(5, 1, 100_000, doc="Random starts")
-    xi: Any = number(0.01, 0, doc="How far ei, pi and ucb lean towards exploring")
+    xi: Real = number(0.01, 0, doc="How far ei, pi and ucb lean towards exploring")
 
 
 def method_named(name: str, xi: Any, grid_points: int | None = None) -> bo.Method:

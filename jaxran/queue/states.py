@@ -16,7 +16,7 @@ from scipy.special import gammaln, xlogy
 from jaxran import checks
 from jaxran.errors import InputError
 from jaxran.queue.chain import MAX_ARRIVAL_RATE, MAX_CHANNELS, SCHEMES
-from jaxran.settings import Settings, choice, number, series, size
+from jaxran.settings import Real, Settings, choice, number, series, size
 
 MAX_STATES = 100_000
 MAX_LEVELS = 256  # kinds of channel: eMBB rates x success probabilities
@@ -39,7 +39,7 @@ class System(Settings):
     """The URLLC load, and the channels that it may puncture."""
 
     channels: int = size(4, 1, MAX_CHANNELS, doc="eMBB channels that URLLC may puncture")
-    arrival_rate: Any = number(0.1, 0, MAX_ARRIVAL_RATE, doc="Mean URLLC packets per mini-slot")
+    arrival_rate: Real = number(0.1, 0, MAX_ARRIVAL_RATE, doc="Mean URLLC packets per mini-slot")
     embb_rates_mbps: Any = series(
         0, 1e9, default=(0.1, 0.5, 1.0), doc="The eMBB rates that a channel can have"
     )

@@ -14,7 +14,7 @@ from jaxran import checks
 from jaxran.ops import draws
 from jaxran.radio.grid import BLOCK_MHZ, noise_dbw
 from jaxran.radio.model import Link
-from jaxran.settings import Settings, flag, label, number, series
+from jaxran.settings import Real, Settings, flag, label, number, series
 
 MAX_MS = 2_000_000_000  # of all logs together: 23 days
 
@@ -34,7 +34,7 @@ class Trace(Settings):
     snr_db: Any = series(-100, 100, doc="Each row's SNR")
     row_ms: Any = series(1, MAX_MS, whole=True, doc="How long each row lasts")
     log_rows: Any = series(1, MAX_MS, whole=True, doc="Rows in each log; if unset, there is one")
-    offset_db: Any = number(0.0, -100, 100, doc="Added to every SNR")
+    offset_db: Real = number(0.0, -100, 100, doc="Added to every SNR")
     in_order: bool = flag(False, doc="Deal the logs to users in turn, each from its first row")
     source: Any = label(doc="The files that the rows came from")
 

@@ -13,7 +13,7 @@ from jaxran import checks
 from jaxran.ops import draws
 from jaxran.radio.channel.log_distance import drop
 from jaxran.radio.model import Link
-from jaxran.settings import Settings, number
+from jaxran.settings import Real, Settings, number
 
 if TYPE_CHECKING:
     from jaxran.scenario import Scenario
@@ -37,7 +37,7 @@ class Law(NamedTuple):
 
 
 class _Urban(Settings):
-    carrier_ghz: Any = number(3.5, 0.5, 100, doc="Carrier frequency")
+    carrier_ghz: Real = number(3.5, 0.5, 100, doc="Carrier frequency")
 
     ignores: ClassVar = ("pathloss_db_at_1km", "pathloss_exponent", "shadowing_db")
     mast_m: ClassVar[float]

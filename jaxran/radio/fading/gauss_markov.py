@@ -6,7 +6,6 @@ w is complex normal of unit power, and doppler = speed x carrier / c.
 """
 
 import math
-from typing import Any
 
 import jax.numpy as jnp
 import numpy as np
@@ -16,7 +15,7 @@ from jaxran.ops import draws
 from jaxran.ops.circle import unit_circle
 from jaxran.radio.fading import doppler_hz
 from jaxran.radio.model import Link
-from jaxran.settings import Settings, number
+from jaxran.settings import Real, Settings, number
 
 _NODES = np.sin((np.arange(32) + 0.5) * math.pi / 64)  # of J0's integral, exact up to `_FAST`
 _FAST = 100.0  # radians of Doppler phase a slot, past which rho is under 0.08 and is taken as 0
@@ -25,8 +24,8 @@ _FAST = 100.0  # radians of Doppler phase a slot, past which rho is under 0.08 a
 class GaussMarkov(Settings):
     """A first-order Gauss-Markov process for each user and PRB. Its state is [2, users, prbs]."""
 
-    speed_kmh: Any = number(3.0, 0, 500, doc="The users' speed")
-    carrier_ghz: Any = number(None, 0.1, 100, doc="If unset, the channel's carrier, or else 3.5")
+    speed_kmh: Real = number(3.0, 0, 500, doc="The users' speed")
+    carrier_ghz: Real = number(None, 0.1, 100, doc="If unset, the channel's carrier, or else 3.5")
 
     def init(self, key: Array, link: Link) -> Array:
         return complex_normal(key, link.users, link.most_prbs)

@@ -11,7 +11,7 @@ The rays know nothing of the grid. A PRB reads h at its centre, at the start of 
 """
 
 import math
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import jax.numpy as jnp
 from jax import Array, lax
@@ -20,7 +20,7 @@ from jaxran.ops import draws
 from jaxran.ops.circle import unit_circle
 from jaxran.radio.fading import doppler_hz
 from jaxran.radio.model import Link
-from jaxran.settings import Settings, number
+from jaxran.settings import Real, Settings, number
 
 RAYS = 32
 
@@ -36,9 +36,9 @@ class Rays(NamedTuple):
 class Multipath(Settings):
     """Fading of moving users in a channel with an exponential delay profile."""
 
-    speed_kmh: Any = number(3.0, 0, 500, doc="The users' speed")
-    delay_spread_ns: Any = number(300.0, 0, 1e4, doc="RMS delay spread")
-    carrier_ghz: Any = number(None, 0.1, 100, doc="If unset, the channel's carrier, or else 3.5")
+    speed_kmh: Real = number(3.0, 0, 500, doc="The users' speed")
+    delay_spread_ns: Real = number(300.0, 0, 1e4, doc="RMS delay spread")
+    carrier_ghz: Real = number(None, 0.1, 100, doc="If unset, the channel's carrier, or else 3.5")
 
     def init(self, key: Array, link: Link) -> Rays:
         phase, angle, delay = draws.uniform(key, 3 * RAYS, link.users).reshape(3, RAYS, link.users)

@@ -1,12 +1,10 @@
 """Harm that is all or nothing."""
 
-from typing import Any
-
 import jax.numpy as jnp
 from jax import Array
 
 from jaxran.radio.harm import punctured_share
-from jaxran.settings import Settings, number
+from jaxran.settings import Real, Settings, number
 
 _ROUNDING = 1e-5  # the two rates are float sums, taken in different orders
 
@@ -14,7 +12,7 @@ _ROUNDING = 1e-5  # the two rates are float sums, taken in different orders
 class Threshold(Settings):
     """The user loses nothing while x is at most `fatal_share`, and the whole TTI past it."""
 
-    fatal_share: Any = number(0.1, 0, 1, doc="The largest punctured share that a TTI survives")
+    fatal_share: Real = number(0.1, 0, 1, doc="The largest punctured share that a TTI survives")
 
     def __call__(self, sent_mbps: Array, spared_mbps: Array) -> Array:
         survives = punctured_share(sent_mbps, spared_mbps) <= self.fatal_share + _ROUNDING

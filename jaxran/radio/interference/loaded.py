@@ -9,7 +9,7 @@ from jaxran.ops import draws
 from jaxran.radio.grid import BLOCK_MHZ
 from jaxran.radio.interference import check_layout, received_w
 from jaxran.radio.model import Link
-from jaxran.settings import Settings, number
+from jaxran.settings import Real, Settings, number
 
 if TYPE_CHECKING:
     from jaxran.scenario import Scenario
@@ -18,7 +18,7 @@ if TYPE_CHECKING:
 class Loaded(Settings):
     """One cell of the layout, whose neighbours each use a PRB at random, at even power."""
 
-    load: Any = number(1.0, 0, 1, doc="The chance that a neighbour uses a PRB in a slot")
+    load: Real = number(1.0, 0, 1, doc="The chance that a neighbour uses a PRB in a slot")
 
     def check_in(self, scenario: "Scenario") -> checks.Flag:
         return check_layout(scenario, "loaded")

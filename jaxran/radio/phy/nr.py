@@ -5,7 +5,6 @@ from typing import TYPE_CHECKING, ClassVar, NamedTuple
 
 import jax.numpy as jnp
 from jax import Array
-from jax.typing import ArrayLike
 
 from jaxran import checks
 from jaxran.radio.grid import Grid, Shape
@@ -17,7 +16,7 @@ from jaxran.radio.nr.sizes import SUBCARRIERS, SYMBOLS_A_SLOT
 from jaxran.radio.phy import EmbbDecoded, EmbbOffer, EmbbSent, UrllcOffer, UrllcSent
 from jaxran.radio.phy.shannon import Shannon
 from jaxran.radio.timing import Timing
-from jaxran.settings import choice, number, size, text
+from jaxran.settings import Real, choice, number, size, text
 
 if TYPE_CHECKING:
     from jaxran.scenario import Scenario
@@ -63,9 +62,9 @@ class Nr(Shannon):
     report_period_ms: int = size(4, 1, 320, doc="Time between a user's channel reports")
     report_delay_ms: int = size(2, 0, 20, doc="How late a report is when it is first used")
     mcs_table: int = choice(2, (1, 2), doc="eMBB's table: up to 64-QAM or 256-QAM")
-    embb_block_error: ArrayLike = number(0.1, 1e-4, 0.5, doc="What eMBB's outer loop holds")
-    outer_loop_step_db: ArrayLike = number(0.5, 0, 5, doc="Its step after a failed block")
-    urllc_margin_db: ArrayLike = number(2.0, -20, 40, doc="Taken off URLLC's reported SINR")
+    embb_block_error: Real = number(0.1, 1e-4, 0.5, doc="What eMBB's outer loop holds")
+    outer_loop_step_db: Real = number(0.5, 0, 5, doc="Its step after a failed block")
+    urllc_margin_db: Real = number(2.0, -20, 40, doc="Taken off URLLC's reported SINR")
     urllc_symbols: int = size(2, 1, 8, doc="Symbols of a mini-slot that a URLLC block takes")
     harq_attempts: int = size(
         4, 1, 16, doc="The most attempts at a URLLC block, the first included"
@@ -74,7 +73,7 @@ class Nr(Shannon):
     control_symbols: int = size(1, 0, 3, doc="At the start of each TTI, closed to eMBB")
     embb_pilots_per_prb: int = size(12, 0, 48, doc="Resource elements in each TTI")
     urllc_pilots_per_prb: int = size(6, 0, 24, doc="Resource elements in each block")
-    implementation_loss_db: ArrayLike = number(0.0, 0, 20, doc="What a real receiver loses")
+    implementation_loss_db: Real = number(0.0, 0, 20, doc="What a real receiver loses")
 
     ignores: ClassVar = (
         *("embb_power_share", "embb_numerology", "urllc_numerology"),

@@ -15,15 +15,15 @@ from jaxran.ops import draws
 from jaxran.radio.grid import MINI_SLOTS
 from jaxran.radio.model import Link
 from jaxran.radio.traffic.poisson import leaders, poisson_counts
-from jaxran.settings import Settings, number
+from jaxran.settings import Real, Settings, number
 
 
 class Bursts(Settings):
     """Bursts and silences of exponential length. The mean load is the scenario's."""
 
-    on_share: Any = number(0.25, 1e-3, 1, doc="The share of time that a user is bursting")
-    burst_ms: Any = number(2.0, 0.01, 1e4, doc="The mean length of a burst")
-    together_share: Any = number(0.0, 0, 1, doc="The share of users who burst at the same times")
+    on_share: Real = number(0.25, 1e-3, 1, doc="The share of time that a user is bursting")
+    burst_ms: Real = number(2.0, 0.01, 1e4, doc="The mean length of a burst")
+    together_share: Real = number(0.0, 0, 1, doc="The share of users who burst at the same times")
 
     @property
     def peak_to_mean(self) -> Any:

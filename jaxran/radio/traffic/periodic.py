@@ -9,7 +9,7 @@ count in a mini-slot has the variance
 which is m (1 - m) as long as m + j <= 1.
 """
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import jax.numpy as jnp
 from jax import Array
@@ -18,7 +18,7 @@ from jaxran.ops import draws
 from jaxran.radio.grid import MINI_SLOTS
 from jaxran.radio.model import Link
 from jaxran.radio.traffic.poisson import leaders
-from jaxran.settings import Settings, number
+from jaxran.settings import Real, Settings, number
 
 
 class Clock(NamedTuple):
@@ -33,8 +33,10 @@ class Clock(NamedTuple):
 class Periodic(Settings):
     """One packet a period from each user. The period is 1 / the user's load."""
 
-    jitter_ms: Any = number(0.1, 0, 1e4, doc="A packet's longest delay; one period at most is used")
-    together_share: Any = number(0.0, 0, 1, doc="The share of users whose cycles start together")
+    jitter_ms: Real = number(
+        0.1, 0, 1e4, doc="A packet's longest delay; one period at most is used"
+    )
+    together_share: Real = number(0.0, 0, 1, doc="The share of users whose cycles start together")
 
     def init(self, key: Array, link: Link) -> Clock:
         phase_key, delay_key = draws.slot_keys(key, jnp.int32(0), 2)

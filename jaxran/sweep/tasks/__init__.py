@@ -12,7 +12,7 @@ import numpy as np
 
 from jaxran.cell.meters import Field
 from jaxran.errors import unknown
-from jaxran.settings import Settings, whole
+from jaxran.settings import Real, Settings, whole
 from jaxran.sweep.parameters import Parameter
 
 CURVE_POINTS = 20
@@ -33,7 +33,7 @@ _LONGEST_PROBE_S = 30
 class Seed(Settings):
     """The setting of every task that draws random numbers."""
 
-    seed: Any = whole(0, 0, 2**32 - 1, doc="The same seed gives the same numbers")
+    seed: Real = whole(0, 0, 2**32 - 1, doc="The same seed gives the same numbers")
 
 
 class Task(abc.ABC):
