@@ -11,6 +11,7 @@ from jax import Array
 from jaxran import checks
 from jaxran.cell.metrics import Metrics, summarise
 from jaxran.cell.timeline import MAX_SLOTS, CellState, advance, init
+from jaxran.ops.compiler import on_cpu
 from jaxran.radio.grid import MINI_SLOTS, Shape, shape_of
 from jaxran.run.chunks import (
     Progress,
@@ -184,13 +185,13 @@ def pairs_in_cell(scenario: Scenario, shape: Shape) -> int:
 
 def cells_per_device(scenario: Scenario, shape: Shape) -> int:
     """The most cells, or networks of coupled ones, that one device should run at once."""
-    room = _PAIRS_ON_CPU if jax.default_backend() == "cpu" else _PAIRS_ON_GPU
+    room = _PAIRS_ON_CPU if on_cpu() else _PAIRS_ON_GPU
     return max(room // max(pairs_in_cell(scenario, shape), 512) // cells_a_sample(scenario), 1)
 
 
 def _slots_at_once(spare: int, slots: int) -> int:
     """An accelerator with room for `spare` times the cells fills it with slots."""
-    return 1 if jax.default_backend() == "cpu" else max(min(spare, slots, _MOST_AT_ONCE), 1)
+    return 1 if on_cpu() else max(min(spare, slots, _MOST_AT_ONCE), 1)
 
 
 @functools.cache

@@ -10,6 +10,7 @@ from jax import Array
 
 from jaxran import checks
 from jaxran.errors import InputError
+from jaxran.radio import GaussMarkov
 from jaxran.scenario import Scenario
 
 _OF_THE_DROP = (
@@ -45,6 +46,12 @@ def _marks(scenario: Scenario) -> dict[str, Any]:
     marks = {name: _digest(getattr(scenario, name)) for name in _OF_THE_DROP}
     marks["the channel's carrier_ghz"] = _digest(getattr(scenario.channel, "carrier_ghz", None))
     marks |= {name: getattr(scenario, name) or 0 for name in _OF_THE_STATE}
+    timing = scenario.phy.timing()
+    keeps_prbs = scenario.draws_errors or isinstance(scenario.fading, GaussMarkov)
+    marks["blocks"] = scenario.blocks * keeps_prbs
+    marks["the phy's timing"] = (
+        zlib.crc32(repr((timing.attempts, timing.downlink, timing.retry_after)).encode()) % 2**15
+    )
     for name in _MODELS:
         marks[name] = zlib.crc32(type(getattr(scenario, name)).__name__.encode()) % 2**15
     return marks

@@ -13,6 +13,7 @@ from jax.typing import ArrayLike
 from jaxran import checks
 from jaxran.learn import draw
 from jaxran.learn.objectives import embb_outcome, urllc_outcome
+from jaxran.ops.compiler import on_cpu
 from jaxran.ops.sums import held_by
 from jaxran.run.chunks import mean_over_devices
 from jaxran.run.training import MAX_STEPS, PEAK_RATE_DOC, Trainer, adam
@@ -118,7 +119,7 @@ def scheduler_trainer(
             key = jax.random.fold_in(state.key, state.step)
             return jax.grad(losses, has_aux=True)(state.scheduler, key, numbers)
 
-        room = _WORK_ON_CPU if jax.default_backend() == "cpu" else _WORK_ON_GPU
+        room = _WORK_ON_CPU if on_cpu() else _WORK_ON_GPU
         gradient, scalars = mean_over_devices(gradients, state, recipe.batch, max(room // work, 1))
         updates, moments = optimizer.update(gradient, state.optimizer)
         scheduler: Any = optax.apply_updates(state.scheduler, updates)  # type: ignore[arg-type]

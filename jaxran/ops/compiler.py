@@ -16,6 +16,11 @@ as_accelerator = jax.make_user_context(default_value=False)
 LANES = 8  # float32 values in a CPU's vector register
 
 
+def on_cpu() -> bool:
+    """Whether work should be sized and laid out for a CPU."""
+    return jax.default_backend() == "cpu" and not as_accelerator.value
+
+
 def by_platform(*args: Any, cpu: Callable[..., Any], accelerator: Callable[..., Any]) -> Any:
     """Call the form that suits the platform for which the code is lowered."""
     if as_accelerator.value:
@@ -33,7 +38,7 @@ def kernel(function: Callable[..., Any]) -> Callable[..., Any]:
 
     @functools.wraps(function)
     def call(*args: Any) -> Any:
-        if as_accelerator.value or jax.default_backend() != "cpu":
+        if not on_cpu():
             return compiled(*args)
         return set_xla_metadata(compiled(*args), inlineable="false")
 

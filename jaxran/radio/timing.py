@@ -35,7 +35,7 @@ class Timing(NamedTuple):
     def next_chance(self) -> np.ndarray:
         """[mini-slots in the frame] how far ahead the next downlink mini-slot is."""
         here = np.arange(len(self.downlink))
-        chances = np.flatnonzero(2 * self.downlink)
+        chances = np.flatnonzero(np.tile(self.downlink, 2))
         return chances[np.searchsorted(chances, here, side="right")] - here
 
 

@@ -11,6 +11,8 @@ import numpy as np
 from jax import Array, lax
 from jax.sharding import Mesh, PartitionSpec
 
+from jaxran.ops.compiler import on_cpu
+
 Progress = Callable[[float], None]  # told how much more of the job is done
 
 
@@ -34,7 +36,7 @@ def on_devices(function: Callable[[Any, Any], Any]) -> Callable[[Any, Any], Any]
     Fewer rows than devices get one device each, and the other devices hold nothing.
     """
     # XLA stops at 256-bit vectors unless told; a CPU without wider ones ignores this.
-    wide = {"xla_cpu_prefer_vector_width": 512} if jax.default_backend() == "cpu" else None
+    wide = {"xla_cpu_prefer_vector_width": 512} if on_cpu() else None
 
     @functools.cache
     def compiled(devices: int) -> Callable[[Any, Any], Any]:
@@ -106,8 +108,8 @@ def unbatched_on_cpu(function: Callable[..., Any]) -> Callable[..., Any]:
     jaxlib spreads a batch of factorisations over its thread pool and waits inside that pool, so
     the process hangs as soon as every thread is doing the same.
     """
-    on_cpu = jax.default_backend() == "cpu"
-    return jax.custom_batching.sequential_vmap(function) if on_cpu else function
+    can_hang = jax.default_backend() == "cpu"  # also when it stands in for an accelerator
+    return jax.custom_batching.sequential_vmap(function) if can_hang else function
 
 
 def mean_over_devices(

@@ -12,6 +12,7 @@ import numpy as np
 from jaxran import checks
 from jaxran.cell.meters import Field
 from jaxran.errors import InputError
+from jaxran.ops.compiler import on_cpu
 from jaxran.run.identity import Identity, identify
 from jaxran.sweep.axes import MAX_POINTS, Axis, Range, check_variants
 from jaxran.sweep.shards import Shard, refusals
@@ -111,7 +112,7 @@ class Sweep(NamedTuple):
             return self.shard_points or 100_000
         batch = group.task.points_at_once()
         batch_s = batch * group.task.rough_seconds() / jax.local_device_count()
-        timely = _SHARD_S / batch_s if jax.default_backend() == "cpu" else math.inf
+        timely = _SHARD_S / batch_s if on_cpu() else math.inf
         batches = min(timely, _MOST_BATCHES, group.size / batch / _FEWEST_SHARDS)
         return max(int(max(int(batches), 1) * batch), 1)
 

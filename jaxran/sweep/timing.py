@@ -7,6 +7,7 @@ from collections.abc import Hashable
 import jax
 import numpy as np
 
+from jaxran.ops.compiler import on_cpu
 from jaxran.run.compiled import make_room_to_compile
 from jaxran.sweep.layout import Estimate, Group, Sweep, spread
 from jaxran.sweep.shards import refusals
@@ -37,7 +38,7 @@ def timed(sweep: Sweep, estimate: Estimate) -> Estimate:
         _batches(sweep, task, group) * _rough_batch_s(task) * ratios.get(task.signature(), usual)
         for task, group in tasks
     )
-    cores = jax.local_device_count() if jax.default_backend() == "cpu" else 1
+    cores = jax.local_device_count() if on_cpu() else 1
     return estimate._replace(seconds=seconds, core_seconds=seconds * cores, timed=len(ratios))
 
 

@@ -7,6 +7,7 @@ import pytest
 import jaxran
 from jaxran import InputError, Scenario, SliceConfig, radio, schedulers
 from jaxran.cell import loops
+from jaxran.ops.compiler import as_accelerator
 from tests.cell.helpers import first_come
 
 KEY, CONFIG = jax.random.key(4), SliceConfig()
@@ -98,3 +99,35 @@ def test_such_a_change_gives_nan_when_traced():
         False,
         True,
     ]
+
+
+def test_an_accelerator_with_few_cells_fills_up_with_slots_and_gives_the_same(monkeypatch):
+    asked, real = [], loops.run
+    monkeypatch.setattr(loops, "run", lambda *args: asked.append(args[-1]) or real(*args))
+    scenario, rules = (
+        Scenario(embb_users=3, urllc_users=1),
+        {"embb": schedulers.max_rate, "urllc": first_come},
+    )
+    usual = jaxran.simulate_cells(KEY, scenario, CONFIG, 2, 3, **rules)
+    with as_accelerator(True):
+        filled = jaxran.simulate_cells(KEY, scenario, CONFIG, 2, 3, **rules)
+    assert asked == [1, 3]
+    chex.assert_trees_all_close(filled, usual, rtol=1e-5, atol=1e-6)
+
+
+@pytest.mark.parametrize("users", [0, 2])
+def test_a_network_on_nr_keeps_its_types_in_64_bit_mode_and_with_no_users(users):
+    factory = jaxran.preset("factory")
+    changes = {
+        "phy.tdd_pattern": "DDDSU",
+        "deadline_ms": 3,
+        "embb_users": users,
+        "urllc_users": users,
+    }
+    scenario, rules = (
+        factory.scenario.replace(**changes),
+        {"embb": factory.embb, "urllc": factory.urllc},
+    )
+    with jax.enable_x64(True):
+        got = jax.eval_shape(lambda s: jaxran.simulate(KEY, s, CONFIG, 3, **rules), scenario)
+    assert got.embb_user_mbps.shape == (6, users) and got.embb_ssr.dtype == float

@@ -12,6 +12,7 @@ from jaxran.cell import batch, summary
 from jaxran.cell.meters import Field
 from jaxran.cell.metrics import Metrics
 from jaxran.cell.timeline import MAX_SLOTS
+from jaxran.ops.compiler import on_cpu
 from jaxran.radio.grid import Shape
 from jaxran.scenario import Scenario
 from jaxran.schedulers import catalog
@@ -153,7 +154,7 @@ class Simulate(Task):
         first = last = probe.time_run(columns, points)
         while probe.slots < self.slots and (last - first < PROBE_S or probe.slots < 4):
             probe.slots = min(4 * probe.slots, self.slots)
-            if jax.default_backend() != "cpu":  # it compiles for the slots that run side by side
+            if not on_cpu():  # it compiles for the slots that run side by side
                 probe.run(columns, points)
             last = probe.time_run(columns, points)
         return last + (last - first) / max(probe.slots - 1, 1) * (self.slots - probe.slots)
@@ -172,7 +173,7 @@ class Simulate(Task):
 
     def _per_device(self) -> int:
         """It does not depend on the number of devices, and so neither does the rounding."""
-        enough = max(-(-self.rows // 8), 16) if jax.default_backend() == "cpu" else self.rows
+        enough = max(-(-self.rows // 8), 16) if on_cpu() else self.rows
         return min(batch.cells_per_device(self.scenario, self.shape), enough, self.rows)
 
 

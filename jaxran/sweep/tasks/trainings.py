@@ -12,6 +12,7 @@ import numpy as np
 from jaxran import checks
 from jaxran.cell.batch import pairs_in_cell
 from jaxran.learn.reinforce import Recipe, scheduler_trainer
+from jaxran.ops.compiler import on_cpu
 from jaxran.ric.algorithms import ALGORITHMS
 from jaxran.ric.env import LoadChanges, Reward, SlicingEnv
 from jaxran.run.chunks import map_chunks
@@ -93,9 +94,8 @@ class _Training(Task):
         return seconds * steps / count
 
     def points_at_once(self) -> int:
-        on_cpu = jax.default_backend() == "cpu"
-        room = int((_BYTES_ON_CPU if on_cpu else _BYTES_ON_GPU) // self.point_bytes)
-        most = max(min(room, _POINTS_ON_CPU if on_cpu else room), 1)
+        room = int((_BYTES_ON_CPU if on_cpu() else _BYTES_ON_GPU) // self.point_bytes)
+        most = max(min(room, _POINTS_ON_CPU if on_cpu() else room), 1)
         return -(-self.most // -(-self.most // most))  # the same number of batches, less padding
 
     def device_bytes(self) -> float:
