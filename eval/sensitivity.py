@@ -19,7 +19,7 @@ from jaxran.cell.batch import cells_per_device, simulate_configs
 from jaxran.io import files
 from jaxran.io.traces import load_trace
 from jaxran.radio.grid import shape_of
-from jaxran.ric.env import Reward
+from jaxran.ric.reward import Reward
 from jaxran.run.intervals import Interval, mean_interval
 
 ROOT = Path(__file__).parent.parent
@@ -101,7 +101,7 @@ class Study:
             both = self._play(scenario, np.array([best, base_best]), self.cells, stage=2)
             rows.append(_row(name, best, best != base_best, both))
             print(rows[-1], file=sys.stderr, flush=True)
-        facts = {"base": BASE, "reward": Reward(), "configs": len(CONFIGS.embb_blocks)}
+        facts = {"base": BASE, "reward": Reward.paper(), "configs": len(CONFIGS.embb_blocks)}
         files.write_text(self.page, PAGE.format(study=self, rows="\n".join(rows), **facts))
 
     def _best(self, scenario: Scenario) -> int:
@@ -123,7 +123,7 @@ class Study:
 
 
 def _rewards(metrics: Metrics) -> np.ndarray:
-    return np.asarray(Reward()(metrics.embb_throughput_mbps, metrics.embb_ssr, metrics.urllc_ssr))
+    return np.asarray(Reward.paper().of(metrics, BASE))
 
 
 def _row(name: str, best: int, differs: bool, both: Metrics) -> str:

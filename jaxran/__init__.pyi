@@ -22,14 +22,14 @@ from .learn.reinforce import scheduler_trainer as scheduler_trainer
 from .plan.capacity import find_capacity as find_capacity
 from .plan.search import plan_cell as plan_cell
 from .plan.sla import Sla as Sla
-from .ric.agent import Controller as Controller
+from .ric.controller import Controller as Controller
 from .ric.env import LoadChanges as LoadChanges
-from .ric.env import Reward as Reward
 from .ric.env import SlicingEnv as SlicingEnv
 from .ric.online import Online as Online
 from .ric.online import online_trainer as online_trainer
 from .ric.ppo import PPO as PPO
 from .ric.ppo import ppo_trainer as ppo_trainer
+from .ric.reward import Reward as Reward
 from .run.devices import use_every_core as use_every_core
 from .scenario import Scenario as Scenario
 from .slices import SliceConfig as SliceConfig

@@ -1,6 +1,8 @@
 """Gymnasium adapters: `gymnasium.make("jaxran.gym:Slicing-v0")` and `gymnasium.make_vec`.
 
-Keyword arguments are `render_mode` and those of `jaxran.SlicingEnv`.
+Keyword arguments are `render_mode` and those of `jaxran.SlicingEnv`. With coupled cells, an
+environment is a network. Gymnasium wants one reward, so it gets the mean over the cells, and
+`info["cell_rewards"]` has each cell's own.
 """
 
 import functools
@@ -14,6 +16,7 @@ from typing import Any
 import gymnasium
 import jax
 import numpy as np
+from gymnasium import spaces
 from gymnasium.utils.seeding import np_random
 from gymnasium.vector import AutoresetMode, VectorEnv
 from gymnasium.vector.utils import batch_space
@@ -22,7 +25,8 @@ from jax._src.xla_bridge import backends_are_initialized
 from jaxran import checks
 from jaxran.cell.timeline import MAX_SLOTS, next_slot
 from jaxran.radio.grid import make_grid
-from jaxran.ric.env import OBSERVATION_HIGH, SLOTS, SlicingEnv, choose
+from jaxran.ric.env import SLOTS, SlicingEnv, choose
+from jaxran.ric.observation import HIGH
 from jaxran.run.chunks import as_key
 from jaxran.slices import pick
 
@@ -47,12 +51,15 @@ class _Cells:
         known = render_mode in (None, *_RENDERING["render_modes"])
         checks.require(known, f"render_mode must be None or 'rgb_array', got {render_mode!r}")
         self.env, self.count = SlicingEnv(**options), checks.size("num_envs", count, 1, MAX_ENVS)
-        high = np.array(OBSERVATION_HIGH, np.float32)
-        self.observation_space = gymnasium.spaces.Box(0 * high, high)
-        self.action_space: Any = gymnasium.spaces.Discrete(self.env.num_actions)
+        axes, actions = self.env.cell_axes, self.env.num_actions
+        high = np.tile(HIGH, (*axes, 1))
+        self.observation_space = spaces.Box(0 * high, high)
+        self.action_space: Any = (
+            spaces.MultiDiscrete(np.full(axes, actions)) if axes else spaces.Discrete(actions)
+        )
         self.state: Any = None
-        self.observations = np.zeros((count, len(high)), np.float32)
-        self.actions = np.zeros(count, np.int32)  # the last ones
+        self.observations = np.zeros((count, *high.shape), np.float32)
+        self.actions = np.zeros((count, *axes), np.int32)  # the last ones
         self.own_random: dict[int, np.random.Generator] = {}  # of cells that were seeded singly
 
     def __getstate__(self) -> dict[str, Any]:
@@ -68,17 +75,18 @@ class _Cells:
         start, _, merge = self._compiled
         if not mask.all():
             self._require_reset()
-        fresh = start(self._keys(random, mask), self.env.default_params)[1]
+        first, fresh = start(self._keys(random, mask), self.env.default_params)
         self.state = fresh if mask.all() else merge(mask, fresh, self.state)
-        self.observations[mask], self.actions[mask] = 0, 0
+        self.observations[mask], self.actions[mask] = np.asarray(first)[mask], 0
         return self.observations.copy()
 
     def step(self, random: np.random.Generator, actions: Any, mask: np.ndarray) -> tuple[Any, ...]:
         """One interval. The results of the cells outside `mask` mean nothing."""
         self._require_reset()
         self.env.check_action(actions)
-        checks.require(np.size(actions) == self.count, f"action must have {self.count} entries")
-        self.actions, params = np.array(actions, np.int32).reshape(-1), self.env.default_params
+        entries, params = self.actions.size, self.env.default_params
+        checks.require(np.size(actions) == entries, f"action must have {entries} entries")
+        self.actions = np.array(actions, np.int32).reshape(self.actions.shape)
         _, step, _ = self._compiled
         observations, self.state, rewards, terminated, info = step(
             self._keys(random, mask), self.state, self.actions, params
@@ -87,10 +95,15 @@ class _Cells:
             np.array(observations),
             self.env.is_truncated(self.state, params),
         )
+        if self.env.cell_axes:
+            info, rewards = info | {"cell_rewards": rewards}, np.mean(np.asarray(rewards), axis=1)
         return jax.tree.map(np.array, (observations, rewards, terminated, truncated, info))
 
     def frame(self, index: int) -> np.ndarray:
-        """[height, width, 3] the picture of a cell's next slot, under its last action."""
+        """[height, width, 3] the picture of a cell's next slot, under its last action.
+
+        Of a network, it shows the first cell.
+        """
         from matplotlib.image import imread
 
         from jaxran.report.cell_plots import plot_slot
@@ -102,6 +115,8 @@ class _Cells:
         slot = next_slot(
             state.cell, scenario, config, embb=env.embb, urllc=env.urllc, shape=env.shape
         )
+        if env.cell_axes:
+            slot, config = pick(slot, 0), pick(config, 0)
         grid, title = make_grid(scenario, config, env.shape), f"After interval {state.time}"
         with tempfile.TemporaryDirectory() as folder:
             plot_slot(path := Path(folder) / "slot.png", slot, grid, config, title)
@@ -135,7 +150,7 @@ def _with_time_limit(options: dict[str, Any], steps: int | None) -> dict[str, An
 
 
 class SlicingGym(gymnasium.Env[np.ndarray, Any]):
-    """One cell. `info` has the interval's metrics."""
+    """One cell or network. `info` has the interval's metrics."""
 
     metadata = _RENDERING
 

@@ -14,6 +14,7 @@ from jaxran.io import files, model_tables, scenario_file
 from jaxran.io.folder import owned
 from jaxran.report import console
 from jaxran.report.training_plots import plot_curve
+from jaxran.ric.reward import Reward
 from jaxran.run import store
 from jaxran.run.identity import Identity, identify
 from jaxran.run.training import Curve, Trainer, fit
@@ -62,14 +63,37 @@ class Training:
     key: Array
     folder: Path
     settings: Mapping[str, Any]
+    released: Mapping[str, Any] | None = None  # the notes of its checkpoint, if 0.1.0 began it
 
     def claim(self, overwrite: bool, *more_files: str, inputs: Iterable[Path] = ()) -> Any:
         """The context in which this training owns its folder."""
         names = (*FILES, *more_files)
-        return owned(self.folder, names, overwrite=overwrite, inputs=inputs, resumes=self._resumes)
+        return owned(
+            self.folder,
+            names,
+            overwrite=overwrite,
+            inputs=inputs,
+            resumes=lambda: self._as_begun()._resumes(),
+        )
 
     def run(self, checkpoint_s: float) -> tuple[Any, Curve]:
         """Train to the end."""
+        return self._as_begun()._run(checkpoint_s)
+
+    def _as_begun(self) -> "Training":
+        """This training, or what the same call meant in 0.1.0 if that release began it."""
+        if self.trainer.as_released is None or not (self.folder / CHECKPOINT).exists():
+            return self
+        released = store.read_settings(self.folder / CHECKPOINT, "checkpoint").get("run")
+        if released is None:
+            return self
+        trainer = self.trainer.as_released(released)
+        reward = trainer.settings["reward"]
+        changed = {"reward": reward, **reward.values()}
+        settings = {name: changed.get(name, value) for name, value in self.settings.items()}
+        return Training(trainer, self.key, self.folder, settings, released)
+
+    def _run(self, checkpoint_s: float) -> tuple[Any, Curve]:
         notes = self._notes()
 
         def write(state: Any, curve: Curve) -> None:
@@ -82,7 +106,7 @@ class Training:
                 self.trainer,
                 self.key,
                 self.folder / CHECKPOINT,
-                {"identity": self._identity().values},
+                {"identity": self._identity().values, "run": self.released},
                 checkpoint_s=checkpoint_s,
                 progress=progress,
                 on_checkpoint=write,
@@ -139,6 +163,8 @@ def _completed(old: Any, value: Any) -> Any:
         names = model_tables.values_of(settings)
         return files.plain({name: settings.field(name).default for name in names}) | table
 
+    if isinstance(value, Reward):
+        return files.plain(Reward.noted(old).values())
     if not (isinstance(value, Scenario) and isinstance(old, dict)):
         return with_defaults(old, value)
     tables = files.plain(described(Scenario())) | old

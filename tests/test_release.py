@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
+from jaxran import Controller, Reward
 from jaxran.io import scenario_file
 from tests.fixtures import seeded, stored
 
@@ -47,3 +48,9 @@ def test_a_checkpoint_resumes_to_the_curve_of_an_unbroken_run(name, jaxran_cli, 
     after = pd.read_csv(folder / "curve.csv")
     pd.testing.assert_frame_equal(after[:2][before.columns], before)
     np.testing.assert_allclose(after["reward"], PINNED["curves"][name], rtol=1e-3)
+    if name != "urllc":
+        assert after["urllc_loss"].isna().tolist() == [True, True, False, False]
+        controller = Controller.load(folder / "weights.safetensors")
+        assert (controller.reward, controller.agent.observations) == (Reward.paper(), 10)
+    if name == "online":  # the checkpoint is now of today's version, and still that training
+        np.testing.assert_allclose(stored.train_online(folder)[1]["reward"], after["reward"], 1e-5)

@@ -17,6 +17,6 @@ scenario, load = jaxran.Scenario(), jaxran.LoadChanges(load_change_probability=0
 # removes most of the noise in the returns. The network is small so that its file is.
 recipe = PPO(steps=1600, epochs=2, learning_rate=4e-3, discount=0.7, units=64, hidden=96)
 
-env = jaxran.SlicingEnv(scenario, load=load, **SIZES)
+env = jaxran.SlicingEnv(scenario, load=load, reward=jaxran.Reward.paper(), **SIZES)
 settings = {"recipe": recipe, "seed": SEED, "scenario": scenario, "load": load, **SIZES}
 train_in_folder(ppo_trainer(env, recipe), jax.random.key(SEED), "results/ric", settings)

@@ -23,7 +23,7 @@ ALGORITHM_1 = "algorithm_1"
 EMBB_WEIGHTS = (0.01, 5)
 THROUGHPUT, EMBB_SSR, URLLC_SSR = "embb_throughput_mbps", "embb_ssr", "urllc_ssr"
 _BY_INTERVAL = ("reward", THROUGHPUT, EMBB_SSR, URLLC_SSR, "urllc_lost", "urllc_arrived")
-_shipped = functools.cache(Controller.load)  # a newly loaded one would compile again
+_shipped = functools.cache(Controller.paper)  # a newly loaded one would compile again
 
 
 def by_load(study: Study) -> pd.DataFrame:
@@ -48,7 +48,7 @@ def by_weight(study: Study) -> pd.DataFrame:
     scenario = _scenario(min_rate=6, users=study.sizes.weights_users)
 
     def point(embb: float, urllc: float) -> pd.DataFrame:
-        reward = Reward(embb_weight=float(embb), urllc_weight=float(urllc))
+        reward = Reward.paper(embb_weight=float(embb), urllc_weight=float(urllc))
         return study.samples(
             f"cell-weights-{embb:g}-{urllc:g}",
             lambda: _by_trial(_entries(study, scenario, (ORACLE,), reward=reward)),
@@ -136,14 +136,15 @@ def _entries(
 
 @functools.cache
 def _contest(sizes: Sizes) -> Contest:
-    env = SlicingEnv(_scenario(), slots=sizes.slots, intervals=sizes.intervals)
+    env = SlicingEnv(
+        _scenario(), slots=sizes.slots, intervals=sizes.intervals, reward=Reward.paper()
+    )
     return Contest(env, cell_keys(jax.random.key(sizes.seed), 100, sizes.trials))
 
 
 @functools.partial(jax.jit, static_argnums=0)
 def _train_further(sizes: Sizes, key: jax.Array, actor: Any, params: Any) -> Any:
-    """The shipped actor after more PPO, on other cells, under one point's scenario and reward."""
-    agent = _shipped().agent
+    """The actor for eq. 7 after more PPO, on other cells, under one point's scenario and reward."""
     recipe = PPO(
         steps=sizes.training_steps,
         cells=sizes.training_cells,
@@ -151,13 +152,9 @@ def _train_further(sizes: Sizes, key: jax.Array, actor: Any, params: Any) -> Any
         learning_rate=4e-3,
         epochs=2,
         discount=0.5,
-        units=agent.units,
-        hidden=agent.hidden,
     )
-    trainer = ppo_trainer(_contest(sizes).env, recipe, params)
-    state = trainer.init(key)
-    state = state._replace(weights=state.weights._replace(actor=actor))
-    return trainer._replace(init=lambda _: state).run(key)[0].weights.actor
+    start = dataclasses.replace(_shipped(), actor=actor)
+    return ppo_trainer(_contest(sizes).env, recipe, params, start=start).run(key)[0].weights.actor
 
 
 def _by_trial(entries: dict[str, Episodes]) -> pd.DataFrame:

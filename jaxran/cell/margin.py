@@ -36,15 +36,17 @@ def puncture_margin(scenario: Scenario, grid: Grid) -> Array:
     shared = jnp.maximum(urllc.shared.sum(), 1)
     own = jnp.sum(urllc.usable & ~urllc.shared)
     prbs_a_packet = packet_link(scenario, urllc.numerology).prbs_needed(jnp.int32(1))
-    share = jnp.clip((prbs_a_packet * _packets(scenario) - own) / shared, 0, 1)
-    held = jnp.maximum(shared / (2 * max(scenario.embb_users, 1)), 1)
+    share = jnp.clip((prbs_a_packet * packet_totals(scenario) - own) / shared, 0, 1)
+    factors = scenario.min_rate_factors  # a user with no minimum is given no PRBs of its own
+    users = scenario.embb_users if factors is None else jnp.count_nonzero(factors)
+    held = jnp.maximum(shared / (2 * jnp.maximum(users, 1)), 1)
     variance = share.var() + jnp.mean(share * (1 - share)) / held
     punctured = share.mean() + _RESERVE * jnp.sqrt(variance + 1e-30)
     can_send = (urllc.budget_w > 0) & (prbs_a_packet <= urllc.usable.sum())
     return jnp.where(grid.embb.shared & can_send, _harmed(scenario, grid, punctured), 0)
 
 
-def _packets(scenario: Scenario) -> Array:
+def packet_totals(scenario: Scenario) -> Array:
     """Equally likely totals of a mini-slot's packets: a fixed sample, or Poisson's as a normal."""
     if isinstance(scenario.traffic, Poisson):
         mean = jnp.asarray(scenario.total_load_per_ms() / MINI_SLOTS, float)

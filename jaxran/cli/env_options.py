@@ -5,7 +5,8 @@ from typing import Any
 
 from jaxran.cli.cell_options import WithSchedulers
 from jaxran.cli.flags import flags_for, given
-from jaxran.ric.env import LoadChanges, Reward, SlicingEnv
+from jaxran.ric.env import LoadChanges, SlicingEnv
+from jaxran.ric.reward import Reward
 
 RewardFlags, LoadFlags = flags_for(Reward), flags_for(LoadChanges)
 
@@ -18,14 +19,20 @@ class WithEnv(WithSchedulers):
     """Slots in an interval. The paper has 1000; fewer are faster and noisier."""
     intervals: int = 100
     """Intervals in an episode."""
+    paper_reward: bool = False
+    """Start from Setayesh et al.'s reward (eq. 7), which prices URLLC's SSR and not its loss."""
     reward: RewardFlags = RewardFlags()  # type: ignore[valid-type]
     """The reward of an interval."""
     load_changes: LoadFlags = LoadFlags()  # type: ignore[valid-type]
     """How the URLLC load changes during an episode."""
 
-    def env(self) -> tuple[SlicingEnv, dict[str, Any]]:
-        """The environment, and the settings that say what it is apart from the scenario."""
-        reward, load = Reward(**given(self.reward)), LoadChanges(**given(self.load_changes))
+    def env(self, base: Reward = Reward()) -> tuple[SlicingEnv, dict[str, Any]]:
+        """The environment, and the settings that say what it is apart from the scenario.
+
+        The reward is `base`, as far as no flag changes it.
+        """
+        reward = (Reward.paper() if self.paper_reward else base).replace(**given(self.reward))
+        load = LoadChanges(**given(self.load_changes))
         embb, urllc = self.schedulers()
         sizes = {"slots": self.slots, "intervals": self.intervals}
         env = SlicingEnv(self.load()[0], embb=embb, urllc=urllc, reward=reward, load=load, **sizes)  # type: ignore[arg-type]

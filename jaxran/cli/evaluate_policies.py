@@ -3,17 +3,15 @@
 import dataclasses
 from pathlib import Path
 
-import jax
-import numpy as np
-
 from jaxran import checks
-from jaxran.cell.batch import cell_keys
+from jaxran.cell.batch import cell_keys, samples_for
 from jaxran.cli.env_options import WithEnv
 from jaxran.io import files
 from jaxran.report import console, policy_tables
 from jaxran.ric import contest
-from jaxran.ric.agent import Controller
-from jaxran.slices import SliceConfig, config_grid
+from jaxran.ric.controller import Controller
+from jaxran.ric.env import EnvParams
+from jaxran.ric.reward import Reward
 from jaxran.training import described
 
 FORMAT_VERSION = 1
@@ -25,9 +23,10 @@ class Args(WithEnv):
     """Compare the controller, three baselines and two yardsticks on the same cells."""
 
     controller: Path | None = None
-    """Weights from `jaxran train ric`, in place of the shipped ones."""
+    """Weights from `jaxran train ric`; they bring their own reward. By default the shipped ones
+    play where they were trained, and `shipped` makes them play anywhere."""
     cells: int = 256
-    """Cells, each with one episode."""
+    """Cells, each with one episode. Coupled cells round up to whole networks."""
     hierarchy_cells: int = 8
     """Cells for the controller over both attention schedulers, which are far slower."""
     no_baselines: bool = False
@@ -36,17 +35,21 @@ class Args(WithEnv):
 
 def run(args: Args) -> None:
     """Play, save and print."""
-    env, settings = args.env()
+    named = Controller.named(args.controller or "shipped")
+    env, settings = args.env(named.reward)
     scenario = env.default_params.scenario
     checks.size("cells", args.cells, 1, MAX_INTERVALS // max(args.intervals, env.num_actions))
     checks.size("hierarchy_cells", args.hierarchy_cells, 0, MAX_INTERVALS)
-    controller = Controller.load(args.controller)
-    env = env.but(configs=_configs_for(controller.configs, scenario.blocks))
-    keys = cell_keys(args.key(), 0, args.cells)
+    controller = named if args.controller else _shipped_for(env.default_params, named, args)
+    if controller is not None:
+        env = env.but(configs=controller.configs_for(scenario))
+    keys = cell_keys(args.key(), 0, samples_for(args.cells, scenario))
     args.claim("cells.csv", "policies.png", "episode.png")
 
-    parts = (not args.no_baselines, args.hierarchy_cells)
-    total = contest.Contest(env, keys).intervals_to_play(*parts)
+    rivals, parts = contest.Contest(env, keys), (not args.no_baselines, args.hierarchy_cells)
+    for name, reason in rivals.left_out().items():
+        args.note(f"{policy_tables.NAMES[name]} is left out: it is {reason}")
+    total = rivals.intervals_to_play(rivals.players(controller, *parts), args.hierarchy_cells)
     with console.progress_bar("Playing", total) as done:
         entries = dict(contest.Contest(env, keys, done).entries(controller, *parts))
     table = contest.standings(entries, scenario.block_error)
@@ -57,22 +60,33 @@ def run(args: Args) -> None:
             args.out / "cells.csv", policy_tables.by_cell(entries, scenario.block_error)
         )
         plot_differences(args.out / "policies.png", table)
-        plot_episode(args.out / "episode.png", entries)
+        if controller is not None:
+            plot_episode(args.out / "episode.png", entries)
 
     settings |= {
         "seed": args.seed,
-        "cells": args.cells,
-        "controller": str(args.controller or "shipped"),
+        "cells": rivals.cells,
+        "controller": controller and str(args.controller or "shipped"),
     }
     settings |= {"scenario": described(scenario)}
     result = {"policies": table, "gap_closed": contest.gap_closed(table), "settings": settings}
-    result["gain_over_best_single"] = table[contest.CONTROLLER]["difference"]["reward"]
+    result["gain_over_best_single"] = (
+        controller and table[contest.CONTROLLER]["difference"]["reward"]
+    )
     origin = files.provenance("evaluate_policies", FORMAT_VERSION)
     args.finish(result | origin, lambda: policy_tables.show(table))
 
 
-def _configs_for(trained: SliceConfig, blocks: int) -> SliceConfig:
-    """A controller's actions keep their proportions in a band of any width."""
-    width = int(np.max(trained.embb_blocks + trained.shared_blocks + trained.urllc_blocks))
-    same = jax.tree.map(np.array_equal, trained, config_grid(width))
-    return config_grid(blocks) if jax.tree.all(same) else trained.rescaled(width, blocks)
+def _shipped_for(params: EnvParams, default: Controller, args: Args) -> Controller | None:
+    """The shipped controller that was trained for this reward and scenario, if there is one."""
+    controller = Controller.paper() if params.reward == Reward.paper() else default
+    differences = controller.coverage.excludes(params.scenario)
+    if controller.reward != params.reward:
+        differences = "this reward"
+    if not differences:
+        return controller
+    args.note(
+        f"The shipped controller is left out: it was not trained for {differences}. Train one with "
+        "'jaxran train ric', or add '--controller shipped' to play it all the same."
+    )
+    return None

@@ -1,6 +1,7 @@
 """`jaxran train ric`."""
 
 import dataclasses
+from pathlib import Path
 from typing import Annotated
 
 import tyro
@@ -10,6 +11,7 @@ from jaxran.cli.flags import flags_for, given
 from jaxran.cli.training import WithTraining
 from jaxran.errors import InputError, unknown
 from jaxran.ric.algorithms import ALGORITHMS
+from jaxran.ric.controller import Controller
 
 RecipeFlags = flags_for({name: algorithm.recipe for name, algorithm in ALGORITHMS.items()})
 
@@ -22,6 +24,8 @@ class Args(WithTraining, WithEnv):
     """Recurrent PPO over many cells, or the paper's Algorithm 1 on one."""
     slots: int = 10
     """Slots in an interval. The paper has 1000; fewer are faster and noisier."""
+    start: Path | None = None
+    """Weights to start from, in place of random ones: a file, or `shipped`."""
     recipe: RecipeFlags = RecipeFlags()  # type: ignore[valid-type]
     """How to train; docs/environment.md explains each."""
 
@@ -34,6 +38,15 @@ def run(args: Args) -> None:
     for name in given(args.recipe):
         if not hasattr(kind, name):
             raise InputError(f"{name} is not a setting of --algorithm {args.algorithm}")
-    recipe, (env, settings) = kind(**given(args.recipe)), args.env()
+    flags, (env, settings) = given(args.recipe), args.env()
+    scenario, start = env.default_params.scenario, None
+    if args.start is not None:
+        start = Controller.named(args.start)
+        env = env.but(configs=start.configs_for(scenario))
+        for name in ("units", "hidden"):
+            width = getattr(start.agent, name)
+            if flags.setdefault(name, width) != width:
+                raise InputError(f"--{name} differs from the {width} of --start: leave it out")
+    recipe = kind(**flags)
     settings |= {"algorithm": args.algorithm, "recipe": recipe}
-    args.train("ric", make_trainer(env, recipe), env.default_params.scenario, **settings)
+    args.train("ric", make_trainer(env, recipe, start=start), scenario, **settings)

@@ -48,7 +48,8 @@ def show(table: Table) -> None:
     console.show_table(("Policy", *_HEADER), differences, title)
     config = table[contest.BEST_SINGLE]["commonest_config"]
     console.say(f"Best single config: {', '.join(f'{k} {v}' for k, v in config.items())}")
-    console.say(_gap(table))
+    if contest.CONTROLLER in table:
+        console.say(_gap(table))
 
 
 def _gap(table: Table) -> str:

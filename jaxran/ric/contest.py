@@ -1,7 +1,8 @@
 """The controller, the baselines, the best single config and an oracle on the same cells.
 
 Whatever has to be chosen (a config, a numerology, a power share) is chosen in rehearsals, on other
-fading and arrivals than those scored.
+fading and arrivals than those scored. With coupled cells a key is a whole network, and intervals
+are across networks.
 """
 
 import dataclasses
@@ -14,9 +15,11 @@ from jax import Array
 
 from jaxran import schedulers
 from jaxran.cell import summary
+from jaxran.cell.batch import cells_a_sample, samples_for
 from jaxran.cell.metrics import Metrics
+from jaxran.errors import InputError
 from jaxran.ric import dbo
-from jaxran.ric.agent import Controller
+from jaxran.ric.controller import Controller
 from jaxran.ric.env import SlicingEnv
 from jaxran.ric.episodes import FIXED, EpisodeRunner, Policy, Record, following
 from jaxran.run.chunks import Progress, no_progress
@@ -56,15 +59,34 @@ class Contest:
         return dataclasses.replace(self, env=self.env.but(**changes))
 
     def entries(
-        self, controller: Controller, with_baselines: bool, hierarchy_cells: int
+        self, controller: Controller | None, with_baselines: bool, hierarchy_cells: int
     ) -> Iterator[tuple[str, Episodes]]:
-        """Play everything. The hierarchy is far slower, so it gets the first cells only."""
-        yield CONTROLLER, self.play(following(controller))
-        yield from self.yardsticks().items()
-        if with_baselines:
-            yield from ((name, self.baseline(name)) for name in BASELINES)
-        if hierarchy_cells:
-            yield HIERARCHY, self.play_over_attention(following(controller), hierarchy_cells)
+        """Play all that applies. The hierarchy is far slower, so it gets the first cells only."""
+        for name in self.players(controller, with_baselines, hierarchy_cells):
+            if name == BEST_SINGLE:
+                yield from self.yardsticks().items()
+            elif name in BASELINES:
+                yield name, self.baseline(name)
+            elif controller is not None and name == HIERARCHY:
+                yield name, self.play_over_attention(following(controller), hierarchy_cells)
+            elif controller is not None and name == CONTROLLER:
+                yield name, self.play(following(controller))
+
+    def players(
+        self, controller: Controller | None, with_baselines: bool, hierarchy_cells: int
+    ) -> list[str]:
+        """The names that `entries` gives."""
+        wanted: dict[str, Any] = {CONTROLLER: controller, BEST_SINGLE: True, ORACLE: True}
+        wanted |= dict.fromkeys(BASELINES, with_baselines)
+        wanted[HIERARCHY] = controller and hierarchy_cells
+        return [name for name in wanted if wanted[name] and name not in self.left_out()]
+
+    def left_out(self) -> dict[str, str]:
+        """The policies that do not apply to this scenario, each with the reason."""
+        scenario = self.env.default_params.scenario
+        if scenario.phy.fixed_numerology() is not None:
+            return dict.fromkeys(("drra", "dbo_admm", HIERARCHY), "made for the papers' link")
+        return {"dbo_admm": "made for a lone cell"} if scenario.network_cells else {}
 
     def play(self, policy: Policy, choice: int = 0) -> Episodes:
         """A policy over the environment's own schedulers."""
@@ -72,7 +94,7 @@ class Contest:
 
     def play_over_attention(self, policy: Policy, cells: int, choice: int = 0) -> Episodes:
         """A policy over the shipped attention schedulers, on the first `cells` cells."""
-        few = dataclasses.replace(self, keys=self.keys[:cells])
+        few = self._first(cells)
         return few._score(few._runner(HIERARCHY)[0], policy, choice)
 
     def yardsticks(self) -> dict[str, Episodes]:
@@ -93,21 +115,29 @@ class Contest:
     def baseline(self, name: str) -> Episodes:
         """One of `BASELINES`, at its best numerology pair and power share."""
         runner, policy = self._runner(name)
-        few = dataclasses.replace(self, keys=self.keys[:_TUNING_CELLS])
+        few = self._first(_TUNING_CELLS)
         rewards = few._rehearse(runner, policy, np.arange(self._variants())[None], 2, round=1)
         return self._score(runner, policy, rewards.mean(axis=0).argmax())
 
-    def intervals_to_play(self, with_baselines: bool, hierarchy_cells: int) -> int:
+    def intervals_to_play(self, players: list[str], hierarchy_cells: int) -> int:
         """What `progress` will be told in all."""
-        cells, episode = len(self.keys), self.env.default_params.max_steps_in_episode
-        finals = min(self.env.num_actions, 3) + min(self.env.num_actions, _FINALISTS) + 1
-        main = cells * (3 * episode + self.env.num_actions + finals * _FINAL_INTERVALS)
-        baseline = cells * episode + min(cells, _TUNING_CELLS) * self._variants() * 2
-        return (
-            main
-            + with_baselines * len(BASELINES) * baseline
-            + min(hierarchy_cells, cells) * episode
-        )
+        episode, actions = self.env.default_params.max_steps_in_episode, self.env.num_actions
+        finals = min(actions, 3) + min(actions, _FINALISTS) + 1
+        tuning = self._first(_TUNING_CELLS).cells * self._variants() * 2
+        total = self.cells * (actions + finals * _FINAL_INTERVALS)
+        for name in players:
+            cells = self._first(hierarchy_cells).cells if name == HIERARCHY else self.cells
+            total += cells * episode + tuning * (name in BASELINES)
+        return total
+
+    @property
+    def cells(self) -> int:
+        """The cells that the keys give."""
+        return len(self.keys) * cells_a_sample(self.env.default_params.scenario)
+
+    def _first(self, cells: int) -> "Contest":
+        samples = samples_for(cells, self.env.default_params.scenario)
+        return dataclasses.replace(self, keys=self.keys[:samples])
 
     def _variants(self) -> int:
         """The numerology pairs times the power shares that a baseline chooses from."""
@@ -126,6 +156,8 @@ class Contest:
             id(env.urllc),
             jax.tree.structure(scenario),
         )
+        if name in self.left_out():
+            raise InputError(f"{name} cannot play here: it is {self.left_out()[name]}")
         if fixed not in self._runners:
             env = env.but(**_changes(name, scenario))
             policy = dbo.dbo_admm(env) if name == "dbo_admm" else FIXED
@@ -143,13 +175,13 @@ class Contest:
         self, runner: EpisodeRunner, policy: Policy, choices: np.ndarray, intervals: int, round: int
     ) -> np.ndarray:
         """[cells, choices] mean rewards; `choices` has one row, or one for each cell."""
-        choices = np.broadcast_to(choices, (len(self.keys), choices.shape[1]))
-        keys = self.keys[np.repeat(np.arange(len(choices)), choices.shape[1])]
-        params, flat = self.env.default_params, choices.ravel()
+        count, params = choices.shape[1], self.env.default_params
+        by_key = np.broadcast_to(choices, (self.cells, count)).reshape(len(self.keys), -1, count)
+        keys, flat = self.keys[np.repeat(np.arange(len(by_key)), count)], by_key.mT.ravel()
         record = runner.play(
             policy, params, keys, flat, intervals, rehearsal=round, progress=self.progress
         )
-        return record["reward"].mean(axis=1).reshape(choices.shape)
+        return record["reward"].mean(axis=1).reshape(by_key.mT.shape).mT.reshape(-1, count)
 
 
 def _all_shared(scenario: Scenario) -> SliceConfig:
@@ -177,6 +209,12 @@ def per_cell(record: Record, block_error: float) -> dict[str, np.ndarray]:
     return {name: values[name] for name in METRICS}
 
 
+def _by_sample(record: Record, block_error: float) -> dict[str, np.ndarray]:
+    """`per_cell`, averaged over the cells of each coupled network."""
+    totals, cells = _over_episode(record), per_cell(record, block_error)
+    return {name: summary.by_network(values, totals).mean(-1) for name, values in cells.items()}
+
+
 def _over_episode(record: Record) -> Metrics:
     """[cells] counts are summed over the intervals, and the rest averaged."""
 
@@ -189,14 +227,13 @@ def _over_episode(record: Record) -> Metrics:
 
 def standings(entries: dict[str, Episodes], block_error: float) -> dict[str, dict[str, Any]]:
     """Each policy's means, and its paired differences from the best single config."""
-    base = per_cell(entries[BEST_SINGLE].record, block_error)
+    base = _by_sample(entries[BEST_SINGLE].record, block_error)
     table: dict[str, dict[str, Any]] = {}
     for name, (record, configs) in entries.items():
-        own = per_cell(record, block_error)
+        own, totals = _by_sample(record, block_error), _over_episode(record)
         means = {metric: mean_interval(values) for metric, values in own.items()}
-        means["urllc_loss"] = summary.estimates(_over_episode(record), block_error)["urllc_loss"]
-        cells = len(own["reward"])
-        apart = {metric: own[metric] - base[metric][:cells] for metric in METRICS}
+        means["urllc_loss"] = summary.estimates(totals, block_error)["urllc_loss"]
+        apart = {metric: values - base[metric][: len(values)] for metric, values in own.items()}
         difference = {metric: mean_interval(values) for metric, values in apart.items()}
         if name != BEST_SINGLE and record["urllc_arrived"].any():
             difference["urllc_loss"] = share_difference_interval(apart["urllc_loss"])
@@ -204,7 +241,7 @@ def standings(entries: dict[str, Episodes], block_error: float) -> dict[str, dic
         table[name] = {
             **means,
             "difference": difference,
-            "cells": cells,
+            "cells": len(record["reward"]),
             "loss_seen": bool(record["urllc_lost"].any()),
             "violations": int(record["violations"].sum()),
             "commonest_config": pick(configs, commonest).values(),
@@ -215,7 +252,9 @@ def standings(entries: dict[str, Episodes], block_error: float) -> dict[str, dic
 def gap_closed(table: dict[str, dict[str, Any]]) -> float:
     """The controller's gain in reward over the best single config, as a share of the oracle's.
 
-    It is NaN unless the whole interval of the oracle's gain is above 0.
+    It is NaN unless the whole interval of the oracle's gain is above 0, and a controller played.
     """
+    if CONTROLLER not in table:
+        return np.nan
     gain, possible = (table[name]["difference"]["reward"] for name in (CONTROLLER, ORACLE))
     return gain.mean / possible.mean if possible.low > 0 else np.nan

@@ -13,7 +13,7 @@ from jax.tree_util import Partial
 
 from jaxran.cell.timeline import next_slot, redraw
 from jaxran.learn.objectives import embb_outcome
-from jaxran.radio.grid import MINI_SLOTS
+from jaxran.radio.grid import BLOCK_MHZ, MINI_SLOTS
 from jaxran.radio.phy.short_packets import PacketLink
 from jaxran.ric.env import SlicingEnv
 from jaxran.ric.episodes import Policy, PolicyInput
@@ -57,8 +57,9 @@ def sampled_costs(env: SlicingEnv, seen: PolicyInput) -> Array:
         outcome = embb_outcome(problem, env.embb(seen.key, problem))
         embb_ssr = outcome.satisfied / scenario.embb_users if scenario.embb_users else 1
         # A shortfall that power causes is the same at any width, so all of this one is charged.
-        urllc_ssr = params.reward.urllc_target - _crowded_out(scenario, config)
-        return -params.reward(outcome.rate_mbps, embb_ssr, urllc_ssr)
+        users, loss = _crowded_out(scenario, config)
+        urllc_ssr, mhz = params.reward.urllc_target - users, BLOCK_MHZ * scenario.blocks
+        return -params.reward(outcome.rate_mbps, embb_ssr, urllc_ssr, loss, mhz)
 
     keys = jax.random.split(jax.random.fold_in(seen.key, _SAMPLE_STREAM), SAMPLES)
     return lax.map(lambda key: jax.vmap(cost, (None, 0))(key, configs), keys)
@@ -82,8 +83,8 @@ def consensus(costs: Array) -> Array:
     return jnp.round(agreed).astype(jnp.int32)
 
 
-def _crowded_out(scenario: Scenario, config: SliceConfig) -> Array:
-    """The expected share of URLLC users whose packets find no room in a mini-slot."""
+def _crowded_out(scenario: Scenario, config: SliceConfig) -> tuple[Array, Array]:
+    """The expected shares of URLLC's users, and of its packets, that find no room."""
     link = PacketLink(
         config.urllc_numerology,
         scenario.snr_threshold_db,
@@ -99,7 +100,7 @@ def _crowded_out(scenario: Scenario, config: SliceConfig) -> Array:
         )
 
     excess = mean * at_least(room) - room * at_least(room + 1)  # E[(Poisson - room)+]
-    return jnp.clip(excess / max(scenario.urllc_users, 1), 0, 1)
+    return jnp.clip(excess / max(scenario.urllc_users, 1), 0, 1), jnp.clip(excess / mean, 0, 1)
 
 
 def _widths(blocks: int) -> list[int]:

@@ -1,7 +1,8 @@
 """The cell as an RL environment in the gymnax 1.1 protocol (Setayesh, section II).
 
-A step is one interval under one slice config, and an episode is one drop of users. This module
-needs gymnax only for `action_space` and `observation_space`.
+A step is one interval under one slice config, and an episode is one drop of users. With coupled
+cells, actions, observations and rewards have a leading axis of cells. This module needs gymnax only
+for `action_space` and `observation_space`.
 """
 
 import functools
@@ -14,9 +15,11 @@ from flax import struct
 from jax import Array
 
 from jaxran import checks
-from jaxran.cell.metrics import Metrics
+from jaxran.cell.metrics import urllc_loss
 from jaxran.cell.timeline import MAX_SLOTS, CellState, advance, init
-from jaxran.radio.grid import BLOCK_MHZ, MINI_SLOTS, shape_of
+from jaxran.radio.grid import make_grid, shape_of
+from jaxran.ric import observation as observed
+from jaxran.ric.reward import Reward
 from jaxran.scenario import Scenario
 from jaxran.schedulers import EmbbScheduler, UrllcScheduler, guarantee, serve_first
 from jaxran.settings import Settings, number
@@ -24,25 +27,6 @@ from jaxran.slices import SliceConfig, pick, stack, standard_configs
 
 MAX_ACTIONS = 10_000
 SLOTS = 1000  # in an interval, as in the paper
-# Spectral efficiency / 10, ln(1 + packets a mini-slot), two SSRs, the last config's six fields.
-OBSERVATION_HIGH = (10.0, 20.0, *[1.0] * 8)
-
-
-class Reward(Settings):
-    """Throughput, less a penalty for each slice's SSR below its target (eq. 7)."""
-
-    throughput_weight: Any = number(0.01, 0, 1e6, doc="Reward for each Mbit/s of eMBB")
-    embb_weight: Any = number(5.0, 0, 1e6, doc="Weight of eMBB's shortfall in SSR")
-    embb_target: Any = number(0.9, 0, 1, doc="The eMBB SSR that brings no penalty")
-    urllc_weight: Any = number(5.0, 0, 1e6, doc="Weight of URLLC's shortfall in SSR")
-    urllc_target: Any = number(0.99, 0, 1, doc="The URLLC SSR that brings no penalty")
-
-    def __call__(self, throughput_mbps: Any, embb_ssr: Any, urllc_ssr: Any) -> Array:
-        return (
-            self.throughput_weight * throughput_mbps
-            - self.embb_weight * jnp.maximum(self.embb_target - embb_ssr, 0)
-            - self.urllc_weight * jnp.maximum(self.urllc_target - urllc_ssr, 0)
-        )
 
 
 class LoadChanges(Settings):
@@ -79,7 +63,7 @@ class SlicingEnv:
     """Action i puts the config `pick(env.configs, i)` in force for `slots` slots.
 
     Args:
-        scenario: The cell. Its numbers can be traced, as `params.scenario`.
+        scenario: The cell or the network. Its numbers can be traced, as `params.scenario`.
         configs: The actions, as a list or a stack. By default the standard ones for the band.
         slots: Slots of 1 ms in a step.
         intervals: Steps in an episode.
@@ -107,9 +91,8 @@ class SlicingEnv:
         reward: Reward = Reward(),
         load: LoadChanges = LoadChanges(),
     ) -> None:
-        checks.require(
-            not scenario.network_cells, "the environment runs one cell: its cells cannot be coupled"
-        )
+        if not checks.is_traced(scenario):
+            scenario.check_coverage()
         if not isinstance(configs, SliceConfig | None):
             checks.size("the number of configs", len(configs), 1, MAX_ACTIONS)
             configs = stack(configs)
@@ -125,6 +108,8 @@ class SlicingEnv:
         self.slots = checks.size("slots", slots, 1, 100_000)
         intervals = checks.size("intervals", intervals, 1, MAX_SLOTS // self.slots // 2)
         self.shape = shape_of(configs, scenario)
+        # The axes of an action and of a reward
+        self.cell_axes = (scenario.network_cells,) if scenario.network_cells else ()
         self.default_params = EnvParams(scenario, reward, load, intervals)
 
     def but(self, **changes: Any) -> "SlicingEnv":
@@ -142,7 +127,7 @@ class SlicingEnv:
         return SlicingEnv(**same | {"intervals": params.max_steps_in_episode} | changes)
 
     def reset(self, key: Array, params: EnvParams | None = None) -> tuple[Array, EnvState]:
-        """Drop new users. The first observation is all zeros."""
+        """Drop new users. What the first observation says of the last interval is all zeros."""
         return self.reset_env(key, params or self.default_params)
 
     def step(
@@ -165,16 +150,30 @@ class SlicingEnv:
         """`reset`, with explicit parameters."""
         cell = init(key, params.scenario, embb=self.embb, urllc=self.urllc)
         state = EnvState(cell, jnp.ones((), float), jnp.int32(0))
-        return jnp.zeros(len(OBSERVATION_HIGH), jnp.float32), state
+        nothing = jnp.zeros((*self.cell_axes, observed.OUTCOMES), jnp.float32)
+        return self._observation(nothing, cell, params.scenario), state
 
     def step_env(
         self, key: Array, state: EnvState, action: Any, params: EnvParams
     ) -> tuple[Array, EnvState, Array, Array, dict[str, Any]]:
-        """One interval, with no time limit. `info` has its metrics and `urllc_packets_per_ms`."""
+        """One interval, with no time limit. `info` has its metrics, its loss and its load."""
+        outcome, state, reward, info = self.play(key, state, action, params)
+        observation = self._observation(outcome, state.cell, params.scenario)
+        return observation, state, reward, jnp.bool_(False), info
+
+    def play(
+        self, key: Array, state: EnvState, action: Any, params: EnvParams
+    ) -> tuple[Array, EnvState, Array, dict[str, Any]]:
+        """The entries of the observation that an interval decides, its state, reward and info."""
         blocks = self.default_params.scenario.blocks
         checks.require(
             params.scenario.blocks == blocks,
             f"the configs are for {blocks} blocks: use env.but(scenario=...) for another band",
+        )
+        wanted = f"one for each of {self.cell_axes[0]} cells" if self.cell_axes else "one number"
+        action = jnp.asarray(action)
+        checks.require(
+            action.shape in ((), self.cell_axes), f"action must be {wanted}, not {action.shape}"
         )
         change, level = jax.random.uniform(key, (2,), jnp.float32)
         jumps = change < params.load.load_change_probability
@@ -184,32 +183,39 @@ class SlicingEnv:
         cell = state.cell.clear_metrics()._replace(
             valid=state.cell.valid & valid & params.scenario.check()
         )
-        config = pick(jax.tree.map(jnp.asarray, self.configs), jnp.asarray(action).astype(int))
+        config = pick(jax.tree.map(jnp.asarray, self.configs), action.astype(int))
         cell = advance(
             cell, scenario, config, self.slots, embb=self.embb, urllc=self.urllc, shape=self.shape
         )
         metrics = cell.metrics()
-        reward = params.reward(metrics.embb_throughput_mbps, metrics.embb_ssr, metrics.urllc_ssr)
-        info = metrics.scalars() | {"urllc_packets_per_ms": scenario.urllc_packets_per_ms}
-        observation = self._observe(metrics, config, scenario.blocks)
+        reward = params.reward.of(metrics, scenario)
+        info = metrics.scalars() | {
+            "urllc_loss": urllc_loss(metrics, scenario.block_error),
+            "urllc_packets_per_ms": jnp.broadcast_to(scenario.urllc_packets_per_ms, self.cell_axes),
+        }
+        outcome = observed.outcome(metrics, config, scenario, self.slots)
         state = EnvState(cell, factor.astype(float), state.time + 1)
-        return observation, state, reward.astype(jnp.float32), jnp.bool_(False), info
+        return outcome, state, reward.astype(jnp.float32), info
 
     def is_truncated(self, state: EnvState, params: EnvParams) -> Array:
         """Whether the episode has had all its intervals."""
         return state.time >= params.max_steps_in_episode
 
     def action_space(self, params: EnvParams | None = None) -> Any:
-        """A gymnax `Discrete`."""
+        """A gymnax `Discrete`, or for coupled cells a `Box` of whole numbers."""
         from gymnax.environments import spaces
 
+        from jaxran.ric.spaces import EachCell
+
+        if self.cell_axes:
+            return EachCell(self.num_actions, *self.cell_axes)
         return spaces.Discrete(self.num_actions)
 
     def observation_space(self, params: EnvParams | None = None) -> Any:
         """A gymnax `Box`."""
         from gymnax.environments import spaces
 
-        high = jnp.array(OBSERVATION_HIGH, jnp.float32)
+        high = jnp.tile(observed.HIGH, (*self.cell_axes, 1))
         return spaces.Box(jnp.zeros_like(high), high, high.shape)
 
     @functools.partial(jax.jit, static_argnums=0)
@@ -221,20 +227,9 @@ class SlicingEnv:
         info |= {"terminated": terminated, "truncated": truncated, "final_observation": last}
         return observation, state, reward, terminated, truncated, info
 
-    def _observe(self, metrics: Metrics, config: SliceConfig, blocks: int) -> Array:
-        values = (
-            metrics.embb_throughput_mbps / (10 * BLOCK_MHZ * blocks),
-            jnp.log1p(metrics.urllc_arrived / (MINI_SLOTS * self.slots)),
-            metrics.embb_ssr,
-            metrics.urllc_ssr,
-            config.embb_numerology / 2,
-            config.urllc_numerology / 2,
-            config.embb_blocks / blocks,
-            config.shared_blocks / blocks,
-            config.urllc_blocks / blocks,
-            config.embb_power_share,
-        )
-        return jnp.clip(jnp.array(values), 0, jnp.array(OBSERVATION_HIGH)).astype(jnp.float32)
+    def _observation(self, outcome: Array, cell: CellState, scenario: Scenario) -> Array:
+        grid = make_grid(scenario, pick(self.configs, 0), self.shape)
+        return jnp.concatenate([outcome, observed.context(cell.dynamics, scenario, grid)], axis=-1)
 
 
 def choose(flag: Array, if_true: checks.Tree, if_false: checks.Tree) -> checks.Tree:

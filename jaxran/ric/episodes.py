@@ -10,9 +10,10 @@ import numpy as np
 from jax import Array
 from jax.tree_util import Partial
 
-from jaxran.cell.batch import cells_per_device
+from jaxran.cell.batch import cells_a_sample, cells_per_device
 from jaxran.cell.timeline import redraw
-from jaxran.ric.agent import Controller, Memory
+from jaxran.ric.agent import Memory
+from jaxran.ric.controller import Controller
 from jaxran.ric.env import EnvParams, EnvState, SlicingEnv, choose
 from jaxran.run.chunks import (
     Progress,
@@ -26,7 +27,7 @@ from jaxran.run.chunks import (
 
 _REHEARSALS = 2**30  # folded into a key, far past the numbers that splitting it uses
 
-Record = dict[str, np.ndarray]  # the reward, the action and `info`, each [episodes, intervals]
+Record = dict[str, np.ndarray]  # the reward, the action and `info`, each [cells, intervals]
 
 
 class PolicyInput(NamedTuple):
@@ -35,12 +36,12 @@ class PolicyInput(NamedTuple):
     key: Array
     observation: Array
     state: EnvState
-    choice: Array  # an integer given with each episode, such as the action to repeat
+    choice: Array  # an integer given with each cell, such as the action to repeat
     params: Any = None  # the `EnvParams` in force
 
 
 class Policy(NamedTuple):
-    """`act(memory, seen) -> (memory, action)`, and the memory to start with."""
+    """`act(memory, seen) -> (memory, action)`, and the memory that each cell starts with."""
 
     act: Partial  # a pytree, so that new weights need no compilation
     memory: Any = ()
@@ -63,7 +64,7 @@ class EpisodeRunner:
     """An environment, compiled once for all the policies and parameters that it is played with."""
 
     env: SlicingEnv
-    most_cells: int  # the size of a typical call, which fixes the size of the chunks
+    most_keys: int  # the size of a typical call, which fixes the size of the chunks
 
     def play(
         self,
@@ -76,7 +77,9 @@ class EpisodeRunner:
         rehearsal: int = 0,
         progress: Progress = no_progress,
     ) -> Record:
-        """One episode for each key and choice. `progress` is told the intervals played.
+        """One episode for each key. `choices` and the record have a row for each cell.
+
+        `progress` is told the intervals played, those of each cell of a network apart.
 
         Each `rehearsal` from 1 up has the same users but its own fading, arrivals and loads. If the
         load ever changes, it then changes in every interval, so that a short one sees its range.
@@ -87,21 +90,23 @@ class EpisodeRunner:
                 params, load=params.load.replace(load_change_probability=often)
             )
         start, step = self._compiled
-        act = _compiled_act()
+        act, together = _compiled_act(), cells_a_sample(params.scenario)
 
         def run(rows: tuple[np.ndarray, np.ndarray], real: int) -> Record:
             seen, records = start(rows, (params, rehearsal)), []
-            memory = jax.tree.map(lambda x: np.broadcast_to(x, (size, *x.shape)), policy.memory)
+            cells = rows[1].shape
+            memory = jax.tree.map(lambda x: np.broadcast_to(x, cells + x.shape), policy.memory)
             for _ in range(intervals):
                 memory, action = act((memory, seen), (policy.act, params))
                 seen, record = step((seen, action), params)
                 records.append(jax.device_get(record))
-                progress(real)
-            return jax.tree.map(lambda *values: np.stack(values, axis=1), *records)
+                progress(real * together)
+            return jax.tree.map(lambda *values: np.stack(values, axis=-1), *records)
 
-        size = chunk_size(self.most_cells, cells_per_device(params.scenario, self.env.shape))
-        choices = np.broadcast_to(np.int32(choices), len(keys))
-        return map_chunks(run, (key_words(keys), choices), size)
+        size = chunk_size(self.most_keys, cells_per_device(params.scenario, self.env.shape))
+        choices = np.broadcast_to(np.int32(choices), len(keys) * together)
+        record = map_chunks(run, (key_words(keys), choices.reshape(-1, *self.env.cell_axes)), size)
+        return {name: values.reshape(-1, intervals) for name, values in record.items()}
 
     @functools.cached_property
     def _compiled(self) -> tuple[Callable[..., Any], Callable[..., Any]]:

@@ -9,8 +9,9 @@ from jax import Array
 from jax.typing import ArrayLike
 
 from jaxran import checks
-from jaxran.ric.agent import MAX_HIDDEN, MAX_UNITS, Agent
-from jaxran.ric.rollout import Position, Weights, act, begin, made_from, saver
+from jaxran.ric.agent import MAX_HIDDEN, MAX_UNITS
+from jaxran.ric.controller import Controller
+from jaxran.ric.rollout import Learner, Position, Weights, act, begin
 from jaxran.run.training import MAX_STEPS, Trainer
 from jaxran.settings import Settings, number, size
 
@@ -37,28 +38,35 @@ class State(NamedTuple):
     key: Array
 
 
-def online_trainer(env: Any, recipe: Online, params: Any = None) -> Trainer:
+def online_trainer(
+    env: Any, recipe: Online, params: Any = None, *, start: Controller | None = None
+) -> Trainer:
     """A `Trainer` of the LSTM controller by eqs. 22 and 23.
 
     The critic follows the whole gradient of the TD error, both values in it. Gradients reach back
-    one interval; the LSTM's state from before is taken as given.
+    one interval; the LSTM's state from before is taken as given. Coupled cells share the weights,
+    which follow the mean of their gradients.
 
     Args:
         env: A `SlicingEnv`, or any gymnax environment with discrete actions.
         recipe: The sizes and rates of the training.
         params: The environment's parameters, in place of its defaults.
+        start: A controller to train further. Its network takes the place of the recipe's.
 
     Example:
         state, curve = jax.jit(online_trainer(env, Online()).run)(jax.random.key(0))
     """
+    return Learner.make(env, recipe, params, start).trainer(_functions)
+
+
+def _functions(learner: Learner) -> tuple[Any, Any]:
+    env, params, recipe, agent = learner.env, learner.params, learner.recipe, learner.agent
     valid = recipe.check()
-    params = env.default_params if params is None else params
-    agent = Agent.for_env(env, recipe.units, recipe.hidden)
 
     def init(key: Array) -> State:
         weights_key, env_key, key = jax.random.split(key, 3)
         at = begin(agent, env, params, env_key)
-        weights = checks.nan_unless(valid, Weights(*agent.init(weights_key, at.observation)))
+        weights = checks.nan_unless(valid, learner.first_weights(weights_key, at.observation))
         return State(weights, at, jnp.bool_(False), key)
 
     def step(state: State) -> tuple[State, dict[str, Array]]:
@@ -69,7 +77,7 @@ def online_trainer(env: Any, recipe: Online, params: Any = None) -> Trainer:
             error = seen.scalars["reward"] + recipe.discount * seen.next_value - seen.value
             actor = -jax.lax.stop_gradient(error) * seen.log_probability
             total = recipe.actor_learning_rate * actor + recipe.critic_learning_rate * error**2 / 2
-            return total, (at, seen.scalars | {"td_error": error})
+            return total.mean(), (at, jax.tree.map(jnp.mean, seen.scalars | {"td_error": error}))
 
         change, (at, scalars) = jax.grad(loss, has_aux=True)(state.weights)
         weights = jax.tree.map(
@@ -78,4 +86,4 @@ def online_trainer(env: Any, recipe: Online, params: Any = None) -> Trainer:
         small = jnp.maximum(*map(optax.tree.norm, change)) < _SETTLED
         return State(weights, at, state.settled | small, key), scalars
 
-    return Trainer(init, step, recipe.steps, saver(agent, env), made_from(env, params, recipe))
+    return init, step

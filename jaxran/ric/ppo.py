@@ -1,5 +1,6 @@
 """Recurrent PPO (Schulman et al., 2017) over many cells at once."""
 
+import math
 from typing import Any, NamedTuple
 
 import jax
@@ -9,8 +10,9 @@ from jax.typing import ArrayLike
 
 from jaxran import checks
 from jaxran.ric.agent import MAX_HIDDEN, MAX_UNITS, Agent, Memory
+from jaxran.ric.controller import Controller
 from jaxran.ric.env import choose
-from jaxran.ric.rollout import Position, Transition, Weights, act, begin, made_from, saver
+from jaxran.ric.rollout import Learner, Position, Transition, Weights, act, begin, entropy, taken
 from jaxran.run.chunks import mean_over_devices, spread
 from jaxran.run.training import MAX_STEPS, PEAK_RATE_DOC, Trainer, adam
 from jaxran.settings import Settings, number, size
@@ -53,38 +55,45 @@ class State(NamedTuple):
 
 
 class Rollout(NamedTuple):
-    """One cell's experience."""
+    """One cell's experience, or one network's."""
 
     memories: tuple[Memory, Memory]  # the actor's and the critic's at the start
     seen: Transition  # [horizon]
     advantage: Array  # [horizon] in the critic's units
 
 
-def ppo_trainer(env: Any, recipe: PPO, params: Any = None) -> Trainer:
+def ppo_trainer(
+    env: Any, recipe: PPO, params: Any = None, *, start: Controller | None = None
+) -> Trainer:
     """A `Trainer` of the LSTM controller by recurrent PPO.
 
-    The critic learns (1 - discount) times the value, which has the size of one reward.
+    The critic learns (1 - discount) times the value, which has the size of one reward. Coupled
+    cells share the weights and each has its own reward; a minibatch rounds up to whole networks.
 
     Args:
         env: A `SlicingEnv`, or any gymnax environment with discrete actions.
         recipe: The sizes and rates of the training.
         params: The environment's parameters, in place of its defaults.
+        start: A controller to train further. Its network takes the place of the recipe's.
 
     Example:
         state, curve = jax.jit(ppo_trainer(env, PPO(steps=50)).run)(jax.random.key(0))
     """
+    return Learner.make(env, recipe, params, start).trainer(_functions)
+
+
+def _functions(learner: Learner) -> tuple[Any, Any]:
+    env, params, recipe, agent = learner.env, learner.params, learner.recipe, learner.agent
     valid = recipe.check()
-    params = env.default_params if params is None else params
-    agent = Agent.for_env(env, recipe.units, recipe.hidden)
     optimizer = adam(recipe.learning_rate, recipe.steps * recipe.epochs * recipe.minibatches)
-    group = recipe.cells // recipe.minibatches
+    together = math.prod(getattr(env, "cell_axes", ()))  # cells that share an episode
+    group = -(-recipe.cells // (recipe.minibatches * together))
+    episodes = group * recipe.minibatches
 
     def init(key: Array) -> State:
         weights_key, env_key, key = jax.random.split(key, 3)
-        at = jax.vmap(lambda k: begin(agent, env, params, k))(
-            jax.random.split(env_key, recipe.cells)
-        )
-        weights = checks.nan_unless(valid, Weights(*agent.init(weights_key, at.observation[0])))
+        at = jax.vmap(lambda k: begin(agent, env, params, k))(jax.random.split(env_key, episodes))
+        weights = checks.nan_unless(valid, learner.first_weights(weights_key, at.observation[0]))
         return State(weights, optimizer.init(weights), at, key, jnp.int32(0))
 
     def collect(row: tuple[Position, Array], common: Any) -> tuple[Position, Rollout]:
@@ -96,7 +105,7 @@ def ppo_trainer(env: Any, recipe: PPO, params: Any = None) -> Trainer:
 
     def step(state: State) -> tuple[State, dict[str, Array]]:
         key, rollout_key, order_key = jax.random.split(state.key, 3)
-        rows = (state.at, jax.random.split(rollout_key, recipe.cells))
+        rows = (state.at, jax.random.split(rollout_key, episodes))
         at, rollouts = spread(collect)(rows, (state.weights, params, recipe))
         scale = (rollouts.advantage.mean(), rollouts.advantage.std() + 1e-8)
         bonus = recipe.entropy_weight * (1 - state.step / recipe.steps)
@@ -115,12 +124,12 @@ def ppo_trainer(env: Any, recipe: PPO, params: Any = None) -> Trainer:
             batch = jax.tree.map(lambda leaf: leaf[cells], rollouts)
             common = (carry[0], batch, scale, recipe.clip, bonus)
             gradient = mean_over_devices(
-                gradients, common, group, max(_AT_ONCE // recipe.horizon, 1)
+                gradients, common, group, max(_AT_ONCE // (recipe.horizon * together), 1)
             )
             changes, moments = optimizer.update(gradient, carry[1])
             return (jax.tree.map(jnp.add, carry[0], changes), moments), None
 
-        orders = jax.vmap(lambda k: jax.random.permutation(k, recipe.cells))(
+        orders = jax.vmap(lambda k: jax.random.permutation(k, episodes))(
             jax.random.split(order_key, recipe.epochs)
         )
         learned, _ = lax.scan(update, (state.weights, state.optimizer), orders.reshape(-1, group))
@@ -128,7 +137,7 @@ def ppo_trainer(env: Any, recipe: PPO, params: Any = None) -> Trainer:
             jnp.mean, rollouts.seen.scalars
         )
 
-    return Trainer(init, step, recipe.steps, saver(agent, env), made_from(env, params, recipe))
+    return init, step
 
 
 def advantages(seen: Transition, discount: Any, gae_lambda: Any) -> Array:
@@ -156,16 +165,12 @@ def _loss(
         actor_memory, logits = agent.logits(weights.actor, memories[0], seen.observation)
         critic_memory, value = agent.value(weights.critic, memories[1], seen.observation)
         memories = (agent.acted(actor_memory, seen.action), agent.acted(critic_memory, seen.action))
-        entropy = -jnp.sum(jnp.exp(logits) * logits)
-        return choose(seen.ended, (agent.forget(),) * 2, memories), (
-            logits[seen.action],
-            value,
-            entropy,
-        )
+        memories = choose(seen.ended, (agent.forget(seen.observation),) * 2, memories)
+        return memories, (taken(logits, seen.action), value, entropy(logits))
 
     seen = rollout.seen
-    log_probability, value, entropy = lax.scan(replay, rollout.memories, seen)[1]
+    log_probability, value, entropies = lax.scan(replay, rollout.memories, seen)[1]
     advantage = (rollout.advantage - scale[0]) / scale[1]
     ratio = jnp.exp(log_probability - seen.log_probability)
     gain = jnp.minimum(ratio * advantage, jnp.clip(ratio, 1 - clip, 1 + clip) * advantage)
-    return jnp.mean((value - seen.value - rollout.advantage) ** 2 / 2 - gain - bonus * entropy)
+    return jnp.mean((value - seen.value - rollout.advantage) ** 2 / 2 - gain - bonus * entropies)

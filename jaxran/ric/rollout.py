@@ -1,5 +1,6 @@
-"""One step of an agent in its environment, as both trainers take it."""
+"""One step of an agent in its environment, and what else PPO and Algorithm 1 share."""
 
+import dataclasses
 from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -8,10 +9,17 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
-from jaxran.ric.agent import Agent, Controller, Memory
+from jaxran import checks
+from jaxran.ric import observation as observed
+from jaxran.ric.agent import Agent, Memory
+from jaxran.ric.controller import Controller
+from jaxran.ric.coverage import Coverage
 from jaxran.ric.env import SlicingEnv, choose
+from jaxran.ric.reward import Reward
+from jaxran.run.training import Trainer
 
-TRACKED = ("embb_throughput_mbps", "embb_ssr", "urllc_ssr")  # in the curve, if `info` has them
+# In the curve, if `info` has them
+TRACKED = ("embb_throughput_mbps", "embb_ssr", "urllc_ssr", "urllc_loss")
 
 
 class Weights(NamedTuple):
@@ -31,7 +39,7 @@ class Position(NamedTuple):
 
 
 class Transition(NamedTuple):
-    """What a step showed."""
+    """What a step showed. All but `ended` have a leading axis if cells are coupled."""
 
     observation: Array
     action: Array
@@ -45,7 +53,7 @@ class Transition(NamedTuple):
 def begin(agent: Agent, env: Any, params: Any, key: Array) -> Position:
     """Start an episode."""
     observation, env_state = env.reset(key, params)
-    return Position(env_state, observation, agent.forget(), agent.forget())
+    return Position(env_state, observation, *(agent.forget(observation),) * 2)
 
 
 def act(
@@ -64,24 +72,74 @@ def act(
     ended = terminated | truncated
     scalars = {"reward": reward} | {name: info[name] for name in TRACKED if name in info}
     scalars = {name: jnp.float32(scalar) for name, scalar in scalars.items()}
-    scalars["entropy"] = -jnp.sum(jnp.exp(logits) * logits)
+    scalars["entropy"] = entropy(logits)
     next_value = jnp.where(terminated, 0, next_value)
+    memories = choose(ended, (agent.forget(observation),) * 2, memories)
     return (
-        Position(env_state, observation, *choose(ended, (agent.forget(),) * 2, memories)),
-        Transition(at.observation, action, logits[action], value, next_value, ended, scalars),
+        Position(env_state, observation, *memories),
+        Transition(
+            at.observation, action, taken(logits, action), value, next_value, ended, scalars
+        ),
     )
 
 
-def made_from(env: Any, params: Any, recipe: Any) -> dict[str, Any]:
-    """`Trainer.settings` for a training in `env`."""
-    if not isinstance(env, SlicingEnv):
-        return {"recipe": recipe, "env": env, "params": params}
-    fixed = {name: getattr(env, name) for name in ("configs", "slots", "embb", "urllc")}
-    return {"recipe": recipe, "env": type(env), **fixed, **vars(params)}
+def entropy(logits: Array) -> Array:
+    """The entropy of each policy, from its log-probabilities."""
+    return -jnp.sum(jnp.exp(logits) * logits, axis=-1)
 
 
-def saver(agent: Agent, env: Any) -> Callable[[Path, Any, Mapping[str, Any]], None]:
-    """`Trainer.save` for a state with `weights`."""
-    return lambda path, state, notes: Controller(state.weights.actor, agent, env.configs).save(
-        path, notes
-    )
+def taken(logits: Array, action: Array) -> Array:
+    """The log-probability of each cell's action."""
+    return jnp.take_along_axis(logits, action[..., None], axis=-1)[..., 0]
+
+
+@dataclasses.dataclass(frozen=True)
+class Learner:
+    """An agent with its environment, its recipe and the weights that it starts from."""
+
+    env: Any
+    params: Any
+    recipe: Any
+    agent: Agent
+    start: Controller | None
+
+    @classmethod
+    def make(cls, env: Any, recipe: Any, params: Any, start: Controller | None) -> "Learner":
+        """From a trainer's arguments. `start` decides the network, whatever the recipe's widths."""
+        params = env.default_params if params is None else params
+        if start is None:
+            return cls(env, params, recipe, Agent.for_env(env, recipe.units, recipe.hidden), None)
+        checks.require(
+            len(start.agent.codes) == env.num_actions,
+            f"start has {len(start.agent.codes)} actions and the environment {env.num_actions}: "
+            "use env.but(configs=start.configs_for(scenario))",
+        )
+        return cls(env, params, recipe, start.agent, start)
+
+    def first_weights(self, key: Array, observation: Array) -> Weights:
+        """Random weights, apart from the actor of `start`."""
+        actor, critic = self.agent.init(key, observation)
+        return Weights(actor if self.start is None else self.start.actor, critic)
+
+    def trainer(self, functions: Callable[["Learner"], tuple[Any, Any]]) -> Trainer:
+        """The `Trainer` of the `init` and the `step` that `functions` makes."""
+        env, given = self.env, {"recipe": self.recipe}
+        parts = (*functions(self), self.recipe.steps, self._save)
+        if not isinstance(env, SlicingEnv):
+            return Trainer(*parts, given | {"env": env, "params": self.params})
+        given |= {name: getattr(env, name) for name in ("configs", "slots", "embb", "urllc")}
+        given |= {"env": type(env), "start": self.start and self.start.actor, **vars(self.params)}
+        return Trainer(*parts, given, lambda notes: self._as_released(notes).trainer(functions))
+
+    def _as_released(self, notes: Mapping[str, Any]) -> "Learner":
+        """As 0.1.0 ran it: with ten observations, and eq. 7 wherever the reward is left unset."""
+        defaults = Reward().values()
+        own = {k: v for k, v in self.params.reward.values().items() if v != defaults[k]}
+        params = self.params.replace(reward=Reward.noted(notes).replace(**own))
+        sizes = (self.agent.units, self.agent.hidden, observed.PAPERS)
+        agent = Agent.for_configs(self.env.configs, *sizes)
+        return dataclasses.replace(self, params=params, agent=agent)
+
+    def _save(self, path: Path, state: Any, notes: Mapping[str, Any]) -> None:
+        trained = (self.env.configs, self.params.reward, Coverage.of(self.params.scenario))
+        Controller(state.weights.actor, self.agent, *trained).save(path, notes)

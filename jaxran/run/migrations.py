@@ -16,17 +16,29 @@ Step = Callable[[Arrays, Mapping[str, np.ndarray]], Arrays]
 
 
 def _checkpoint_1_to_2(stored: Arrays, initial: Mapping[str, np.ndarray]) -> Arrays:
-    """Drop a cell's totals, which every interval clears, and count its backlog by age."""
+    """Drop a cell's totals, which every interval clears, and count its backlog by age.
+
+    An observation gains the newer entries, which the stored agent does not read.
+    """
     arrays = {name: array for name, array in stored.items() if "/cell/totals/" not in name}
     for name in [name for name in arrays if name.endswith("/dynamics/backlog")]:
         waiting = name.removesuffix("backlog") + "waiting"
         arrays[waiting] = np.broadcast_to(arrays.pop(name)[..., None, :], initial[waiting].shape)
+    for name in [name for name in arrays if name.endswith("/at/observation") and name in initial]:
+        newer = initial[name][..., arrays[name].shape[-1] :]
+        arrays[name] = np.concatenate([arrays[name], newer], axis=-1)
     return arrays
+
+
+def _same_arrays(stored: Arrays, initial: Mapping[str, np.ndarray]) -> Arrays:
+    """Only the settings changed, and their reader knows what an earlier file means."""
+    return stored
 
 
 # The first step of a kind leads from version 1 to 2, the second from 2 to 3, and so on.
 STEPS: dict[str, list[Step]] = {
     "checkpoint": [_checkpoint_1_to_2],
+    "controller": [_same_arrays],
 }
 
 

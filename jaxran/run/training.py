@@ -30,6 +30,8 @@ class Trainer(NamedTuple):
     steps: int
     save: Callable[[Path, Any, Mapping[str, Any]], None]  # writes a state's weights, with notes
     settings: Mapping[str, Any] = MappingProxyType({})  # all that it was made from, by name
+    # From the notes in a checkpoint of 0.1.0 to the training as that release ran it, if it differs
+    as_released: Callable[[Mapping[str, Any]], "Trainer"] | None = None
 
     def run(self, key: Array) -> tuple[Any, Curve]:
         """The whole training as one pure function, for `jit` and `vmap`."""
@@ -60,7 +62,8 @@ def fit(
     step = jax.jit(trainer.step, out_shardings=everywhere)
     # Fresh, resumed and later states all get one type and placement, and so one compilation.
     state = jax.device_put(jax.jit(trainer.init)(key), everywhere)
-    curve = {name: np.zeros(trainer.steps, np.float32) for name in step.eval_shape(state)[1]}
+    # An entry stays NaN for the steps of a release that did not record it.
+    curve = {name: np.full(trainer.steps, np.nan, np.float32) for name in step.eval_shape(state)[1]}
 
     def like(stored: dict[str, Any]) -> Any:
         return state, {name: values[: stored["done"]] for name, values in curve.items()}

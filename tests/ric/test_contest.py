@@ -77,7 +77,7 @@ def test_dbo_counts_each_users_load():
     config = SliceConfig(embb_blocks=10, shared_blocks=0, urllc_blocks=2)
     by_factors = dbo._crowded_out(Scenario(urllc_users=2, load_factors=[1, 5]), config)
     evenly = dbo._crowded_out(Scenario(urllc_users=2, urllc_packets_per_ms=4.5), config)
-    assert by_factors == pytest.approx(float(evenly)) and evenly > 0
+    assert by_factors == pytest.approx(np.array(evenly)) and min(evenly) > 0
 
 
 @pytest.mark.parametrize(

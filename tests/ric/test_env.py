@@ -4,7 +4,8 @@ import pytest
 from gymnax.wrappers.purerl import LogWrapper
 
 import jaxran
-from jaxran import InputError, LoadChanges, Scenario, SliceConfig, SlicingEnv
+from jaxran import InputError, LoadChanges, Reward, Scenario, SliceConfig, SlicingEnv, radio
+from jaxran.ric.observation import NAMES
 
 KEY = jax.random.key(0)
 CONFIGS = [SliceConfig(embb_power_share=share) for share in (0.75, 0.25)]
@@ -12,16 +13,44 @@ OPTIONS = {"configs": CONFIGS, "slots": 5, "intervals": 3, "embb": jaxran.schedu
 ENV = SlicingEnv(Scenario(), **OPTIONS)
 
 
-def test_a_step_is_a_simulation_scored_by_equation_7():
-    observation, state = ENV.reset(KEY)
-    assert not observation.any()
+def test_a_step_is_a_simulation_scored_by_the_reward():
+    first, state = ENV.reset(KEY)
     observation, _, reward, *_ = ENV.step(KEY, state, 1)
     cell = jaxran.simulate(KEY, Scenario(), CONFIGS[1], 5, embb=OPTIONS["embb"])
     mbps, embb_ssr, urllc_ssr = cell.embb_throughput_mbps, cell.embb_ssr, cell.urllc_ssr
-    expected = 0.01 * mbps - 5 * max(0.9 - embb_ssr, 0) - 5 * max(0.99 - urllc_ssr, 0)
-    assert reward == pytest.approx(float(expected), abs=1e-5)
+    loss, short = cell.urllc_lost / cell.urllc_arrived + 1e-6, 5 * max(0.9 - embb_ssr, 0)
+    expected = 0.1 * mbps / 8.64 - short - np.log10(1 + loss / 1e-3)
+    assert loss > 0.01 and reward == pytest.approx(float(expected), abs=1e-5)
+    equation_7 = 0.01 * mbps - short - 5 * max(0.99 - urllc_ssr, 0)
+    reward = ENV.step(KEY, state, 1, ENV.default_params.replace(reward=Reward.paper()))[2]
+    assert reward == pytest.approx(float(equation_7), abs=1e-5)
     measured = [mbps / 86.4, np.log1p(cell.urllc_arrived / 35), embb_ssr, urllc_ssr]
-    np.testing.assert_allclose(observation, [*measured, 0.5, 1, 8 / 12, 2 / 12, 2 / 12, 0.25], 1e-5)
+    expected = [*measured, 0.5, 1, 8 / 12, 2 / 12, 2 / 12, 0.25, loss]
+    np.testing.assert_allclose(observation[:11], expected, 1e-5)
+    assert observation[11:15].sum() == pytest.approx(float(loss), abs=2e-6)
+    assert not first[:15].any()
+    np.testing.assert_allclose(first[15:], observation[15:], 1e-6)
+
+
+def test_only_equation_7_does_without_the_loss():
+    assert Reward.paper(urllc_weight=10)(50, 0.8, 0.98) == pytest.approx(0.5 - 0.5 - 0.1)
+    with pytest.raises(InputError, match="needs the loss"):
+        Reward()(50, 0.8, 0.98)
+
+
+def test_the_observation_has_the_users_demands_and_link_budgets():
+    distances = {"embb_distances_m": [100, 1000, 10], "urllc_distances_m": [1000]}
+    scenario = Scenario(embb_users=3, urllc_users=1, shadowing_db=0, **distances)
+    env = SlicingEnv(scenario.replace(traffic=radio.Periodic()), configs=CONFIGS)
+    seen = dict(zip(NAMES, np.asarray(jax.jit(env.reset)(KEY)[0]), strict=True))
+    edge_db = 30 - 128.1 - (-174 + 9 + 10 * np.log10(8.64e6))
+    for name, decades in {"weakest": 0, "p25": 0.5, "second": 1, "p50": 1, "strongest": 2}.items():
+        assert 150 * seen[f"embb_sinr_{name}"] - 50 == pytest.approx(edge_db + 37.6 * decades, 1e-4)
+    assert 150 * seen["urllc_sinr_third"] - 50 == pytest.approx(edge_db, 1e-4)
+    counts = np.expm1(
+        [seen[n] for n in ("embb_users", "embb_demand", "urllc_demand", "burstiness")]
+    )
+    np.testing.assert_allclose(counts, [3, 12 / 8.64, 1.5 / 7, 1 - 1.5 / 7], rtol=0.02)
 
 
 def test_episodes_truncate_and_restart_under_gymnaxs_log_wrapper():
@@ -34,7 +63,8 @@ def test_episodes_truncate_and_restart_under_gymnaxs_log_wrapper():
         rewards.append(reward)
         assert (terminated, truncated) == (False, time == 2)
         assert ENV.observation_space().contains(info["final_observation"])
-    assert not observation.any() and info["final_observation"].any() and state.env_state.time == 0
+    assert not observation[:15].any() and info["final_observation"][:15].any()
+    assert state.env_state.time == 0
     assert info["returned_episode_returns"] == pytest.approx(sum(rewards))
     assert ENV.action_space().n == 2
 

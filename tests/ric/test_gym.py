@@ -42,7 +42,7 @@ def test_the_vector_env_repeats_by_seed_and_restarts():
     np.testing.assert_array_equal(first[2][0], again[2][0])
     assert not np.allclose(first[2][0], other[2][0]) and not np.allclose(*first[2][0])
     assert [step[3].all() for step in first] == [False, False, True, False]
-    assert first[2][0].any() and not first[3][0].any()
+    assert first[2][0][:, :15].any() and not first[3][0][:, :15].any()
     np.testing.assert_allclose(first[2][4]["episode"]["r"], sum(step[1] for step in first), 1e-5)
 
 

@@ -14,7 +14,8 @@ from jaxran.cell.batch import pairs_in_cell
 from jaxran.learn.reinforce import Recipe, scheduler_trainer
 from jaxran.ops.compiler import on_cpu
 from jaxran.ric.algorithms import ALGORITHMS
-from jaxran.ric.env import LoadChanges, Reward, SlicingEnv
+from jaxran.ric.env import LoadChanges, SlicingEnv
+from jaxran.ric.reward import Reward
 from jaxran.run.chunks import map_chunks
 from jaxran.run.training import Trainer
 from jaxran.settings import Settings, choice, size
@@ -109,7 +110,7 @@ class TrainController(_Training):
         parameters_of(Seed, Episodes, Reward, LoadChanges) | SCHEDULERS | _RECIPE_PARAMETERS
     )
     UNITS: ClassVar = {"reward": "1", "embb_throughput_mbps": "Mbit/s"} | dict.fromkeys(
-        ("embb_ssr", "urllc_ssr", "entropy", "td_error"), "1"
+        ("embb_ssr", "urllc_ssr", "urllc_loss", "entropy", "td_error"), "1"
     )
     VALUES = len(UNITS) * (CURVE_POINTS + 1)
 

@@ -1,0 +1,96 @@
+"""A trained controller: its actor, what it was trained for, and its file."""
+
+import dataclasses
+from collections.abc import Mapping
+from os import PathLike
+from pathlib import Path
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from flax import struct
+from jax import Array
+
+from jaxran.ric import observation as observed
+from jaxran.ric.agent import Agent, Memory
+from jaxran.ric.coverage import Coverage
+from jaxran.ric.reward import Reward
+from jaxran.run import store
+from jaxran.scenario import Scenario
+from jaxran.slices import SliceConfig, config_grid
+
+
+@struct.dataclass
+class Controller:
+    """A trained actor for a `SlicingEnv` with the same configs. It takes its likeliest action.
+
+    `reward` and `coverage` say what it was trained for.
+
+    Example:
+        controller = Controller.load()
+        memory, action = controller(controller.start(), env.reset(key)[0])
+    """
+
+    actor: Any
+    agent: Agent = struct.field(pytree_node=False)
+    configs: SliceConfig
+    reward: Reward = struct.field(pytree_node=False)
+    coverage: Coverage = struct.field(pytree_node=False)
+
+    @classmethod
+    def load(cls, path: str | PathLike[str] | None = None) -> "Controller":
+        """The controller in `path`, or the one that ships with jaxran.
+
+        A file of version 1 reads ten observations, under the eq. 7 that its notes state.
+        """
+
+        def like(settings: dict[str, Any]) -> Controller:
+            configs, shortlist = SliceConfig(**settings["configs"]), settings.get("shortlist")
+            sizes = settings["units"], settings["hidden"]
+            count = settings.get("observations", observed.PAPERS)
+            agent = Agent.for_configs(configs, *sizes, count, shortlist and tuple(shortlist))
+            actor = jax.eval_shape(agent.init, jax.random.key(0), observed.HIGH)[0]
+            coverage = Coverage(settings.get("trained_on", {}))
+            return cls(actor, agent, configs, Reward.noted(settings), coverage)
+
+        file = store.shipped("ric") if path is None else Path(path)
+        return store.load(file, "controller", like)[0]
+
+    @classmethod
+    def paper(cls) -> "Controller":
+        """The controller for `Scenario()` under `Reward.paper()`, with the paper's observations."""
+        controller = cls.load(store.shipped("ric-paper"))
+        return dataclasses.replace(controller, coverage=Coverage.of(Scenario()))
+
+    @classmethod
+    def named(cls, name: str | Path) -> "Controller":
+        """The controller that a command is given: a file, or the word `shipped`."""
+        return cls.load(None if str(name) == "shipped" else name)
+
+    def save(self, path: str | PathLike[str], notes: Mapping[str, Any] | None = None) -> None:
+        """Write the controller, with `notes` on how it was made."""
+        agent = self.agent
+        settings = {k: getattr(agent, k) for k in ("units", "hidden", "observations", "shortlist")}
+        for name in ("configs", "reward"):
+            fields = getattr(self, name).values()
+            settings[name] = {field: np.asarray(value).tolist() for field, value in fields.items()}
+        settings["trained_on"] = self.coverage.allowed
+        store.save(Path(path), "controller", self, {**(notes or {}), **settings})
+
+    def configs_for(self, scenario: Scenario) -> SliceConfig:
+        """Its actions in the scenario's band. They keep their proportions at any width."""
+        own = self.configs
+        width = int(np.max(own.embb_blocks + own.shared_blocks + own.urllc_blocks))
+        if own == config_grid(width):
+            return config_grid(scenario.blocks)
+        return own.rescaled(width, scenario.blocks)
+
+    def start(self, cells: int = 0) -> Memory:
+        """The memory for a new episode, of one cell or of so many coupled `cells`."""
+        return self.agent.forget(jnp.tile(observed.HIGH, (cells, 1) if cells else 1))
+
+    def __call__(self, memory: Memory, observation: Array) -> tuple[Memory, Array]:
+        memory, logits = self.agent.logits(self.actor, memory, observation)
+        action = jnp.argmax(logits, axis=-1).astype(jnp.int32)
+        return self.agent.acted(memory, action), action
