@@ -185,8 +185,13 @@ def pairs_in_cell(scenario: Scenario, shape: Shape) -> int:
 
 def cells_per_device(scenario: Scenario, shape: Shape) -> int:
     """The most cells, or networks of coupled ones, that one device should run at once."""
-    room = _PAIRS_ON_CPU if on_cpu() else _PAIRS_ON_GPU
-    return max(room // max(pairs_in_cell(scenario, shape), 512) // cells_a_sample(scenario), 1)
+    room = (_PAIRS_ON_CPU if on_cpu() else _PAIRS_ON_GPU) // max(
+        pairs_in_cell(scenario, shape), 512
+    )
+    if scenario.network_cells:
+        return max(room // scenario.network_cells, 1)
+    # The default schedulers work on a cell a lane, and want whole registers of their ranks.
+    return max(room // 32 * 32, 16) if on_cpu() else max(room, 1)
 
 
 def _slots_at_once(spare: int, slots: int) -> int:

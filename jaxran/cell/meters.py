@@ -7,6 +7,8 @@ import jax.numpy as jnp
 from jax import Array
 
 from jaxran.cell.slot import Slot, over_ttis
+from jaxran.ops.sums import add_up
+from jaxran.radio.grid import MINI_SLOTS
 from jaxran.schedulers.problems import SATISFIED_AT
 from jaxran.settings import Settings
 
@@ -70,11 +72,11 @@ class Standard(Meter):
             "blocks": slot.embb_blocks,
             "failed": slot.embb_failed,
             "punctured": jnp.sum(grid.tti_weight[:, None] * slot.punctured) / prbs,
-            "arrived": slot.arrived.sum(axis=0),
-            "lost": slot.lost.sum(axis=0),
-            "causes": slot.lost_by_cause.sum(axis=(0, 2)),
-            "delivered": slot.delivered.sum(axis=(0, 2)),
-            "unserved": jnp.sum(slot.lost > 0) / max(slot.lost.size, 1),
-            "power_w": slot.urllc.power_w.mean(),
-            "violations": slot.embb.violation + slot.urllc.violation.sum(),
+            "arrived": add_up(slot.arrived),
+            "lost": add_up(slot.lost),
+            "causes": add_up(slot.lost_by_cause).sum(axis=-1),
+            "delivered": add_up(slot.delivered).sum(axis=-1),
+            "unserved": add_up(jnp.int32(slot.lost > 0)).sum() / max(slot.lost.size, 1),
+            "power_w": sum(jnp.unstack(slot.urllc.power_w)) / MINI_SLOTS,
+            "violations": sum(jnp.unstack(slot.urllc.violation), jnp.int32(slot.embb.violation)),
         }

@@ -125,7 +125,7 @@ def _mini_slot(
     waiting, packets = scenario.queue.settle(waiting, jnp.minimum(problem.packets, room))
 
     expired = queueing.at_least(waiting, ages - turn.next_chance)
-    spare = count(free & (sent.owner == NOBODY))
+    spare = count(free) - sent.prbs_held.sum()
     reachable = packets_on(problem.capacity, sent.prbs_held + spare) - room
     for_power = jnp.where(eligible, jnp.minimum(expired, reachable), 0)
     for_timing = jnp.where(turn.downlink, 0, expired)

@@ -9,7 +9,9 @@ import jax.numpy as jnp
 from jax import Array
 
 from jaxran import checks
-from jaxran.ops.sums import of_owner, total_by_user
+from jaxran.ops.compiler import batch_last
+from jaxran.ops.sums import add_up, of_owner, total_by_user
+from jaxran.scenario import MAX_USERS
 from jaxran.schedulers.problems import (
     BUDGET_SLACK,
     NOBODY,
@@ -48,7 +50,8 @@ class UrllcVerdict(NamedTuple):
 
 def judge_embb(problem: EmbbProblem, allocation: EmbbAllocation) -> EmbbVerdict:
     """Judge an allocation for a complete problem."""
-    owner, misplaced = _owners("eMBB", allocation.owner, len(problem.gain), problem.usable)
+    owner = _owners("eMBB", allocation.owner, problem.usable)
+    misplaced = _misplaced(owner, len(problem.gain), problem.usable)
     power_w = _per_prb("eMBB", "power_w", allocation.power_w, problem.usable)
     spent_w = jnp.where(misplaced | ~(power_w >= 0), jnp.inf, jnp.where(owner >= 0, power_w, 0))
     legal = spent_w.sum() <= problem.budget_w * BUDGET_SLACK
@@ -59,22 +62,31 @@ def judge_embb(problem: EmbbProblem, allocation: EmbbAllocation) -> EmbbVerdict:
 
 def judge_urllc(problem: UrllcProblem, allocation: UrllcAllocation) -> UrllcVerdict:
     """Judge an allocation for a complete problem."""
-    users = len(problem.power_w)
-    owner, misplaced = _owners("URLLC", allocation.owner, users, problem.usable)
-    spent_w = jnp.where(misplaced, jnp.inf, of_owner(problem.power_w, owner)).sum()
-    legal = spent_w <= problem.budget_w * BUDGET_SLACK
+    owner = _owners("URLLC", allocation.owner, problem.usable)
+    return _judge_urllc(owner, problem.power_w, problem.usable, problem.budget_w)
+
+
+@batch_last
+def _judge_urllc(owner: Array, power_w: Array, usable: Array, budget_w: Array) -> UrllcVerdict:
+    users = len(power_w)
+    spent_w = add_up(jnp.where(_misplaced(owner, users, usable), jnp.inf, of_owner(power_w, owner)))
+    legal = spent_w <= budget_w * BUDGET_SLACK
     owner = jnp.where(legal, owner, NOBODY)
-    held = total_by_user(owner, problem.usable * 1.0, users)
-    return UrllcVerdict(owner, held.astype(jnp.int32), jnp.where(legal, spent_w, 0), ~legal)
+    held = total_by_user(owner, jnp.int32(1), users)
+    return UrllcVerdict(owner, held, jnp.where(legal, spent_w, 0), ~legal)
 
 
-def _owners(name: str, owner: Any, users: int, usable: Array) -> tuple[Array, Array]:
+def _owners(name: str, owner: Any, usable: Array) -> Array:
     owner = _per_prb(name, "owner", owner, usable)
     integer = jnp.issubdtype(owner.dtype, jnp.integer)
     checks.require(integer, f"the {name} scheduler's owner must hold integers, got {owner.dtype}")
-    owner = owner.astype(int)
-    misplaced = (owner < NOBODY) | (owner >= users) | ((owner >= 0) & ~usable)
-    return owner.astype(jnp.int32), misplaced
+    if owner.dtype.itemsize > 4:  # an owner out of range must stay so
+        owner = jnp.clip(owner.astype(int), NOBODY - 1, MAX_USERS)
+    return owner.astype(jnp.int32)
+
+
+def _misplaced(owner: Array, users: int, usable: Array) -> Array:
+    return (owner < NOBODY) | (owner >= users) | ((owner >= 0) & ~usable)
 
 
 def _per_prb(name: str, field: str, value: Any, usable: Array) -> Array:

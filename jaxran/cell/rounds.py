@@ -8,6 +8,7 @@ Any other is asked in rounds: for the older packets, then for younger ones on wh
 from collections.abc import Callable
 from typing import Any
 
+import jax
 import jax.numpy as jnp
 from jax import Array, lax
 
@@ -46,7 +47,9 @@ def allocate(
 
 def packets_on(capacity: Array, prbs: Array) -> Array:
     """[users] the packets that each user's `prbs` PRBs carry."""
-    return jnp.take_along_axis(capacity, prbs[:, None], axis=1, mode="clip")[:, 0]
+    return jax.vmap(lambda row, n: row.at[n].get(mode="clip", wrap_negative_indices=False))(
+        capacity, prbs
+    )
 
 
 def _rounds(problem: UrllcProblem) -> Array:

@@ -14,7 +14,7 @@ from jaxran.cell import air, mini_slots, referee
 from jaxran.cell.draw import Channel, Draws, Keys, draw, keys_of
 from jaxran.cell.margin import puncture_margin
 from jaxran.cell.state import SLICES, Dynamics, Radio, link_of
-from jaxran.ops.sums import of_owner
+from jaxran.ops.sums import add_up, of_owner
 from jaxran.radio.grid import Grid, Shape, make_grid
 from jaxran.radio.model import Link
 from jaxran.radio.phy import EmbbSent
@@ -166,7 +166,7 @@ def play(
 
 def over_ttis(grid: Grid, values: Array) -> Array:
     """The mean over a slot's TTIs of [ttis, ...] values."""
-    return jnp.sum(grid.tti_weight[:, None] * values, axis=0)
+    return add_up(grid.tti_weight[:, None] * values)
 
 
 def moving_average(now: Dynamics, slot_mbps: Array) -> Array:

@@ -49,8 +49,10 @@ def batch_last(function: Callable[..., Any]) -> Callable[..., Any]:
     """`function`, to which `vmap` hands a batch as one more axis at the end of every array.
 
     A cell has too few users to fill a vector register, and sums over its PRBs cross one. With the
-    cells last, every operation works on whole registers. `function` must count axes from the
-    front, and make its constants with `column`. A batch of under `LANES` is mapped as usual.
+    cells last, every operation works on whole registers. A batch of under `LANES` is mapped as usual.
+
+    `function` must count axes from the front, and make its constants with `column`. An array that
+    all cells share has length 1 along the batch, unless it is the first argument.
     """
     function = jax.jit(function)
     mapped = jax.custom_batching.custom_vmap(function)
@@ -61,11 +63,7 @@ def batch_last(function: Callable[..., Any]) -> Callable[..., Any]:
             axes = jax.tree.map(lambda has_batch: 0 if has_batch else None, tuple(batched))
             result = batch_last(jax.vmap(function, axes))(*args)
         else:
-            moved = jax.tree.map(
-                lambda x, has: _to_last(x) if has else x[..., None], args, tuple(batched)
-            )
-            result = kernel(functools.partial(_broadcast_call, call))(moved)
-            result = jax.tree.map(lambda x: jnp.moveaxis(x, -1, 0)[:size], result)
+            result = _with_batch_last(call, size, batched, args)
         return result, jax.tree.map(lambda _: True, result)
 
     call = jax.custom_jvp(mapped)  # `custom_vmap` has no reverse mode of its own
@@ -78,12 +76,30 @@ def column(values: Any, like: Array) -> Array:
     return jnp.asarray(np.reshape(values, (-1, *[1] * like.ndim)), like.dtype)
 
 
-def _to_last(array: Array) -> Array:
-    """The batch moves to the end, and is padded with its last row to whole registers."""
-    padding = [(0, -len(array) % LANES)] + [(0, 0)] * (array.ndim - 1)
-    return jnp.moveaxis(jnp.pad(array, padding, mode="edge"), 0, -1)
+def _with_batch_last(function: Callable[..., Any], size: int, batched: Any, args: Any) -> Any:
+    """Call `function` on a batch that is padded with its last row to whole registers."""
+    leaves, structure = jax.tree.flatten(args)
+    has_batch, lanes = jax.tree.leaves(batched), size + -size % LANES
+    own = iter(_to_last([x for x, has in zip(leaves, has_batch, strict=True) if has]))
+    first, *rest = (
+        next(own) if has else x[..., None] for x, has in zip(leaves, has_batch, strict=True)
+    )
+
+    def wide(x: Array) -> Array:
+        return jnp.broadcast_to(x, (*x.shape[:-1], lanes))
+
+    result = kernel(function)(*structure.unflatten([wide(first), *rest]))
+    return jax.tree.map(lambda x: x[:size], _to_front(jax.tree.map(wide, result)))
 
 
-def _broadcast_call(function: Callable[..., Any], args: tuple[Any, ...]) -> Any:
-    size = max(array.shape[-1] for array in jax.tree.leaves(args))
-    return function(*jax.tree.map(lambda x: jnp.broadcast_to(x, (*x.shape[:-1], size)), args))
+@kernel
+def _to_last(arrays: list[Array]) -> list[Array]:
+    def padded(x: Array) -> Array:
+        return jnp.pad(x, [(0, -len(x) % LANES)] + [(0, 0)] * (x.ndim - 1), mode="edge")
+
+    return [jnp.moveaxis(padded(x), 0, -1) for x in arrays]
+
+
+@kernel
+def _to_front(tree: Any) -> Any:
+    return jax.tree.map(lambda x: jnp.moveaxis(x, -1, 0), tree)

@@ -10,6 +10,8 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 
+from jaxran.ops.compiler import LANES, kernel
+
 _ROTATIONS = ((13, 15, 26, 6), (17, 29, 16, 24))
 _PARITY = np.uint32(0x1BD11BDA)
 
@@ -40,6 +42,16 @@ def uniform(key: Array, rows: int, columns: int) -> Array:
     return uniform_at(key, *_addresses(rows, columns))
 
 
+def exponential(key: Array, rows: int, columns: int) -> Array:
+    """-ln of `uniform`: exponential draws of mean 1."""
+    if columns % LANES == 0:
+        return -jnp.log(uniform(key, rows, columns))
+    # One long row fills the vector registers, where short ones would leave remainders.
+    return _exponential_at(key, *(a.ravel() for a in _addresses(rows, columns))).reshape(
+        rows, columns
+    )
+
+
 def uniform_at(key: Array, row: Array, column: Array) -> Array:
     """The entries of `uniform` at some unsigned 32-bit addresses."""
     return _as_uniform(threefry(key, row, column)[0])
@@ -55,6 +67,11 @@ def fine_uniform(key: Array, rows: int, columns: int) -> Array:
     """Uniform draws in (0, 1] that resolve probabilities down to 2^-65, for rare events."""
     high, low = threefry(key, *_addresses(rows, columns))
     return high.astype(float) * 2.0**-32 + (low.astype(float) + 0.5) * 2.0**-64
+
+
+@kernel
+def _exponential_at(key: Array, row: Array, column: Array) -> Array:
+    return -jnp.log(uniform_at(key, row, column))
 
 
 def _as_uniform(word: Array) -> Array:

@@ -6,10 +6,13 @@ from collections.abc import Callable
 import jax.numpy as jnp
 from jax import Array, lax
 
+from jaxran.ops.compiler import kernel
+
 Pair = Callable[[Array, Array], Array]
 
 FEW = 8  # up to here, one operation a row is faster than a loop, a gather or a scatter
 _MOST_WAYS = 12
+_UNROLLED = 64  # entries that one loop adds up entirely
 _WHOLE: dict[Pair, Callable[..., Array]] = {lax.add: jnp.sum, lax.min: jnp.min, lax.max: jnp.max}
 
 
@@ -25,18 +28,26 @@ def fold(pair: Pair, term: Callable[..., Array], *arrays: Array, axis: int = 0) 
     if axis == -1 or not length:
         return _whole(pair, term(*arrays), axis)
 
-    def block(start: int, stop: int) -> Array:
+    ways = _ways(length)
+    size = length // ways
+
+    def block(start: int, stop: int, *arrays: Array) -> Array:
         def cut(x: Array) -> Array:
             whole = x.ndim < -axis or x.shape[axis] == 1
             return x if whole else lax.slice_in_dim(x, start, stop, axis=x.ndim + axis)
 
         return term(*map(cut, arrays))
 
-    ways = _ways(length)
-    size = length // ways
-    folded = functools.reduce(pair, (block(k * size, (k + 1) * size) for k in range(ways)))
-    rows = [_whole(pair, folded, axis)] if size > _MOST_WAYS else jnp.unstack(folded, axis=axis)
-    rest = (block(k, k + 1).squeeze(axis) for k in range(ways * size, length))
+    def blocks(*arrays: Array) -> Array:
+        return functools.reduce(
+            pair, (block(k * size, (k + 1) * size, *arrays) for k in range(ways))
+        )
+
+    if length <= _UNROLLED:
+        rows = jnp.unstack(blocks(*arrays), axis=axis)
+    else:
+        rows = (_whole(pair, kernel(blocks)(*arrays), axis),)
+    rest = (block(k, k + 1, *arrays).squeeze(axis) for k in range(ways * size, length))
     return functools.reduce(pair, [*rows, *rest])
 
 

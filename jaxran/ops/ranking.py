@@ -14,9 +14,10 @@ import numpy as np
 from jax import Array, lax
 
 from jaxran.ops.compiler import by_platform, column, kernel
-from jaxran.ops.fold import fold
+from jaxran.ops.fold import FEW, fold
 
 BYTE_STEPS = 254  # of `byte_keys`
+_PAIRS_TO_SELECT = 24  # up to here, comparing all pairs is faster than bisection
 _SHORT = 63  # up to here all pairs are compared, and twice a rank fits in a byte
 
 
@@ -66,9 +67,12 @@ def cutoff(rank: Array, n: Array) -> Array:
     return by_platform(rank, n, cpu=_cutoff_by_bisection, accelerator=_cutoff_by_sorting)
 
 
+@jax.jit
 def first_n(rank: Array, among: Array, n: Array) -> Array:
     """[length] true for the `n` entries of `among` that rank first, or all if there are fewer."""
     rank = only(rank, among)
+    if len(rank) <= _PAIRS_TO_SELECT:
+        return among & (_places(rank) < n)
     return rank < cutoff(rank, n)
 
 
@@ -76,6 +80,11 @@ def first_n(rank: Array, among: Array, n: Array) -> Array:
 def count_within(rank: Array, among: Array, cost: Array, budget: Array) -> Array:
     """How many entries of `among` [length], in order of rank, `budget` pays for."""
     rank = only(rank, among)
+    if len(rank) <= FEW:
+        paid = among & (
+            fold(lax.add, _value_below, rank[:, None], rank + 1, cost[:, None]) <= budget
+        )
+        return fold(lax.add, lambda paid: paid.astype(rank.dtype), paid)
     return by_platform(rank, cost, budget, cpu=_paid_by_bisection, accelerator=_paid_by_sorting)
 
 
@@ -93,11 +102,15 @@ def sum_up_to(keys: Array, values: Array) -> Array:
 
 
 @kernel
-def order_of(keys: Array) -> Array:
-    """`jnp.argsort` of `keys` [length]. Like `sum_up_to`, it is meant for users."""
-    rank = ranks(keys[None])[0]
+def greatest_first(keys: Array) -> Array:
+    """`jnp.argsort` of `keys` [length], descending. Like `sum_up_to`, it is meant for users."""
+
+    def is_before(key: Array, other: Array, lower: Array) -> Array:
+        return _is_before(other, key, lower).astype(jnp.int16)
+
+    rank = fold(lax.add, is_before, keys[:, None], keys, _lower(keys))
     place = column(range(len(keys)), rank[0])
-    return fold(lax.add, _value_at, rank[:, None], place, place[:, None].astype(jnp.int16))
+    return fold(lax.add, _value_at, rank[:, None], place, place[:, None])
 
 
 def lowest_bid(cost: Array, n: Array, price: Array) -> tuple[Array, Array]:
@@ -147,6 +160,11 @@ def _value_at(rank: Array, place: Array, value: Array) -> Array:
 
 def _count_below(rank: Array, cutoff: Array) -> Array:
     return fold(lax.add, lambda rank, cutoff: (rank < cutoff).astype(rank.dtype), rank, cutoff)
+
+
+@kernel
+def _places(rank: Array) -> Array:
+    return _count_below(rank[:, None], rank)
 
 
 def _ranks_by_sorting(keys: Array) -> Array:

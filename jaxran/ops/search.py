@@ -1,11 +1,10 @@
 """Where values fall in a sorted table."""
 
 import jax.numpy as jnp
-from jax import Array
+from jax import Array, lax
 
-from jaxran.ops.compiler import kernel
-
-_STRIDE = 8
+from jaxran.ops.compiler import batch_last
+from jaxran.ops.fold import fold
 
 
 def plain_entries_above(table: Array, values: Array) -> Array:
@@ -13,12 +12,12 @@ def plain_entries_above(table: Array, values: Array) -> Array:
     return jnp.sum(values[..., None] < table, axis=-1, dtype=jnp.int32)
 
 
-@kernel
 def entries_above(table: Array, values: Array) -> Array:
-    """`plain_entries_above` for n a multiple of 8: it reads only the right stretch of 8."""
-    stretches = table.reshape(*table.shape[:-1], -1, _STRIDE)
-    ends = jnp.unstack(stretches[..., :-1, -1], axis=-1)
-    stretch = sum((values < end for end in ends), start=jnp.zeros(values.shape, jnp.int32))
-    column = (jnp.arange(len(table)),) if table.ndim == 2 else ()
-    entries = jnp.unstack(stretches[(*column, stretch)], axis=-1)
-    return sum((values < entry for entry in entries), start=_STRIDE * stretch)
+    """`plain_entries_above`, with the terms in registers."""
+    by_column = table.T if table.ndim == 2 else table[:, None]
+    return _entries_above(values, by_column[:, None])
+
+
+@batch_last
+def _entries_above(values: Array, table: Array) -> Array:
+    return fold(lax.add, lambda values, entry: (values < entry).astype(jnp.int32), values, table)

@@ -80,7 +80,7 @@ def row_of(values: Array, row: Array, axis: int = 0) -> Array:
 
 @kernel
 def in_order(values: Array, order: Array) -> Array:
-    """`values[order]`, where each cell has an order of its own."""
+    """`values[order]`, where each cell has an order of its own. An index of -1 gives 0."""
     return _select(values[:, None], jnp.expand_dims(order, range(1, values.ndim - order.ndim + 1)))
 
 
@@ -122,6 +122,7 @@ def _select(values: Array, row: Array, axis: int = 0) -> Array:
 
 def _scatter(users: int, owner: Array, values: Array) -> Array:
     """`total_by_user` in one pass over the PRBs. A GPU would add in no fixed order."""
+    values = values if values.ndim else jnp.broadcast_to(values, owner.shape)
     rows = jnp.moveaxis(values, -owner.ndim - 1, 0) if values.ndim > owner.ndim else values[None]
     own = rows[0] if len(rows) == 1 else _select(rows, lax.broadcast_to_rank(owner, rows.ndim - 1))
     front, back = own.shape[: -owner.ndim], owner.shape[1:]

@@ -64,7 +64,7 @@ def resource_proportional(key: Array, problem: UrllcProblem) -> UrllcAllocation:
         return jnp.where(ranking.first_n(cheapest[user], open_, wanted[user]), user, owner), None
 
     best_w = problem.power_w.min(axis=1, where=problem.usable, initial=FAR)
-    turns = ranking.order_of(-best_w).astype(jnp.int32)
+    turns = ranking.greatest_first(best_w).astype(jnp.int32)
     owner = lax.scan(take_turn, jnp.full(prbs, NOBODY, jnp.int32), turns)[0]
     bill_w = jnp.minimum(total_by_user(owner, problem.power_w, users), FAR)
     paid = cheapest_first(bill_w, problem.budget_w * (1 + BUDGET_SLACK) / 2)

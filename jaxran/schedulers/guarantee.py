@@ -20,7 +20,7 @@ from jax import Array, lax
 
 from jaxran.ops import ranking
 from jaxran.ops.compiler import batch_last, column, kernel
-from jaxran.ops.sums import add_up, best_row, greatest, in_order, row_of, total
+from jaxran.ops.sums import add_up, best_row, greatest, row_of, total
 from jaxran.schedulers import power
 from jaxran.schedulers.power import FAR, nats_needed
 from jaxran.schedulers.problems import NOBODY, EmbbAllocation, EmbbProblem, scheduler
@@ -72,25 +72,23 @@ def guarantee(key: Array, problem: EmbbProblem) -> EmbbAllocation:
 def _allocate(problem: EmbbProblem) -> EmbbAllocation:
     fixed = lax.stop_gradient(problem)  # the choice of owners has no gradient
     channel = _channel(fixed)
-    share_w = _power_at_equal_share(fixed, channel)
-    rank, turns = _ranks(fixed, channel, share_w), ranking.order_of(-share_w)
+    log_need = _log_need(fixed, channel)
+    rank, turns = _ranks(fixed, channel, log_need), ranking.greatest_first(log_need)
     bids, strongest = _bids(fixed, channel, rank), best_row(fixed.gain)
 
-    def attempt(caution: Caution) -> tuple[tuple[power.Prbs, power.Minimums, Array], Array]:
+    def attempt(caution: Caution) -> tuple[tuple[power.Prbs, power.Minimums], Array]:
         counts = _plan(fixed, channel, bids, caution)
-        owner = _pick(rank, counts, turns, fixed.usable)
+        owner = _pick(rank, counts.astype(rank.dtype), turns, fixed.usable)
         owner = jnp.where(owner == NOBODY, strongest, owner)
         prbs = power.assigned(problem, owner, 1 - problem.margin)
-        needs = power.minimums(prbs, nats_needed(problem), _LEVEL_ROUNDS)
-        admitted = power.cheapest_first(needs.cost_w, fixed.budget_w)
-        spent_w = lax.stop_gradient(jnp.where(admitted, needs.cost_w, 0))
-        merit = total(admitted, 1.0, 0) + _rate_score(fixed, channel, counts, spent_w)
-        return (prbs, needs, admitted), merit
+        needs = power.minimums(prbs, nats_needed(problem), problem.budget_w, _LEVEL_ROUNDS)
+        score = _rate_score(fixed, channel, counts, lax.stop_gradient(needs.cost_w))
+        return (prbs, needs), total(needs.admitted, 1.0, 0) + score
 
     cautions = Caution(*(jnp.array(pair, fixed.gain.dtype) for pair in _BOLD_AND_CAUTIOUS))
     outcomes, merit = jax.vmap(attempt)(cautions)
-    prbs, needs, admitted = jax.tree.map(functools.partial(row_of, row=best_row(merit)), outcomes)
-    return power.allocation(prbs.owner, power.fill_above(prbs, needs, admitted, problem.budget_w))
+    prbs, needs = jax.tree.map(functools.partial(row_of, row=best_row(merit)), outcomes)
+    return power.allocation(prbs.owner, power.fill_above(prbs, needs, problem.budget_w))
 
 
 @kernel
@@ -102,20 +100,21 @@ def _channel(problem: EmbbProblem) -> Channel:
     return Channel(log_gain, strength, top, greatest(log_gain) - top, prbs)
 
 
-def _power_at_equal_share(problem: EmbbProblem, channel: Channel) -> Array:
-    """[users] roughly the power that each minimum takes if the users share the PRBs equally."""
+def _log_need(problem: EmbbProblem, channel: Channel) -> Array:
+    """[users] roughly ln(power / budget) for each minimum, if the users share the PRBs equally."""
     share = channel.prbs / len(channel.strength)
     log_snr = jnp.minimum(nats_needed(problem) / share, _LARGEST_LOG)
-    return share * jnp.expm1(log_snr) * jnp.exp(-channel.strength)
+    log_share = ranking.rough_log(share * jnp.expm1(log_snr)) - ranking.rough_log(problem.budget_w)
+    return log_share - channel.strength
 
 
-def _ranks(problem: EmbbProblem, channel: Channel, share_w: Array) -> Array:
+def _ranks(problem: EmbbProblem, channel: Channel, log_need: Array) -> Array:
     """[users, prbs] each user's order of preference.
 
     A user that is short of power goes by its own gains. One with power to spare also avoids the
     PRBs on which the strongest user is at its best.
     """
-    avoidance = _AVOIDANCE / (1 + share_w / jnp.maximum(problem.budget_w, 1 / FAR))
+    avoidance = _AVOIDANCE / (1 + jnp.exp(log_need))
     dislike = avoidance[:, None] * channel.contest - channel.log_gain + channel.strength[:, None]
     steps = ranking.BYTE_STEPS / 2 + _STEPS_A_NAT * dislike
     return ranking.ranks(ranking.byte_keys(steps, problem.usable))
@@ -164,10 +163,9 @@ def _rate_score(problem: EmbbProblem, channel: Channel, counts: Array, power_w: 
 def _pick(rank: Array, counts: Array, turns: Array, usable: Array) -> Array:
     """[prbs] owners after each user in turn has taken its best of the free PRBs."""
 
-    def take_turn(owner: Array, turn: tuple[Array, ...]) -> tuple[Array, None]:
-        user, rank, count = turn
-        taken = ranking.first_n(rank, usable & (owner == NOBODY), count)
+    def take_turn(owner: Array, user: Array) -> tuple[Array, None]:
+        free = usable & (owner == NOBODY)
+        taken = ranking.first_n(row_of(rank, user), free, row_of(counts, user))
         return jnp.where(taken, user, owner), None
 
-    in_turn = (turns, in_order(rank, turns), in_order(counts.astype(rank.dtype), turns))
-    return lax.scan(take_turn, jnp.full(usable.shape, NOBODY, turns.dtype), in_turn)[0]
+    return lax.scan(take_turn, jnp.full(rank.shape[1:], NOBODY, turns.dtype), turns)[0]

@@ -14,7 +14,7 @@ from jax import Array, lax
 
 from jaxran.ops import ranking, water
 from jaxran.ops.compiler import batch_last
-from jaxran.ops.sums import add_up, held_by, least, of_owner, total, total_by_user
+from jaxran.ops.sums import add_up, in_order, least, of_owner, total_by_user
 from jaxran.schedulers.problems import NOBODY, EmbbAllocation, EmbbProblem
 
 FAR = 1e15  # a floor or a level that no budget reaches, and whose sums stay finite
@@ -29,10 +29,11 @@ class Prbs(NamedTuple):
 
 
 class Minimums(NamedTuple):
-    """What brings each user to its minimum rate on the PRBs that it holds."""
+    """What brings the admitted users to their minimum rates on the PRBs that they hold."""
 
-    level: Array  # [prbs] the owner's level, or the floor if that is higher
-    cost_w: Array  # [users]
+    admitted: Array  # [users]
+    level: Array  # [users] 0 for the others
+    cost_w: Array  # [users] likewise
 
 
 def water_fill(problem: EmbbProblem, owner: Array, weight: Array | float = 1.0) -> EmbbAllocation:
@@ -92,13 +93,13 @@ def penalty_power(
 
     def powers(common: Array) -> Array:
         def excess(raised: Array) -> Array:
-            log_level = common + of_owner(raised[:, None], prbs.owner)
+            log_level = common + in_order(raised, prbs.owner)
             nats = prbs.weight * jnp.maximum(log_level - log_floor, 0)
             rate_mbps = total_by_user(prbs.owner, nats, len(most)) * problem.prb_mhz / math.log(2)
             return jnp.expm1(raised) - 2 * penalty * jnp.maximum(target_mbps - rate_mbps, 0)
 
         raised = _root(excess, jnp.zeros_like(most), most)
-        level = jnp.exp(common + of_owner(raised[:, None], prbs.owner))
+        level = jnp.exp(common + in_order(raised, prbs.owner))
         return prbs.weight * jnp.maximum(level - prbs.floor, 0)
 
     low = log_floor.min() - most.max()
@@ -125,21 +126,21 @@ def allocation(owner: Array, power_w: Array) -> EmbbAllocation:
     return EmbbAllocation(jnp.where(power_w > 0, owner, NOBODY), power_w)
 
 
-def minimums(prbs: Prbs, nats: Array, rounds: int | None = None) -> Minimums:
-    """Each user's least power for its `nats`. With few `rounds` it may be more than that."""
+def minimums(prbs: Prbs, nats: Array, budget_w: Array, rounds: int | None = None) -> Minimums:
+    """Admit the users whose `nats` cost least. With few `rounds` some may get more than that."""
     top = math.log(FAR)
-    log_floor = jnp.where(held_by(prbs.owner, len(nats)), jnp.log(prbs.floor), top)
-    log_level = water.level(log_floor, prbs.weight, nats, rounds)
+    log_level = water.level(jnp.log(prbs.floor), prbs.weight, nats, prbs.owner, rounds)
     level = jnp.where(nats > 0, jnp.exp(jnp.minimum(log_level, top)), 0)
-    floor = jnp.maximum(of_owner(level[:, None], prbs.owner), prbs.floor)
-    cost_w = total_by_user(prbs.owner, prbs.weight * (floor - prbs.floor), len(nats))
-    return Minimums(floor, jnp.where(log_level < top - 1, cost_w, FAR))
+    power_w = prbs.weight * jnp.maximum(in_order(level, prbs.owner) - prbs.floor, 0)
+    cost_w = jnp.where(level < FAR / 2, total_by_user(prbs.owner, power_w, len(nats)), FAR)
+    admitted = cheapest_first(cost_w, budget_w)
+    return Minimums(admitted, jnp.where(admitted, level, 0), jnp.where(admitted, cost_w, 0))
 
 
-def fill_above(prbs: Prbs, needs: Minimums, admitted: Array, budget_w: Array) -> Array:
-    """[prbs] powers that give the `admitted` their minimum, and water-fill what is left."""
-    floor = jnp.where(of_owner(admitted[:, None], prbs.owner), needs.level, prbs.floor)
-    spare_w = jnp.maximum(budget_w - total(admitted, needs.cost_w, 0), 0)
+def fill_above(prbs: Prbs, needs: Minimums, budget_w: Array) -> Array:
+    """[prbs] powers that give the admitted users their minimum, and water-fill what is left."""
+    floor = jnp.maximum(in_order(needs.level, prbs.owner), prbs.floor)
+    spare_w = jnp.maximum(budget_w - add_up(needs.cost_w), 0)
     power_w = prbs.weight * (floor - prbs.floor) + _pour(prbs.weight, floor, spare_w)
     return _trimmed(power_w, budget_w)
 
@@ -151,8 +152,7 @@ def cheapest_first(cost_w: Array, budget_w: Array) -> Array:
 
 @batch_last
 def _admit(prbs: Prbs, nats: Array, budget_w: Array) -> Array:
-    needs = minimums(prbs, nats)
-    return fill_above(prbs, needs, cheapest_first(needs.cost_w, budget_w), budget_w)
+    return fill_above(prbs, minimums(prbs, nats, budget_w), budget_w)
 
 
 @batch_last

@@ -15,7 +15,7 @@ import jax.numpy as jnp
 from jax import Array, lax
 
 from jaxran.ops import ranking
-from jaxran.ops.compiler import batch_last, column
+from jaxran.ops.compiler import batch_last, column, kernel
 from jaxran.ops.ranking import BYTE_STEPS, rough_log, sum_up_to
 from jaxran.ops.sums import best_row, greatest_up_to, in_order, row_of, total
 from jaxran.schedulers.problems import NOBODY, UrllcAllocation, UrllcProblem, scheduler
@@ -90,8 +90,8 @@ def _owners(problem: UrllcProblem, sizes: Array) -> Array:
     def cost_if_alone(rank: Array) -> Array:
         if problem.prepared is None:
             return ranking.total_of_first(rank, n, cost)
-        rank = ranking.only(rank, problem.usable)  # some PRBs have gone since it was ranked
-        return ranking.total_of_first(rank, jax.vmap(ranking.cutoff)(rank, n), cost)
+        # Some PRBs may have gone since they were ranked.
+        return total(jax.vmap(ranking.first_n, (0, None, 0))(rank, problem.usable, n), cost, 1)
 
     lowest = cost_if_alone(rankings.cheapest)
     admitted = _admit(needed, lowest, prbs)
@@ -100,7 +100,8 @@ def _owners(problem: UrllcProblem, sizes: Array) -> Array:
     demand = Demand(cost, needed, jnp.where(admitted, n, 0), lowest, stay_clear)
 
     owner = jnp.where(problem.usable, NOBODY, _UNUSABLE).astype(rankings.user.dtype)
-    grants = Grants(owner, jnp.full_like(problem.budget_w, _WHOLE_BUDGET), needed)
+    owner = jnp.broadcast_to(owner, cost.shape[1:])
+    grants = Grants(owner, jnp.full_like(lowest[0], _WHOLE_BUDGET), needed)
     grants = lax.fori_loop(0, len(needed), functools.partial(_serve, rankings, demand), grants)
     grants = lax.fori_loop(
         0,
@@ -117,16 +118,22 @@ def _serve(rankings: Rankings, demand: Demand, row: Array, grants: Grants) -> Gr
     def own(values: Array) -> Array:
         return lax.dynamic_index_in_dim(values, row, keepdims=False, allow_negative_indices=False)
 
-    rank = jnp.where(own(demand.stay_clear), own(rankings.clear_first), own(rankings.cheapest))
-    rank = ranking.only(rank, grants.owner == NOBODY)
-    cutoff = ranking.cutoff(rank, own(demand.admitted))
-    left = grants.budget - ranking.total_of_first(rank[None], cutoff[None], own(demand.cost))[0]
-    served = (left >= 0) & (own(demand.admitted) > 0)
+    n, stay_clear = row_of(demand.admitted, row), row_of(demand.stay_clear, row)
+    rank = jnp.where(stay_clear, own(rankings.clear_first), own(rankings.cheapest))
+    taken = ranking.first_n(rank, grants.owner == NOBODY, n)
+    left = _budget_left(grants.budget, taken, own(demand.cost), n)
+    served = left >= 0
     return Grants(
-        owner=jnp.where((rank < cutoff) & served, own(rankings.user), grants.owner),
+        owner=jnp.where(taken & served, own(rankings.user), grants.owner),
         budget=jnp.where(served, left, grants.budget),
         waiting=jnp.where(served & (_rows(demand) == row), 0, grants.waiting),
     )
+
+
+@kernel
+def _budget_left(budget: Array, taken: Array, cost: Array, n: Array) -> Array:
+    """Negative if the user cannot pay, or took nothing."""
+    return jnp.where(n > 0, budget - total(taken, cost, 0), -1)
 
 
 def _serve_in_part(
@@ -156,7 +163,7 @@ def _rows(demand: Demand) -> Array:
 def _rankings(problem: UrllcProblem) -> Rankings:
     usable = problem.usable
     typical = total(usable, rough_log(problem.power_w), 1) / jnp.maximum(total(usable, 1.0, 0), 1)
-    user = ranking.order_of(-typical)
+    user = ranking.greatest_first(typical)
     power_w = in_order(problem.power_w, user)
     steps = _STEPS_A_NAT * (rough_log(power_w) - in_order(typical, user)[:, None]) + BYTE_STEPS / 2
     cheapest = steps + problem.occupied  # at equal cost, clear PRBs come first

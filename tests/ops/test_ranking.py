@@ -7,7 +7,7 @@ from jaxran.ops.compiler import as_accelerator
 
 
 @pytest.mark.parametrize("accelerator", [False, True])
-@pytest.mark.parametrize("length", [1, 13, 63, 173])
+@pytest.mark.parametrize("length", [1, 7, 13, 63, 173])
 def test_ranks_and_selections_match_sorting(length, accelerator):
     rng, rows, cells = np.random.default_rng(length), 2, 8
     steps = (
@@ -46,7 +46,7 @@ def test_users_in_order_and_their_running_sums(users):
     rng = np.random.default_rng(users)
     keys, values = rng.integers(0, 9, (2, users, 3)).astype("f")
     order = np.argsort(keys, axis=0, kind="stable")
-    np.testing.assert_array_equal(ranking.order_of(keys), order)
+    np.testing.assert_array_equal(ranking.greatest_first(-keys), order)
     sums = np.take_along_axis(np.asarray(ranking.sum_up_to(keys, values)), order, 0)
     np.testing.assert_array_equal(sums, np.cumsum(np.take_along_axis(values, order, 0), axis=0))
 

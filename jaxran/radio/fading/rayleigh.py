@@ -2,7 +2,6 @@
 
 from typing import Any
 
-import jax.numpy as jnp
 from jax import Array
 
 from jaxran.ops import draws
@@ -14,4 +13,4 @@ class Rayleigh(Settings):
     """Exponential power gains of mean 1, independent by user, PRB and slot."""
 
     def __call__(self, key: Array, state: Any, link: Link) -> tuple[Any, Array]:
-        return state, -jnp.log(draws.uniform(key, link.users, len(link.prb_center_mhz)))
+        return state, draws.exponential(key, link.users, len(link.prb_center_mhz))

@@ -14,7 +14,7 @@ from jax import Array
 from jaxran import checks
 from jaxran.run import store
 from jaxran.schedulers.attention import embb, urllc
-from jaxran.schedulers.attention.decoding import Picks, Policy
+from jaxran.schedulers.attention.decoding import Network, Picks
 from jaxran.schedulers.power import admit_power, penalty_power
 from jaxran.schedulers.problems import EmbbProblem, UrllcProblem, idle
 
@@ -65,9 +65,9 @@ class Attention:
         return Attention(weights, self.slice, self.width, self.layers, self.power)
 
     @property
-    def policy(self) -> Policy:
+    def policy(self) -> Network:
         """The network, without its weights."""
-        return Policy(embb if self.slice == "embb" else urllc, self.width, self.layers)
+        return Network(embb if self.slice == "embb" else urllc, self.width, self.layers)
 
     def allocation(self, problem: Any, picks: Picks) -> Any:
         """Turn the decoder's picks into what the timeline takes."""
@@ -89,7 +89,7 @@ def _schedule(scheduler: Attention, problem: Any) -> Any:
 
 
 @functools.partial(jax.jit, static_argnums=0)
-def _init(policy: Policy, key: Array, problem: Any) -> Any:
+def _init(policy: Network, key: Array, problem: Any) -> Any:
     return policy.init(key, problem)
 
 

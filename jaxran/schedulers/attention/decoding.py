@@ -41,7 +41,7 @@ class Picks(NamedTuple):
 
 
 @dataclasses.dataclass(frozen=True)
-class Policy:
+class Network:
     """A network of some size, applied to one slice's rules."""
 
     rules: Rules
