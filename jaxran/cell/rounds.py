@@ -47,9 +47,11 @@ def allocate(
 
 def packets_on(capacity: Array, prbs: Array) -> Array:
     """[users] the packets that each user's `prbs` PRBs carry."""
-    return jax.vmap(lambda row, n: row.at[n].get(mode="clip", wrap_negative_indices=False))(
-        capacity, prbs
-    )
+
+    def lookup(row: Array, prbs: Array) -> Array:
+        return row.at[prbs].get(mode="clip", wrap_negative_indices=False)
+
+    return jax.vmap(lookup)(capacity, prbs)
 
 
 def _rounds(problem: UrllcProblem) -> Array:

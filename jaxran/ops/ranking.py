@@ -95,22 +95,17 @@ def sum_up_to(keys: Array, values: Array) -> Array:
     This compares all pairs, so it is meant for users and not for PRBs.
     """
 
-    def term(key: Array, other: Array, lower: Array, value: Array) -> Array:
-        return jnp.where(_is_before(key, other, lower), value, 0)
+    def term(key: Array, other: Array, side: Array, value: Array) -> Array:
+        return jnp.where(_is_before(key, other, side), value, 0)
 
-    return values + fold(lax.add, term, keys[:, None], keys, _lower(keys), values[:, None])
+    keys = _settled(keys)
+    return values + fold(lax.add, term, keys[:, None], keys, _side(keys), values[:, None])
 
 
 @kernel
 def greatest_first(keys: Array) -> Array:
     """`jnp.argsort` of `keys` [length], descending. Like `sum_up_to`, it is meant for users."""
-
-    def is_before(key: Array, other: Array, lower: Array) -> Array:
-        return _is_before(other, key, lower).astype(jnp.int16)
-
-    rank = fold(lax.add, is_before, keys[:, None], keys, _lower(keys))
-    place = column(range(len(keys)), rank[0])
-    return fold(lax.add, _value_at, rank[:, None], place, place[:, None])
+    return by_platform(lax.stop_gradient(keys), cpu=_order_by_pairs, accelerator=_order_by_sorting)
 
 
 def lowest_bid(cost: Array, n: Array, price: Array) -> tuple[Array, Array]:
@@ -138,16 +133,36 @@ def _rank_type(length: int) -> type:
     return jnp.int8 if length <= _SHORT else jnp.int16
 
 
-def _lower(keys: Array) -> Array:
-    """[length, length] whether the first index is the lower."""
-    lower = np.triu(np.ones((len(keys), len(keys)), bool), 1)
-    return jnp.asarray(lower.reshape(*lower.shape, *[1] * (keys.ndim - 1)))
+def _settled(keys: Array) -> Array:
+    """Keys that a GPU works out once. Each copy fused into a comparison might round its own way."""
+    return lax.optimization_barrier(lax.stop_gradient(keys))
 
 
-def _is_before(key: Array, other: Array, lower: Array) -> Array:
+def _side(keys: Array) -> Array:
+    """[length, length] 1 where the first index is the lower, -1 on the diagonal, and else 0."""
+    side = np.triu(np.ones((len(keys), len(keys)), np.int8), 1)
+    if keys.dtype != jnp.int8:  # a byte has no room for one less
+        np.fill_diagonal(side, -1)
+    return jnp.asarray(side.reshape(*side.shape, *[1] * (keys.ndim - 1)))
+
+
+def _is_before(key: Array, other: Array, side: Array) -> Array:
     if key.dtype == jnp.int8:  # `byte_keys` leaves room for one more
-        return key < other + lower.astype(jnp.int8)
-    return (key < other) | ((key == other) & lower)
+        return key < other + side
+    return ((key < other) & (side >= 0)) | ((key == other) & (side > 0))
+
+
+def _order_by_sorting(keys: Array) -> Array:
+    return jnp.argsort(-keys, axis=0).astype(jnp.int16)
+
+
+def _order_by_pairs(keys: Array) -> Array:
+    def is_before(key: Array, other: Array, side: Array) -> Array:
+        return _is_before(other, key, side).astype(jnp.int16)
+
+    rank = fold(lax.add, is_before, keys[:, None], keys, _side(keys))
+    place = column(range(len(keys)), rank[0])
+    return fold(lax.add, _value_at, rank[:, None], place, place[:, None])
 
 
 def _value_below(rank: Array, cutoff: Array, value: Array) -> Array:
@@ -172,7 +187,8 @@ def _ranks_by_sorting(keys: Array) -> Array:
 
 
 def _ranks_by_pairs(keys: Array) -> Array:
-    pairs = (keys[:, :, None], keys[:, None], _lower(keys[0]))
+    keys = _settled(keys)
+    pairs = (keys[:, :, None], keys[:, None], _side(keys[0]))
     return fold(lax.add, lambda *pair: _is_before(*pair).astype(jnp.int8), *pairs, axis=1)
 
 
