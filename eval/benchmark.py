@@ -2,185 +2,196 @@
 
     pip install ".[benchmark]"      # Sionna is optional
     python eval/benchmark.py
+    python eval/benchmark.py --rows sionna fair --release ../jaxran-0.1.0
 
-Every case runs in a process of its own, on all cores or GPUs, with no compilation cache. Its rate
-is the best of several timed runs after one that compiles. Sionna is tried at several batch sizes,
-eagerly and under `torch.compile`, and its best rate is the yardstick.
+Every run has a process of its own, on all cores or GPUs, with no compilation cache. Its rate is the
+best of several timed runs of about a second, after one that compiles. On the CPU a row runs at the
+batch that fills the cores. On a GPU it runs at 256 cells too, and at larger batches up to the one
+that fills the device. Sionna is tried at several batches, eagerly and under `torch.compile`, and
+its best rate is the yardstick.
 """
 
 import dataclasses
 import importlib.util
 import multiprocessing
+import os
 import resource
 import sys
+import tempfile
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from concurrent.futures import ProcessPoolExecutor
+from pathlib import Path
 from typing import Any, NamedTuple
 
+import benchmark_rows
 import tyro
+from benchmark_rows import FEW_CELLS, ROWS, YARDSTICKS, Job
 
-ALL_SHARED = {"embb_numerology": 0, "urllc_numerology": 0, "embb_blocks": 0}
-ALL_SHARED |= {"shared_blocks": 12, "urllc_blocks": 0}
-SIONNA_BATCHES = (1024, 4096, 16384, 65536)
-
-Job = tuple[Callable[[], Any], int]  # something to time, and the slots that it simulates
+TIMED_S = 1.0
+RELEASE_CELLS = 1024
 
 
 class Result(NamedTuple):
-    """One case's figures."""
+    """One run's figures."""
 
+    cells: int
     slots_per_s: float
     compile_s: float
     peak_mb: float
 
 
-def cells_job(case: str, cells: int, slots: int) -> Job:
-    """`simulate_cells`, as `jaxran simulate` runs it."""
+def timed(job: Job, slots: int) -> float:
+    """Seconds."""
+    began = time.perf_counter()
+    job.run(slots)
+    return time.perf_counter() - began
+
+
+def measure(job: Job, repeats: int) -> Result:
+    """Time a job. What its first run takes beyond a second one counts as compiling."""
+    slots = job.least_slots
+    first_s, seconds = timed(job, slots), timed(job, slots)
+    compile_s = first_s - seconds
+    while seconds < TIMED_S / 2:
+        slots *= int(TIMED_S / seconds)
+        seconds = timed(job, slots)
+    seconds = min([seconds, *(timed(job, slots) for _ in range(repeats - 1))])
+    return Result(job.cells, job.cells * slots / seconds, compile_s, peak_mb())
+
+
+def peak_mb() -> float:
+    """This process's peak memory on the host."""
+    peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
+    return peak / (1e6 if sys.platform == "darwin" else 1e3)
+
+
+def in_new_process(function: Callable[..., Any], *args: Any) -> Any:
+    """`function(*args)`, with peak memory and devices of its own."""
+    with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
+        return pool.submit(function, *args).result()
+
+
+def start_jax(checkout: Path | None = None) -> None:
+    """Use every core and no cache, and the jaxran in `checkout` if one is given."""
+    if checkout:
+        sys.path.insert(0, str(checkout.resolve()))
     import jax
 
     import jaxran
 
-    _start_jax()
-    scenario, config = jaxran.Scenario(), jaxran.SliceConfig(**ALL_SHARED)
-    schedulers = {}
-    if case == "fair":
-        scenario, config = scenario.replace(urllc_users=0), config.replace(embb_power_share=1)
-        schedulers = {"embb": jaxran.schedulers.proportional_fair}
-    elif case == "default":
-        config = jaxran.SliceConfig()
-    elif case == "attention":
-        config = jaxran.SliceConfig()
-        schedulers = {
-            "embb": jaxran.schedulers.attention_embb(),
-            "urllc": jaxran.schedulers.attention_urllc(),
-        }
-    key = jax.random.key(0)
-    return lambda: jaxran.simulate_cells(
-        key, scenario, config, cells, slots, **schedulers
-    ), cells * slots
-
-
-def env_job(cells: int, slots: int) -> Job:
-    """Two steps of `SlicingEnv`, each cell with a random action of the 216."""
-    import jax
-
-    import jaxran
-    from jaxran.cell.batch import cell_keys, cells_per_device
-    from jaxran.run.chunks import chunk_size, map_rows, on_devices
-
-    _start_jax()
-    env = jaxran.SlicingEnv(slots=slots // 2)
-
-    def two_steps(key_data: jax.Array, params: Any) -> jax.Array:
-        def step(state: Any, key: jax.Array) -> tuple[Any, jax.Array]:
-            action = jax.random.randint(key, (), 0, env.num_actions)
-            return env.step(key, state, action, params)[1:3]
-
-        key = jax.random.wrap_key_data(key_data)
-        return jax.lax.scan(step, env.reset(key, params)[1], jax.random.split(key))[1]
-
-    many, params = on_devices(two_steps), env.default_params
-    keys = jax.device_get(jax.random.key_data(cell_keys(jax.random.key(0), 0, cells)))
-    size = chunk_size(cells, cells_per_device(params.scenario, env.shape))
-    return lambda: map_rows(many, keys, params, size), cells * 2 * env.slots
-
-
-def _start_jax() -> None:
-    import jax
-
-    import jaxran
-
+    if checkout and not Path(jaxran.__file__).is_relative_to(checkout.resolve()):
+        raise SystemExit(f"--release {checkout} holds no jaxran")
     jaxran.use_every_core()
     jax.config.update("jax_enable_compilation_cache", False)
 
 
-def sionna_job(cells: int, compiled: bool) -> Job:
-    """Sionna's eMBB slot."""
-    from sionna_cell import make_cells
+def batches(name: str) -> list[int]:
+    """The numbers of cells at which to run a row on this machine."""
+    start_jax()
+    import jax
 
-    advance, slots = make_cells(cells, compiled), max(2**17 // cells, 4)
-    return lambda: advance(slots), cells * slots
-
-
-def measure(make_job: Callable[..., Job], repeats: int, *args: Any) -> Result:
-    """Time a job in this process. What the first run takes beyond the best counts as compiling."""
-    job, slots = make_job(*args)
-    seconds = []
-    for _ in range(1 + repeats):
-        began = time.perf_counter()
-        job()
-        seconds.append(time.perf_counter() - began)
-    peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
-    peak_mb = peak / (1e6 if sys.platform == "darwin" else 1e3)
-    return Result(slots / min(seconds), seconds[0] - min(seconds), peak_mb)
+    full = ROWS[name].case().cells_that_fill_the_devices()
+    if jax.default_backend() == "cpu":
+        return [full]
+    return sorted({FEW_CELLS, *(cells for cells in (full // 8, full) if cells > FEW_CELLS)})
 
 
-def in_new_process(make_job: Callable[..., Job], repeats: int, *args: Any) -> Result:
-    """`measure`, with peak memory and devices of its own."""
-    with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
-        return pool.submit(measure, make_job, repeats, *args).result()
+def run_row(name: str, cells: int, repeats: int) -> Result:
+    """Measure one row at one batch."""
+    start_jax()
+    return measure(ROWS[name].case().job(cells), repeats)
+
+
+def run_sionna(name: str, compiled: bool, repeats: int) -> list[Result]:
+    """Measure one of Sionna's jobs at each of its batches."""
+    return [measure(job, repeats) for job in YARDSTICKS[name].jobs(compiled)]
+
+
+def memory_mb(cells: int, slots: int) -> float:
+    """The peak memory of a run of the default cell."""
+    start_jax()
+    benchmark_rows.default_cell().job(cells).run(slots)
+    return peak_mb()
+
+
+def compile_s(checkout: Path | None) -> float:
+    """The time that the default cell's first run spends compiling."""
+    start_jax(checkout)
+    job = benchmark_rows.default_cell().job(RELEASE_CELLS)
+    return timed(job, job.least_slots) - timed(job, job.least_slots)
+
+
+def fused_loops(checkout: Path | None) -> int:
+    """The fusions in the optimised HLO of the program that plays the default cell's slots."""
+    with tempfile.TemporaryDirectory() as folder:
+        os.environ["XLA_FLAGS"] = f"{os.environ.get('XLA_FLAGS', '')} --xla_dump_to={folder}"
+        compile_s(checkout)
+        programs = Path(folder).glob("*after_optimizations.txt")
+        return max(program.read_text().count(" fusion(") for program in programs)
 
 
 @dataclasses.dataclass
 class Benchmark:
     """Measure jaxran's speed and memory."""
 
-    parts: tuple[str, ...] = ("sionna", "cells", "learned", "memory")
-    """Which parts to run."""
-    cells: int = 1024
-    slots: int = 250
+    rows: tuple[str, ...] = (*YARDSTICKS, *ROWS, "compile", "memory")
+    """Which rows to run."""
+    release: Path | None = None
+    """A checkout of another version, whose compile time and fused loops are shown too."""
     repeats: int = 3
 
     def run(self) -> None:
-        """Print a line for each case as it ends."""
-        print(f"{'case':56}{'slots/s':>12}{'x Sionna':>10}{'compile s':>11}{'peak MB':>9}")
-        yardstick = self._sionna() if "sionna" in self.parts else None
-        size = (self.cells, self.slots)
-        cases: dict[str, dict[str, tuple[Any, ...]]] = {
-            "cells": {
-                "proportional fair, no URLLC, 48 PRBs": (cells_job, self.repeats, "fair", *size),
-                "whole slot, 48 shared PRBs": (cells_job, self.repeats, "shared", *size),
-                "whole slot, default config": (cells_job, self.repeats, "default", *size),
-            },
-            "learned": {
-                "both attention schedulers, default config": (
-                    cells_job,
-                    self.repeats,
-                    "attention",
-                    self.cells,
-                    4,
-                ),
-                "environment steps, mixed actions": (env_job, self.repeats, *size),
-            },
-            "memory": {
-                f"default config, {cells} cells x {slots} slots": (
-                    *(cells_job, 1, "default", cells, slots),
-                )
-                for cells, slots in ((1024, 100), (1024, 1000), (10240, 100))
-            },
-        }
-        for part in self.parts:
-            for name, case in cases.get(part, {}).items():
-                _show(name, in_new_process(*case), yardstick)
+        """Print a line for each run as it ends."""
+        if unknown := set(self.rows) - set(Benchmark.rows):
+            raise SystemExit(f"--rows: no {', '.join(unknown)} among {', '.join(Benchmark.rows)}")
+        header = ("cells", "slots/s", "ns a pair", "x Sionna", "compile s", "peak MB")
+        print(f"{'':64}" + "".join(f"{title:>11}" for title in header))
+        yardsticks = {name: list(self._sionna(name)) for name in YARDSTICKS if name in self.rows}
+        for name in (name for name in ROWS if name in self.rows):
+            row, theirs = ROWS[name], yardsticks.get(ROWS[name].beside, [])
+            sizes = in_new_process(batches, name)
+            for cells in sizes:
+                yardstick = _yardstick(theirs, few=len(sizes) > 1 and cells == FEW_CELLS)
+                result = in_new_process(run_row, name, cells, self.repeats)
+                _show(f"{name}: {row.title}", result, row.pairs, yardstick)
+        if "compile" in self.rows:
+            for checkout in (None, self.release)[: 1 + bool(self.release)]:
+                seconds, loops = (in_new_process(f, checkout) for f in (compile_s, fused_loops))
+                which = checkout or "this version"
+                print(f"compile: default config, {which}: {seconds:.1f} s, {loops} fused loops")
+        if "memory" in self.rows:
+            for cells, slots in ((1024, 100), (1024, 1000), (10240, 100)):
+                peak = in_new_process(memory_mb, cells, slots)
+                print(f"memory: default config, {cells} cells x {slots} slots: {peak:.0f} MB")
 
-    def _sionna(self) -> float | None:
+    def _sionna(self, name: str) -> Iterator[Result]:
         if importlib.util.find_spec("sionna") is None:
-            print("Sionna is not installed: pip install sionna-no-rt")
-            return None
-        best = 0.0
+            print(f'{name}: Sionna is not installed: pip install ".[benchmark]"')
+            return
         for compiled in (False, True):
-            for cells in SIONNA_BATCHES:
-                result = in_new_process(sionna_job, self.repeats, cells, compiled)
-                _show(f"Sionna, batch {cells}{', torch.compile' * compiled}", result, None)
-                best = max(best, result.slots_per_s)
-        return best
+            for result in in_new_process(run_sionna, name, compiled, self.repeats):
+                _show(f"{name}: {YARDSTICKS[name].title}{', torch.compile' * compiled}", result)
+                yield result
 
 
-def _show(name: str, result: Result, yardstick: float | None) -> None:
-    ratio = f"{result.slots_per_s / yardstick:.2f}" if yardstick else ""
-    figures = f"{result.slots_per_s:12,.0f}{ratio:>10}{result.compile_s:11.1f}{result.peak_mb:9.0f}"
-    print(f"{name:56}{figures}", flush=True)
+def _yardstick(theirs: list[Result], few: bool) -> float | None:
+    """Sionna's best rate, or with `few` its best at its smallest batch."""
+    smallest = min((result.cells for result in theirs), default=0)
+    rates = (result.slots_per_s for result in theirs if result.cells == smallest or not few)
+    return max(rates, default=None)
+
+
+def _show(title: str, result: Result, pairs: int = 0, yardstick: float | None = None) -> None:
+    figures = (
+        f"{result.cells:,}",
+        f"{result.slots_per_s:,.0f}",
+        f"{1e9 / result.slots_per_s / pairs:.1f}" if pairs else "",
+        f"{result.slots_per_s / yardstick:.2f}" if yardstick else "",
+        f"{result.compile_s:.1f}",
+        f"{result.peak_mb:.0f}",
+    )
+    print(f"{title:64}" + "".join(f"{figure:>11}" for figure in figures), flush=True)
 
 
 if __name__ == "__main__":

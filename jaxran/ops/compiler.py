@@ -49,9 +49,8 @@ def batch_last(function: Callable[..., Any]) -> Callable[..., Any]:
     """`function`, to which `vmap` hands a batch as one more axis at the end of every array.
 
     A cell has too few users to fill a vector register, and sums over its PRBs cross one. With the
-    cells last, every operation works on whole registers.
+    cells last, every operation works on whole registers. Under `LANES` cells are mapped as usual.
 
-    A batch of under `LANES` is mapped as usual.
     `function` must count axes from the front, and make its constants with `column`. An array that
     all cells share has length 1 along the batch, unless it is the first argument.
     """

@@ -1,0 +1,195 @@
+"""What `benchmark.py` measures. A new row is one entry of `ROWS`.
+
+JAX and torch are imported on use, so that each process holds the device for one of them alone.
+"""
+
+import functools
+from collections.abc import Callable, Iterator
+from typing import Any, NamedTuple
+
+FEW_CELLS = 256  # as in a training run, which leaves most of a GPU idle
+
+
+class Job(NamedTuple):
+    """Something to time."""
+
+    run: Callable[[int], Any]  # plays so many slots of every cell, and waits for them
+    cells: int
+    least_slots: int = 2  # longer runs need no new compilation
+
+
+class Cells(NamedTuple):
+    """`simulate_cells`, as `jaxran simulate` runs it."""
+
+    scenario: Any
+    config: Any
+    schedulers: dict[str, Any]
+
+    def cells_that_fill_the_devices(self) -> int:
+        import jax
+
+        from jaxran.cell.batch import cells_a_sample, cells_per_device
+        from jaxran.radio.grid import shape_of
+
+        shape = shape_of(self.config.fitted(self.scenario), self.scenario)
+        each = cells_per_device(self.scenario, shape) * cells_a_sample(self.scenario)
+        return each * jax.local_device_count()
+
+    def job(self, cells: int) -> Job:
+        import jax
+
+        import jaxran
+
+        whole = max(getattr(self.scenario, "network_cells", 0), 1)
+        cells = -(-cells // whole) * whole
+        given = (jax.random.key(0), self.scenario, self.config, cells)
+        run = functools.partial(jaxran.simulate_cells, *given, **self.schedulers)
+        return Job(run, cells, 2 if jax.default_backend() == "cpu" else 25)
+
+
+class Environment:
+    """Steps of `SlicingEnv`, each cell with a random action of the 216."""
+
+    SLOTS = 25  # a step
+
+    def cells_that_fill_the_devices(self) -> int:
+        import jax
+
+        import jaxran
+        from jaxran.cell.batch import cells_per_device
+
+        env = jaxran.SlicingEnv(slots=self.SLOTS)
+        return cells_per_device(env.default_params.scenario, env.shape) * jax.local_device_count()
+
+    def job(self, cells: int) -> Job:
+        import jax
+
+        import jaxran
+        from jaxran.cell.batch import cell_keys
+        from jaxran.run.chunks import as_key, key_words, on_devices
+
+        env = jaxran.SlicingEnv(slots=self.SLOTS)
+
+        def episode(words: jax.Array, common: tuple[Any, int]) -> Any:
+            key, (params, steps) = as_key(words), common
+
+            def step(number: jax.Array, last: tuple[Any, jax.Array]) -> tuple[Any, jax.Array]:
+                step_key = jax.random.fold_in(key, number)
+                action = jax.random.randint(step_key, (), 0, env.num_actions)
+                state, reward = env.step(step_key, last[0], action, params)[1:3]
+                return state, last[1] + reward
+
+            return jax.lax.fori_loop(0, steps, step, (env.reset(key, params)[1], 0.0))[1]
+
+        many, keys = on_devices(episode), key_words(cell_keys(jax.random.key(0), 0, cells))
+
+        def run(slots: int) -> None:
+            jax.block_until_ready(many(keys, (env.default_params, -(-slots // self.SLOTS))))
+
+        return Job(run, cells, self.SLOTS)
+
+
+def default_cell(attention: bool = False) -> Cells:
+    """The default scenario and config."""
+    import jaxran
+    from jaxran import schedulers
+
+    learned = {"embb": schedulers.attention_embb, "urllc": schedulers.attention_urllc}
+    chosen = {name: load() for name, load in learned.items() if attention}
+    return Cells(jaxran.Scenario(), jaxran.SliceConfig(), chosen)
+
+
+def shared_band(embb: int, urllc: int, blocks: int, scheduler: str = "guarantee") -> Cells:
+    """The papers' link on a band that is all shared, with four PRBs a block."""
+    import jaxran
+
+    config = jaxran.SliceConfig(
+        embb_numerology=0,
+        urllc_numerology=0,
+        embb_blocks=0,
+        shared_blocks=blocks,
+        urllc_blocks=0,
+        embb_power_share=0.75 if urllc else 1,
+    )
+    scenario = jaxran.Scenario(embb_users=embb, urllc_users=urllc, blocks=blocks)
+    return Cells(scenario, config, {"embb": getattr(jaxran.schedulers, scheduler)})
+
+
+def nr_cell() -> Cells:
+    """A cell of 100 MHz with late reports, a deadline and HARQ."""
+    import jaxran
+    from jaxran import radio, schedulers
+
+    scenario = jaxran.Scenario(
+        embb_users=20,
+        urllc_users=50,
+        phy=radio.Nr(bandwidth_mhz=100),
+        fading=radio.GaussMarkov(),
+        deadline_ms=1.0,
+    )
+    chosen = {"embb": schedulers.nr_guarantee, "urllc": schedulers.earliest_deadline}
+    return Cells(scenario, jaxran.SliceConfig(embb_blocks=0, urllc_blocks=0), chosen)
+
+
+def network(sites: int) -> Cells:
+    """The urban preset's coupled sectors, with one antenna, fast fading and eMBB alone."""
+    import jaxran
+
+    urban = jaxran.preset("urban")
+    layout = urban.scenario.layout.replace(sites=sites)
+    scenario = urban.scenario.replace(
+        layout=layout, urllc_users=0, antennas=1, fading=jaxran.radio.Rayleigh()
+    )
+    return Cells(scenario, urban.config, {"embb": jaxran.schedulers.nr_fair})
+
+
+class Row(NamedTuple):
+    """One line of the benchmark."""
+
+    title: str
+    case: Callable[[], Cells | Environment]
+    beside: str = ""  # one of `YARDSTICKS`
+    pairs: int = 0  # users x PRBs, if the cost of one is to be shown
+
+
+ROWS = {
+    "fair": Row(
+        "proportional fair, no URLLC, 48 PRBs",
+        lambda: shared_band(6, 0, 12, "proportional_fair"),
+        "sionna",
+    ),
+    "shared": Row("whole slot, 48 shared PRBs", lambda: shared_band(6, 4, 12), "sionna", 10 * 48),
+    "default": Row("whole slot, default config", default_cell),
+    "wide": Row("32 + 32 users, 272 PRBs", lambda: shared_band(32, 32, 68), pairs=64 * 272),
+    "largest": Row("256 + 256 users, 1100 PRBs", lambda: shared_band(256, 256, 275), pairs=563_200),
+    "nr": Row("20 + 50 users, 100 MHz, deadline and HARQ", nr_cell),
+    "sectors-57": Row("coupled, nr_fair, no URLLC", lambda: network(19), "sionna-sectors"),
+    "sectors-21": Row("coupled, nr_fair, no URLLC", lambda: network(7)),
+    "env": Row("environment steps, mixed actions", Environment),
+    "attention": Row("both attention schedulers, default config", lambda: default_cell(True)),
+}
+
+
+class Yardstick(NamedTuple):
+    """A job for Sionna, in `sionna_cell.py`."""
+
+    title: str
+    maker: str
+    cpu_cells: tuple[int, ...]
+    gpu_cells: tuple[int, ...]
+
+    def jobs(self, compiled: bool) -> Iterator[Job]:
+        import sionna_cell
+
+        for cells in self.gpu_cells if sionna_cell.on_gpu() else self.cpu_cells:
+            yield Job(getattr(sionna_cell, self.maker)(cells, compiled), cells)
+
+
+YARDSTICKS = {
+    "sionna": Yardstick(
+        "eMBB alone, 48 PRBs", "make_cells", (1024, 4096, 16384), (256, 4096, 65536, 262144)
+    ),
+    "sionna-sectors": Yardstick(
+        "57 coupled sectors", "make_networks", (57, 456, 1824), (285, 3648, 58368)
+    ),
+}
