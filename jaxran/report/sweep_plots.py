@@ -34,7 +34,7 @@ def plot_sweep(folder: Path, results: xr.Dataset, metrics: Iterable[str]) -> Non
         if baseline := baseline_of(results):
             found = _beside(over_seeds(results, f"{metric}_difference"), baseline)
             named = ", ".join(_setting(results[axis], value) for axis, value in baseline.items())
-            label = f"{label}\nless that of {named}"
+            label = f"{label}, difference\n(baseline {named})"
             draw(folder / f"{metric}_difference.png", found.assign_attrs(zero=True), label, title)
         if f"{metric}_curve" in results:
             curves = over_seeds(results, f"{metric}_curve")

@@ -49,9 +49,13 @@ def is_loss(metric: str) -> bool:
 def _pooled(seeds: xr.Dataset, metric: str) -> xr.Dataset:
     """Student's limits across seeds, or the seeds' own limits pooled where those would mislead."""
     mean, low, high = mean_limits(seeds["mean"].values)
+    if metric.endswith("_difference"):  # a seed that saw no loss has no limits, and adds no spread
+        fill = seeds["mean"].where(seeds["high"].notnull().any("seed"))
+        seeds = seeds.assign(low=seeds["low"].fillna(fill), high=seeds["high"].fillna(fill))
     _, own_low, own_high = pooled_limits(*(seeds[end].values for end in ("mean", "low", "high")))
     # A few seeds can all miss the rare cells that lose most, and equal seeds show no spread.
     use_own = (is_loss(metric) | (high == low)) & ~np.isnan(own_high)
+    use_own |= metric == "urllc_loss_difference" and high == low
     low, high = np.where(use_own, [own_low, own_high], [low, high])
     is_signed = metric.removesuffix("_curve") in _SIGNED or metric.endswith("_difference")
     if not (is_signed or (seeds["mean"] < 0).any()):

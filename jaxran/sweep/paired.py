@@ -64,7 +64,7 @@ def half_width(cells: Cells, baseline: np.ndarray, is_share: bool) -> np.ndarray
     It is Student's, on the samples' paired differences. A weighted mean is first linearised, as in
     the delta method. A share of packets may be set by rare samples that were not drawn, so its
     interval is widened: up to 3 in n samples could differ by as much as the worst one of either
-    point lost, or wholly if neither lost any.
+    point lost. If neither lost any, there is nothing to go on and the width is NaN.
     """
     weights = np.where(np.isnan(cells.values), 0, cells.weights)
     weights = weights / np.maximum(weights.sum(axis=1, keepdims=True), 1e-300)
@@ -77,7 +77,9 @@ def half_width(cells: Cells, baseline: np.ndarray, is_share: bool) -> np.ndarray
     half = special.stdtrit(samples - 1, 1 - _TAIL) * np.sqrt(variance)
     if is_share:
         worst = samples * np.maximum(parts.max(axis=1), parts.max(axis=1)[baseline])
-        half = np.hypot(half, np.where(worst > 0, worst, 1) * (1 - (2 * _TAIL) ** (1 / samples)))
+        half = np.hypot(
+            half, np.where(worst > 0, worst, np.nan) * (1 - (2 * _TAIL) ** (1 / samples))
+        )
     return np.where(baseline == np.arange(len(baseline)), 0, half)
 
 
