@@ -1,7 +1,8 @@
 """URLLC's seven mini-slots: admit, schedule, referee, interfere, decode and queue, in each.
 
 When nothing is carried from one mini-slot to the next they run under `vmap`, so that what does not
-depend on the packets is done once. Otherwise they run in turn.
+depend on the packets is done once. Otherwise they run in turn, as they also do for a scheduler
+that reads eMBB's slack.
 """
 
 from collections.abc import Callable
@@ -13,6 +14,7 @@ from jax import Array, lax
 
 from jaxran.cell import air, harq
 from jaxran.cell.draw import Channel, SliceKeys
+from jaxran.cell.exposure import Exposure, reads_slack, with_running_slack
 from jaxran.cell.referee import UrllcVerdict
 from jaxran.cell.rounds import allocate, packets_on
 from jaxran.ops import draws
@@ -33,6 +35,7 @@ class Carried(NamedTuple):
     waiting: Array
     pending: harq.Blocks | None
     scheduler: Any
+    slack_mbps: Any = None  # eMBB's, which starts anew in each slot
 
 
 class Conditions(NamedTuple):
@@ -45,6 +48,7 @@ class Conditions(NamedTuple):
     embb_w: Array | None  # [subbands] eMBB's power, for coupled cells
     listen: Callable[[Array], Array]  # see `air.listener`
     failure_floor: Array | None
+    exposure: Exposure
 
 
 class Attempts(NamedTuple):
@@ -73,6 +77,7 @@ class _Turn(NamedTuple):
     key: Array
     arrived: Array  # [users]
     luck: Array  # [users + 1] uniform draws: for each block's decoding, then for the HARQ hop
+    mini_slot: Array
     downlink: Any = True
     next_chance: Any = 1
     retry_after: Any = 1
@@ -86,10 +91,13 @@ def play(
     timing = link.scenario.phy.timing()
     blank = _problem(given, jnp.zeros_like(carried.waiting))
     in_turn = link.users and (len(carried.waiting) > 1 or hook(scheduler, "init"))
+    in_turn = in_turn or reads_slack(scheduler, keys.scheduler[0], blank)
     if in_turn and (prepare := hook(scheduler, "prepare")):
         blank = blank._replace(prepared=prepare(blank))
     luck = draws.fine_uniform(keys.decoding, MINI_SLOTS, link.users + 1)
     turns = {"key": keys.scheduler, "arrived": arrived, "luck": luck}
+    turns["mini_slot"] = jnp.arange(MINI_SLOTS, dtype=jnp.int32)
+    carried = carried._replace(slack_mbps=blank.slack_mbps)
     if not all(timing.downlink):
         frame = timing._asdict() | {"next_chance": timing.next_chance()}
         turns |= {name: in_slot(frame[name], link.slot) for name in _Turn._field_defaults}
@@ -100,7 +108,8 @@ def play(
 
     if in_turn:
         return lax.scan(mini_slot, carried, turns)
-    return carried, jax.vmap(lambda turn: mini_slot(carried, turn)[1])(turns)
+    minis = jax.vmap(lambda turn: mini_slot(carried, turn)[1])(turns)
+    return carried, minis._replace(problem=with_running_slack(minis.problem, minis.sent.owner))
 
 
 def _mini_slot(
@@ -115,12 +124,15 @@ def _mini_slot(
     if pending is not None:
         pending, due = harq.take_due(pending, turn.downlink, link.band.usable, turn.luck[-1])
         free, eligible = free & (due.owner == NOBODY), eligible & (due.prbs == 0)
-    problem = _problem(given, jnp.where(eligible, waiting, 0))._replace(usable=free)
+    problem = _problem(given, jnp.where(eligible, waiting, 0), turn.mini_slot)
+    problem = problem._replace(usable=free, slack_mbps=carried.slack_mbps)
     if due is not None:
+        problem = problem._replace(slack_mbps=problem.slack_after(due.owner))
         resent = UrllcVerdict(due.owner, due.prbs, of_owner(offer.power_w, due.owner).sum(), False)  # type: ignore[arg-type]
         problem = problem._replace(budget_w=jnp.maximum(problem.budget_w - resent.power_w, 0))
     asked = problem._replace(prepared=prepared)
     state, sent = allocate(turn.key, scheduler, carried.scheduler, asked, offer.prbs_needed)
+    slack_mbps = problem.slack_after(sent.owner)
     room = packets_on(problem.capacity, sent.prbs_held)
     waiting, packets = scenario.queue.settle(waiting, jnp.minimum(problem.packets, room))
 
@@ -160,10 +172,10 @@ def _mini_slot(
     for_prbs = refused + expired - for_power - for_timing
     lost = jnp.stack([for_prbs, for_power, undecoded, for_timing])
     record = MiniSlot(problem, sent, delivered, lost, attempts, carrier_w)
-    return Carried(waiting, pending, state), record
+    return Carried(waiting, pending, state, slack_mbps), record
 
 
-def _problem(given: Conditions, waiting: Array) -> UrllcProblem:
+def _problem(given: Conditions, waiting: Array, mini_slot: Any = 0) -> UrllcProblem:
     offer, band = given.offer, given.link.band
     prbs_by_age = offer.prbs_needed(waiting)
     return UrllcProblem(
@@ -178,6 +190,10 @@ def _problem(given: Conditions, waiting: Array) -> UrllcProblem:
         capacity=jnp.broadcast_to(offer.capacity, (given.link.users, len(band.usable) + 1)),
         waiting=waiting,
         prbs_by_age=prbs_by_age,
+        mini_slot=mini_slot,
+        embb_beneath=given.exposure.beneath,
+        puncture_mbps=given.exposure.puncture_mbps(mini_slot),
+        slack_mbps=given.exposure.slack_mbps,
     ).complete()
 
 

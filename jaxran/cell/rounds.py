@@ -86,4 +86,5 @@ def _what_is_left(
         prbs_by_age=jnp.maximum(needed(jnp.minimum(problem.waiting, packets)) - sent.prbs_held, 0),
         budget_w=jnp.maximum(problem.budget_w - sent.power_w, 0),
         usable=problem.usable & (sent.owner == NOBODY),
+        slack_mbps=problem.slack_after(sent.owner),
     )

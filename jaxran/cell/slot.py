@@ -12,6 +12,7 @@ from jax import Array
 
 from jaxran.cell import air, mini_slots, referee
 from jaxran.cell.draw import Channel, Draws, Keys, draw, keys_of
+from jaxran.cell.exposure import exposure
 from jaxran.cell.margin import puncture_margin
 from jaxran.cell.state import SLICES, Dynamics, Radio, link_of
 from jaxran.ops.sums import add_up, of_owner
@@ -106,6 +107,7 @@ def play(
     sent = referee.judge_embb(problem, allocation)
 
     embb_w = None if now.sent_w is None else air.on_carrier(grid.embb, sent.power_w)
+    overlap = in_frame(grid.overlap, now.slot)
     conditions = mini_slots.Conditions(
         link=urllc_link,
         channel=drawn.urllc,
@@ -114,11 +116,11 @@ def play(
         embb_w=embb_w,
         listen=air.listener(keys.urllc.interference, urllc.interference, urllc_link),
         failure_floor=drawn.failure_floor,
+        exposure=exposure(setup.scenario, grid, overlap, problem, sent),
     )
     carried = mini_slots.Carried(now.waiting, now.pending, urllc.scheduler)
     carried, minis = mini_slots.play(carried, keys.urllc, drawn.arrived, setup.urllc, conditions)
 
-    overlap = in_frame(grid.overlap, now.slot)
     punctured = air.punctured_shares(grid, overlap, sent.owner, minis.sent.owner)
     if not urllc_link.users:  # lets XLA drop the work
         punctured = jnp.zeros_like(punctured)

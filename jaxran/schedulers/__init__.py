@@ -16,6 +16,7 @@ from jaxran.schedulers.problems import (
     UrllcScheduler,
 )
 from jaxran.schedulers.serve_first import serve_first
+from jaxran.schedulers.slack_first import slack_first
 
 __all__ = [
     "EmbbAllocation",
@@ -36,6 +37,7 @@ __all__ = [
     "proportional_fair",
     "round_robin",
     "serve_first",
+    "slack_first",
     "water_fill",
 ]
 

@@ -6,6 +6,7 @@ from typing import Any
 from jaxran import schedulers
 from jaxran.errors import unknown
 from jaxran.run import user_code
+from jaxran.schedulers import baselines
 from jaxran.settings import Settings
 
 NAMES = {
@@ -17,8 +18,14 @@ NAMES = {
         "attention",
         "nr_fair",
         "nr_guarantee",
+        "drra",
     ),
-    "urllc": ("serve_first", "attention", "earliest_deadline"),
+    "urllc": ("serve_first", "attention", "earliest_deadline", "slack_first", "rp", "drra"),
+}
+_BASELINES = {
+    ("embb", "drra"): baselines.drra_embb,
+    ("urllc", "drra"): baselines.drra_urllc,
+    ("urllc", "rp"): baselines.resource_proportional,
 }
 
 
@@ -36,4 +43,6 @@ def find(slice_name: str, name: str) -> Callable[..., Any]:
     spelled = name.lower().replace("-", "_")
     if spelled not in NAMES[slice_name]:
         raise unknown(f"{slice_name} scheduler", name, NAMES[slice_name])
-    return attention() if spelled == "attention" else getattr(schedulers, spelled)
+    if spelled == "attention":
+        return attention()
+    return _BASELINES.get((slice_name, spelled)) or getattr(schedulers, spelled)

@@ -13,6 +13,7 @@ A scheduler may also have:
 """
 
 import functools
+import math
 from collections.abc import Callable
 from typing import Any, NamedTuple, TypeVar
 
@@ -84,6 +85,10 @@ class UrllcProblem(NamedTuple):
     waiting: Any = None  # [ages, users] packets that have waited at least 0, 1, 2 ... mini-slots
     prbs_by_age: Any = None  # [ages, users] PRBs that carry those packets
     prepared: Any = None  # what the scheduler's `prepare` returned in this slot
+    mini_slot: Any = None  # [] 0 to 6, within the slot
+    embb_beneath: Any = None  # [embb users, prbs] true where the user sends beneath the PRB
+    puncture_mbps: Any = None  # [ttis, embb users, prbs] the rate that sending on it would puncture
+    slack_mbps: Any = None  # [ttis, embb users] what may still be punctured; below 0 if it is short
 
     def complete(self) -> "UrllcProblem":
         """The same problem with every field an array of its full shape."""
@@ -94,6 +99,11 @@ class UrllcProblem(NamedTuple):
         carried = _field("packets_carried", self.packets_carried, (prbs + 1,), count, default=0)
         packets = _field("packets", self.packets, (users,), count, default=needed > 0)
         by_age = (1 if self.waiting is None else len(self.waiting), users)
+        embb = (1, 0) if self.slack_mbps is None else np.shape(self.slack_mbps)
+        checks.require(len(embb) == 2, f"slack_mbps must have shape [ttis, embb users], got {embb}")
+        real = power_w.dtype
+        cost_mbps = _field("puncture_mbps", self.puncture_mbps, (*embb, prbs), real, default=0)
+        is_hit = jnp.any(cost_mbps > 0, axis=0) if self.embb_beneath is None else None
         return UrllcProblem(
             power_w=power_w,
             prbs_needed=needed,
@@ -107,7 +117,15 @@ class UrllcProblem(NamedTuple):
             waiting=_field("waiting", self.waiting, by_age, count, default=packets),
             prbs_by_age=_field("prbs_by_age", self.prbs_by_age, by_age, count, default=needed),
             prepared=self.prepared,
+            mini_slot=_field("mini_slot", self.mini_slot, (), count, default=0),
+            embb_beneath=_field("embb_beneath", self.embb_beneath, (embb[1], prbs), bool, is_hit),
+            puncture_mbps=cost_mbps,
+            slack_mbps=_field("slack_mbps", self.slack_mbps, embb, real, default=0, low=-math.inf),
         )
+
+    def slack_after(self, owner: Array) -> Array:
+        """[ttis, embb users] a complete problem's slack, once the PRBs with an owner are sent."""
+        return self.slack_mbps - jnp.where(owner >= 0, self.puncture_mbps, 0).sum(axis=-1)
 
 
 class UrllcAllocation(NamedTuple):
@@ -172,7 +190,7 @@ def _matrix(name: str, value: Any) -> Array:
 
 
 def _field(
-    name: str, value: Any, shape: tuple[int, ...], dtype: Any, default: Any = None, low: int = 0
+    name: str, value: Any, shape: tuple[int, ...], dtype: Any, default: Any = None, low: float = 0
 ) -> Array:
     if value is not None and dtype is not bool and not checks.is_traced(value):
         checks.in_range(name, value, low)

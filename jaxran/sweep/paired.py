@@ -15,6 +15,7 @@ from jaxran.errors import unknown
 from jaxran.sweep.axes import Axis, Range, as_label, flat
 
 _TAIL = 0.025
+_WELL_SPREAD = 8  # samples that share a loss, from which the worst of them stands for those unseen
 _MOST_LISTED = 50
 
 
@@ -63,8 +64,8 @@ def half_width(cells: Cells, baseline: np.ndarray, is_share: bool) -> np.ndarray
 
     It is Student's, on the samples' paired differences. A weighted mean is first linearised, as in
     the delta method. A share of packets may be set by rare samples that were not drawn, so its
-    interval is widened: up to 3 in n samples could differ by as much as the worst one of either
-    point lost. If neither lost any, there is nothing to go on and the width is NaN.
+    interval is widened: up to 3 in n samples could differ wholly or, if the loss is spread over
+    many samples, by as much as the worst of them lost. With no loss at either point it is NaN.
     """
     weights = np.where(np.isnan(cells.values), 0, cells.weights)
     weights = weights / np.maximum(weights.sum(axis=1, keepdims=True), 1e-300)
@@ -76,10 +77,11 @@ def half_width(cells: Cells, baseline: np.ndarray, is_share: bool) -> np.ndarray
     variance = np.sum((errors - errors[baseline]) ** 2, axis=1) * samples / (samples - 1)
     half = special.stdtrit(samples - 1, 1 - _TAIL) * np.sqrt(variance)
     if is_share:
-        worst = samples * np.maximum(parts.max(axis=1), parts.max(axis=1)[baseline])
-        half = np.hypot(
-            half, np.where(worst > 0, worst, np.nan) * (1 - (2 * _TAIL) ** (1 / samples))
-        )
+        either = np.maximum(parts, parts[baseline])
+        total = np.where(either.any(axis=1), either.sum(axis=1), np.nan)
+        sharing = total**2 / np.sum(either**2, axis=1)  # Kish's effective number
+        worst = np.where(sharing >= _WELL_SPREAD, samples * either.max(axis=1), 1 + 0 * total)
+        half = np.hypot(half, worst * (1 - (2 * _TAIL) ** (1 / samples)))
     return np.where(baseline == np.arange(len(baseline)), 0, half)
 
 

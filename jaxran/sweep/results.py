@@ -110,11 +110,11 @@ class Results:
         if f"{name}_cells" not in self.values:
             return {PAIRED_ENDINGS[0]: difference}
         weights = self.values[f"{field.of[-1]}_cells"] if field.of else 1.0
-        cells = paired.Cells(self.values[f"{name}_cells"], weights, self.values["network_cells"])
+        values = self.values[f"{name}_cells"]
+        if name == "urllc_loss":  # without `block_error`, which is added to it and is not drawn
+            values = self.values["urllc_lost_cells"] / np.maximum(weights, 1)
+        cells = paired.Cells(values, weights, self.values["network_cells"])
         half = paired.half_width(cells, baseline, is_share=field.kind == "share")
-        if name == "urllc_loss":  # which is above 0 even if none was seen, by `block_error`
-            lost = self.values["urllc_lost"]
-            half[(lost + lost[baseline] == 0) & (half > 0)] = np.nan
         limits = (difference, difference - half, difference + half)
         return dict(zip(PAIRED_ENDINGS, limits, strict=True))
 

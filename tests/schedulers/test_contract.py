@@ -8,12 +8,11 @@ import numpy as np
 import pytest
 
 from jaxran.ops.compiler import as_accelerator
-from jaxran.schedulers import EmbbProblem, UrllcProblem, baselines, catalog
+from jaxran.schedulers import EmbbProblem, UrllcProblem, catalog
 from tests.schedulers.oracles import embb_problem, held, rates_mbps, urllc_outcome, urllc_problem
 
 KEY = jax.random.key(0)
-BASELINES = {"embb": ("drra_embb",), "urllc": ("resource_proportional", "drra_urllc")}
-EMBB, URLLC = ([(s, name) for name in (*catalog.NAMES[s], *BASELINES[s])] for s in BASELINES)
+EMBB, URLLC = ([(s, name) for name in catalog.NAMES[s]] for s in catalog.NAMES)
 PADDED, TIGHT = 10, 7  # the first problems of a batch use only their first PRBs
 BURST = PADDED  # the place of a burst of three packets in the URLLC batch
 
@@ -23,14 +22,15 @@ def each(schedulers):
 
 
 def find(which):
-    slice_name, name = which
-    return getattr(baselines, name) if name in BASELINES[slice_name] else catalog.find(*which)
+    return catalog.find(*which)
 
 
 @functools.cache
 def problems(slice_name):
     rng, make = np.random.default_rng(0), {"embb": any_embb, "urllc": any_urllc}[slice_name]
-    return [jax.device_get(make(rng, trial).complete()) for trial in range(64)]
+    drawn = [make(rng, trial) for trial in range(64)]
+    drawn = [with_embb(problem, rng) for problem in drawn] if slice_name == "urllc" else drawn
+    return [jax.device_get(problem.complete()) for problem in drawn]
 
 
 def any_embb(rng, trial):
@@ -60,6 +60,13 @@ def any_urllc(rng, trial):
         problem = urllc_problem(rng, 4, 12, (0, 1, 2, 8, 10**6), usable=usable, budget_w=budget_w)
         problem.power_w[rng.random((4, 12)) < 0.1] = np.inf
     return problem._replace(packets=problem.prbs_needed, packets_carried=carried)
+
+
+def with_embb(problem, rng):
+    """Three eMBB users beneath a URLLC problem, over two TTIs."""
+    beneath = problem.occupied & (rng.integers(3, size=12) == np.arange(3)[:, None])
+    cost_mbps, slack_mbps = rng.random((2, 3, 12)) * beneath, rng.normal(1, 1, (2, 3))
+    return problem._replace(puncture_mbps=cost_mbps, slack_mbps=slack_mbps)
 
 
 def solve(which):

@@ -62,7 +62,8 @@ def loss_by_hand(own, base):
     pooled = [lost.sum() / arrived.sum() for lost, arrived in (own, base)]
     linear = [p + (x - p * n) / n.mean() for p, (x, n) in zip(pooled, (own, base), strict=True)]
     mean, _, high = by_hand(*linear)
-    worst = max(lost.max() / arrived.mean() for lost, arrived in (own, base))
+    either = np.maximum(*(lost / arrived.mean() for lost, arrived in (own, base)))
+    worst = either.max() if either.sum() ** 2 >= 8 * np.sum(either**2) else 1
     half = np.hypot(high - mean, worst * (1 - 0.05 ** (1 / len(own[0]))))
     return [mean, mean - half, mean + half]
 
@@ -160,6 +161,22 @@ def test_points_with_more_cells_than_their_baseline_keep_their_coverage():
     half = paired.half_width(paired.Cells(values, 1.0, np.ones(4000)), baseline, is_share=False)
     means = np.nanmean(values, axis=1)
     assert 0.93 < np.mean((abs(means - means[baseline]) <= half)[::2]) < 0.99
+
+
+def test_paired_losses_hold_when_few_cells_lose_and_are_tight_when_many_do():
+    rng, baseline = np.random.default_rng(0), np.arange(2000) | 1
+    arrived = rng.poisson(100, (1000, 1, 64)).repeat(2, axis=1)
+    for chance, widest in ((0.01, 0.06), (0.8, 0.04)):
+        share = (rng.random((1000, 1, 64)) < chance) * rng.beta(2, 18, (1000, 1, 64))
+        lost = rng.binomial(arrived, share * [[0.5], [1]])
+        cells = (np.reshape(each, (-1, 64)) for each in (lost / arrived, arrived))
+        half = paired.half_width(paired.Cells(*cells, np.ones(2000)), baseline, is_share=True)[::2]
+        seen = lost.any(axis=(1, 2))
+        error = -np.diff(lost.sum(axis=2) / arrived.sum(axis=2))[:, 0] + 0.05 * chance
+        assert np.mean((abs(error) <= half)[seen]) > 0.95 and np.all(np.isnan(half) == ~seen)
+        assert half[seen].max() < widest
+    mean, _, high = loss_by_hand(*zip(lost[0], arrived[0], strict=True))
+    assert half[0] == pytest.approx(high - mean)
 
 
 def test_a_task_without_cells_has_plain_differences():
