@@ -8,12 +8,12 @@ Any other is asked in rounds: for the older packets, then for younger ones on wh
 from collections.abc import Callable
 from typing import Any
 
-import jax
 import jax.numpy as jnp
 from jax import Array, lax
 
 from jaxran.cell.referee import UrllcVerdict, judge_urllc
 from jaxran.ops import draws
+from jaxran.ops.search import look_up
 from jaxran.ops.sums import count
 from jaxran.radio import queueing
 from jaxran.radio.model import hook
@@ -47,11 +47,8 @@ def allocate(
 
 def packets_on(capacity: Array, prbs: Array) -> Array:
     """[users] the packets that each user's `prbs` PRBs carry."""
-
-    def lookup(row: Array, prbs: Array) -> Array:
-        return row.at[prbs].get(mode="clip", wrap_negative_indices=False)
-
-    return jax.vmap(lookup)(capacity, prbs)
+    users, width = capacity.shape
+    return look_up(capacity.ravel(), width * jnp.arange(users) + jnp.clip(prbs, 0, width - 1))
 
 
 def _rounds(problem: UrllcProblem) -> Array:

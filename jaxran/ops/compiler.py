@@ -88,7 +88,7 @@ def _with_batch_last(function: Callable[..., Any], size: int, batched: Any, args
     def wide(x: Array) -> Array:
         return jnp.broadcast_to(x, (*x.shape[:-1], lanes))
 
-    result = kernel(function)(*structure.unflatten([wide(first), *rest]))
+    result = kernel(function)(*jax.tree.unflatten(structure, [wide(first), *rest]))
     return jax.tree.map(lambda x: x[:size], _to_front(jax.tree.map(wide, result)))
 
 

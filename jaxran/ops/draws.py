@@ -10,6 +10,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 
+from jaxran.ops.circle import unit_circle
 from jaxran.ops.compiler import LANES, kernel
 
 _ROTATIONS = ((13, 15, 26, 6), (17, 29, 16, 24))
@@ -57,10 +58,11 @@ def uniform_at(key: Array, row: Array, column: Array) -> Array:
     return _as_uniform(threefry(key, row, column)[0])
 
 
-def uniform_pair(key: Array, rows: int, columns: int) -> tuple[Array, Array]:
-    """`uniform`, and as many more draws from the generator's other word."""
-    first, second = threefry(key, *_addresses(rows, columns))
-    return _as_uniform(first), _as_uniform(second)
+def complex_normal(key: Array, rows: int, columns: int) -> Array:
+    """[2, rows, columns] real and imaginary parts, of unit power together (Box and Muller)."""
+    row, column = (address.ravel() for address in _addresses(rows, columns))
+    radius, turns = _exponential_at(key, row, column), _other_uniform_at(key, row, column)
+    return jnp.stack(_polar(radius, turns)).reshape(2, rows, columns)
 
 
 def fine_uniform(key: Array, rows: int, columns: int) -> Array:
@@ -72,6 +74,17 @@ def fine_uniform(key: Array, rows: int, columns: int) -> Array:
 @kernel
 def _exponential_at(key: Array, row: Array, column: Array) -> Array:
     return -jnp.log(uniform_at(key, row, column))
+
+
+@kernel
+def _other_uniform_at(key: Array, row: Array, column: Array) -> Array:
+    return _as_uniform(threefry(key, row, column)[1])
+
+
+@kernel
+def _polar(power: Array, turns: Array) -> tuple[Array, Array]:
+    cosine, sine = unit_circle(turns)
+    return jnp.sqrt(power) * cosine, jnp.sqrt(power) * sine
 
 
 def _as_uniform(word: Array) -> Array:

@@ -92,14 +92,22 @@ def count_within(rank: Array, among: Array, cost: Array, budget: Array) -> Array
 def sum_up_to(keys: Array, values: Array) -> Array:
     """[length] for each entry, the sum of `values` over it and those that rank before it.
 
-    This compares all pairs, so it is meant for users and not for PRBs.
+    No key may be negative. This compares all pairs, so it is meant for users and not for PRBs.
     """
 
     def term(key: Array, other: Array, side: Array, value: Array) -> Array:
         return jnp.where(_is_before(key, other, side), value, 0)
 
     keys = _settled(keys)
+    if jnp.issubdtype(keys.dtype, jnp.floating):  # their bits are in the same order
+        keys = lax.bitcast_convert_type(keys, jnp.dtype(f"int{8 * keys.dtype.itemsize}"))
     return values + fold(lax.add, term, keys[:, None], keys, _side(keys), values[:, None])
+
+
+@kernel
+def count_up_to(values: Array, limits: Array) -> Array:
+    """[limits] how many of the whole numbers `values` [length] do not pass each limit."""
+    return _count_below(values[:, None], limits + 1)
 
 
 @kernel
@@ -147,8 +155,8 @@ def _side(keys: Array) -> Array:
 
 
 def _is_before(key: Array, other: Array, side: Array) -> Array:
-    if key.dtype == jnp.int8:  # `byte_keys` leaves room for one more
-        return key < other + side
+    if jnp.issubdtype(key.dtype, jnp.signedinteger):  # no key is the greatest of its type
+        return key < other + side.astype(key.dtype)
     return ((key < other) & (side >= 0)) | ((key == other) & (side > 0))
 
 

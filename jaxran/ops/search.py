@@ -1,9 +1,9 @@
-"""Where values fall in a sorted table."""
+"""Looking values up in tables."""
 
 import jax.numpy as jnp
 from jax import Array, lax
 
-from jaxran.ops.compiler import batch_last
+from jaxran.ops.compiler import batch_last, kernel
 from jaxran.ops.fold import fold
 
 
@@ -16,6 +16,12 @@ def entries_above(table: Array, values: Array) -> Array:
     """`plain_entries_above`, with the terms in registers."""
     by_column = table.T if table.ndim == 2 else table[:, None]
     return _entries_above(values, by_column[:, None])
+
+
+@kernel
+def look_up(table: Array, entries: Array) -> Array:
+    """`table[entries]`, for entries that are known to be inside it."""
+    return table.at[entries].get(mode="promise_in_bounds", wrap_negative_indices=False)
 
 
 @batch_last

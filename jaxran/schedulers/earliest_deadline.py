@@ -12,8 +12,9 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from jaxran.ops import draws
-from jaxran.ops.sums import count, total, total_by_user
+from jaxran.ops import draws, ranking
+from jaxran.ops.compiler import batch_last
+from jaxran.ops.sums import count, total_by_user
 from jaxran.radio import queueing
 from jaxran.schedulers.problems import (
     BUDGET_SLACK,
@@ -28,13 +29,10 @@ from jaxran.schedulers.problems import (
 def earliest_deadline(key: Array, problem: UrllcProblem) -> UrllcAllocation:
     """Send the oldest packets first. It does not look at what PRBs cost, beyond the budget."""
     granted = _grants(problem)
-    user = jnp.arange(len(granted))
-    ends = total(user <= user[:, None], granted.astype(jnp.float32))
-    place = _places(key, problem).astype(jnp.float32)
-    owner = count(ends <= place[:, None])
+    owner = _holders(_places(key, problem).astype(jnp.int16), granted.astype(jnp.int16))
     owner = jnp.where(problem.usable & (owner < len(granted)), owner, NOBODY)
     bill_w = jnp.minimum(total_by_user(owner, problem.power_w, len(granted)), 1e30)
-    paid = total(_no_later(bill_w), bill_w) <= problem.budget_w * (1 + BUDGET_SLACK) / 2
+    paid = _sum_up_to(bill_w, bill_w) <= problem.budget_w * (1 + BUDGET_SLACK) / 2
     return UrllcAllocation(jnp.where(paid[owner], owner, NOBODY))
 
 
@@ -50,7 +48,7 @@ def _grants(problem: UrllcProblem) -> Array:
     crowded = count(by_age.sum(axis=1) > prbs)  # the ages, from 0, that do not fit with the older
     granted = queueing.at_least(by_age, crowded)
     more = (queueing.at_least(by_age, crowded - 1) - granted).astype(jnp.float32)
-    ends = total(_no_later(more), more)
+    ends = _sum_up_to(more, more)
     left = prbs - granted.sum()
     granted += jnp.where(ends <= left, more, 0).astype(granted.dtype)
 
@@ -62,10 +60,14 @@ def _grants(problem: UrllcProblem) -> Array:
     return jnp.where(cut_short, trimmed, granted)
 
 
-def _no_later(values: Array) -> Array:
-    """[users, users] whether each user comes no later than the row's, smallest values first."""
-    user = jnp.arange(len(values))
-    return (values < values[:, None]) | (values == values[:, None]) & (user <= user[:, None])
+_sum_up_to = batch_last(ranking.sum_up_to)
+
+
+@batch_last
+def _holders(place: Array, granted: Array) -> Array:
+    """[prbs] the user at each place, when the users take their PRBs one after another."""
+    ends = ranking.sum_up_to(jnp.zeros_like(granted, jnp.int8), granted)
+    return ranking.count_up_to(ends, place).astype(jnp.int32)
 
 
 def _places(key: Array, problem: UrllcProblem) -> Array:

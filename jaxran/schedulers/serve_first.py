@@ -2,7 +2,7 @@
 
 1. Users are admitted on what their PRBs would cost if nobody else wanted them.
 2. They pick in turn, weakest first: PRBs clear of eMBB if the budget allows, or else the cheapest.
-3. What is left carries as many whole packets as it can for the users who were not served.
+3. What is left carries whole packets for a few of the users who were not served.
 
 The users' rankings do not depend on the packets, so a slot's seven mini-slots share them.
 """

@@ -54,3 +54,13 @@ def test_the_rarest_draw_reaches_far_into_the_poisson_tail(monkeypatch, mean):
     monkeypatch.setattr(draws, "fine_uniform", lambda _, *shape: jnp.full(shape, 2.0**-65))
     expected = np.sum(stats.poisson.sf(np.arange(200), mean) > 2.0**-65)
     assert abs(traffic.poisson_counts(KEY, mean, 1)[0, 0] - expected) <= 1
+
+
+def test_draws_in_one_long_row_keep_their_addresses():
+    uniform = np.asarray(draws.uniform(KEY, 3, 5), float)
+    np.testing.assert_allclose(draws.exponential(KEY, 3, 5), -np.log(uniform), rtol=1e-6)
+    words = draws.threefry(KEY, *np.indices((3, 5), np.uint32))[1]
+    normal = np.sqrt(-np.log(uniform)) * np.exp(2j * np.pi * np.asarray(words >> 8) / 2**24)
+    np.testing.assert_allclose(
+        draws.complex_normal(KEY, 3, 5), [normal.real, normal.imag], atol=1e-5
+    )

@@ -12,7 +12,6 @@ import numpy as np
 from jax import Array
 
 from jaxran.ops import draws
-from jaxran.ops.circle import unit_circle
 from jaxran.radio.fading import doppler_hz
 from jaxran.radio.model import Link
 from jaxran.settings import Real, Settings, number
@@ -28,12 +27,12 @@ class GaussMarkov(Settings):
     carrier_ghz: Real = number(None, 0.1, 100, doc="If unset, the channel's carrier, or else 3.5")
 
     def init(self, key: Array, link: Link) -> Array:
-        return complex_normal(key, link.users, link.most_prbs)
+        return draws.complex_normal(key, link.users, link.most_prbs)
 
     def __call__(self, key: Array, h: Array, link: Link) -> tuple[Array, Array]:
         prbs = len(link.prb_center_mhz)
         kept, fresh = self.weights(link)
-        now = kept * h[..., :prbs] + fresh * complex_normal(key, link.users, prbs)
+        now = kept * h[..., :prbs] + fresh * draws.complex_normal(key, link.users, prbs)
         h = jnp.concatenate([now, h[..., prbs:]], axis=-1)
         return h, jnp.maximum(now[0] ** 2 + now[1] ** 2, 1e-20)
 
@@ -44,9 +43,3 @@ class GaussMarkov(Settings):
         lost = 2 * jnp.mean(jnp.sin(phase * _NODES.astype(phase.dtype) / 2) ** 2)
         lost = jnp.where(phase < _FAST, lost, 1)
         return 1 - lost, jnp.sqrt(lost * (2 - lost) + 1e-30)
-
-
-def complex_normal(key: Array, users: int, prbs: int) -> Array:
-    """[2, users, prbs] real and imaginary parts, of unit power together (Box and Muller)."""
-    radius, turns = draws.uniform_pair(key, users, prbs)
-    return jnp.sqrt(-jnp.log(radius)) * jnp.stack(unit_circle(turns))

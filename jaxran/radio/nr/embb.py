@@ -83,9 +83,9 @@ def decode(
     width, summed = total_by_user(sent.owner, jnp.stack([kept, terms])[:, :, None], users)
     sinr = -beta[mcs] * jnp.log(jnp.maximum(summed, 1e-37) / jnp.maximum(width, 1e-6))
     uses = width * jnp.asarray(tables.uses_a_group.astype(real))[length] / parts
-    error = errors.code_block_error(jnp.maximum(sinr, 0), each, uses, order[mcs])
+    error = errors.transport_block_error(jnp.maximum(sinr, 0), each, uses, order[mcs], parts)
     is_sent = jnp.broadcast_to(bits > 0, error.shape)
-    failed = is_sent & (draws.uniform(key, ttis, users) < errors.any_fails(error, parts))
+    failed = is_sent & (draws.uniform(key, ttis, users) < error)
     rate_mbps = jnp.where(failed, 0, bits * ttis / 1000)
     decoded = EmbbDecoded(rate_mbps, is_sent.sum(), failed.sum())
     return decoded, is_sent.sum(axis=0), failed.sum(axis=0)

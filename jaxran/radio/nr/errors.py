@@ -18,6 +18,7 @@ from jax.scipy.special import erfc, ndtri
 from jax.typing import ArrayLike
 
 from jaxran import checks
+from jaxran.ops.compiler import batch_last
 
 HIGHEST_RATE, _LOWEST_RATE = 0.95, 0.2
 _FEWEST_BITS = 24
@@ -66,6 +67,14 @@ def code_block_error(sinr: Array, bits: Any, uses: Any, order: Any) -> Array:
 def any_fails(error: Array, code_blocks: Any) -> Array:
     """The error of a transport block whose code blocks each have `error`."""
     return -jnp.expm1(code_blocks * jnp.log1p(-jnp.minimum(error, 1 - 1e-7)))
+
+
+@batch_last
+def transport_block_error(
+    sinr: Array, bits: Array, uses: Array, order: Array, parts: Array
+) -> Array:
+    """`any_fails` for `parts` code blocks, each of `bits` on `uses` channel uses."""
+    return any_fails(code_block_error(sinr, bits, uses, order), parts)
 
 
 def required_sinr(error: Any, code_blocks: Any, bits: Any, uses: Any, order: Any) -> Array:

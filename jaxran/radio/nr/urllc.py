@@ -10,6 +10,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 
+from jaxran.ops.search import look_up
 from jaxran.ops.sums import count, of_owner, total, total_by_user
 from jaxran.radio.nr import errors
 from jaxran.radio.nr.carrier import Carrier
@@ -71,7 +72,8 @@ def offer(sinr: Array, power_w: Array, usable: Array, tables: UrllcTables) -> Ur
     mcs = jnp.max(jnp.where(meets, jnp.maximum(index, lowest), lowest), axis=1).astype(jnp.int32)
 
     def prbs_needed(packets: Array) -> Array:
-        return tables.needed[mcs, jnp.minimum(packets, MOST_PACKETS)]
+        entry = mcs * (MOST_PACKETS + 1) + jnp.clip(packets, 0, MOST_PACKETS)
+        return look_up(tables.needed.ravel(), entry)
 
     return UrllcOffer(jnp.broadcast_to(power_w, sinr.shape), tables.capacity[mcs], prbs_needed, mcs)
 
@@ -85,4 +87,4 @@ def error(sent: UrllcSent, efficiency: Any, tables: UrllcTables) -> Array:
     filled = total_by_user(sent.owner, -jnp.expm1(-exponent), len(beta)) / jnp.maximum(sent.prbs, 1)
     sinr = -beta * jnp.log1p(-jnp.minimum(filled, 1 - 1e-7))
     uses = sent.prbs * tables.uses_a_group / parts
-    return errors.any_fails(errors.code_block_error(sinr, each, uses, order), parts)
+    return errors.transport_block_error(sinr, each, uses, order, parts)
