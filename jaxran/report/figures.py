@@ -26,12 +26,13 @@ _FORMAT = contextvars.ContextVar("format", default="png")
 _SPELLINGS = {
     **{word.lower(): word for word in ("eMBB", "URLLC", "SSR", "SNR", "PRB", "PRBs", "HARQ")},
     **{word.lower(): word for word in ("MCS", "TDD", "TD", "Jain")},
-    **{"min": "minimum", "max": "maximum", "pathloss": "path loss", "phy": "link"},
+    **{"min": "minimum", "max": "maximum", "pathloss": "path loss"},
 }
 _PHRASES = {
+    "phy.model": "Link model",
     "embb": "eMBB scheduler",
     "urllc": "URLLC scheduler",
-    "urllc_packets_per_ms": "Load of a URLLC user",
+    "urllc_packets_per_ms": "Load per URLLC user",
     "pathloss_db_at_1km": "Path loss at 1 km",
     "noise_dbm_per_prb": "Noise on a PRB",
     "packet_bytes": "Packet size",
@@ -59,7 +60,7 @@ def in_words(name: str, unit: str | None = None) -> str:
     """A setting's or a metric's name for a label, less the unit that it may end in."""
     if name in _PHRASES:
         return _PHRASES[name]
-    words = name.replace(".", " ").replace("_", " ").split()
+    words = name.removeprefix("phy.").replace(".", " ").replace("_", " ").split()
     if unit and len(words) > 1 and words[-1] in (unit.lower(), "mbps", "kmh"):
         words.pop()
     text = " ".join(_SPELLINGS.get(word, word) for word in words)

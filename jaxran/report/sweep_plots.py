@@ -73,6 +73,8 @@ def _grid(path: Path, found: xr.Dataset, label: str, title: str) -> None:
             axes = panels[column]
             axes.set_title(_naming(facet, [third] if third else []))
             if not is_map:
+                if column:
+                    axes.sharey(panels[0])
                 _lines(axes, facet, x, second)
                 axes.set_ylabel(label)
                 continue
@@ -102,7 +104,7 @@ def _lines(axes: Any, found: xr.Dataset, x: Any, series: Any) -> None:
     _x_axis(axes, found[x])
     _y_axis(axes, found)
     if series:
-        axes.legend()
+        axes.legend(fontsize=8)
 
 
 def _heat_map(

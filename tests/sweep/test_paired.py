@@ -138,7 +138,7 @@ def test_coupled_cells_of_a_preset_are_paired_by_network(tmp_path, monkeypatch):
     )
     assert expected[0] > 0
     np.testing.assert_allclose(interval(point, "urllc_loss"), expected, rtol=1e-6)
-    assert labels[0][::2] == ("Link URLLC margin (dB)", "log") and "URLLC loss" in labels[0][1]
+    assert labels[0][::2] == ("URLLC margin (dB)", "log") and "URLLC loss" in labels[0][1]
 
 
 def test_presets_layouts_and_link_settings_are_axes():
