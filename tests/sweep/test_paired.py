@@ -2,6 +2,7 @@
 
 import sys
 import types
+from pathlib import Path
 from typing import ClassVar
 
 import jax.numpy as jnp
@@ -193,3 +194,10 @@ def test_a_training_names_the_slices_that_it_ignores():
     assert not sweep_file.read(sweep).notes()
     (note,) = sweep_file.read(sweep | {"slices": {"embb_blocks": 4}}).notes()
     assert note.startswith("[slices] has no effect")
+
+
+def test_the_manual_prints_its_example_as_it_is():
+    root = Path(__file__).parents[2]
+    page = (root / "docs/compare.md").read_text("utf-8")
+    for name in ("spare.py", "sweep-spare.toml"):
+        assert (root / "examples" / name).read_text("utf-8").partition("\n")[2].strip() in page

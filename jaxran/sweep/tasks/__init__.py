@@ -115,7 +115,8 @@ class Task(abc.ABC):
         reasons = self.cell[0].without_effect()
         for name, label in (("embb", "eMBB"), ("urllc", "URLLC")):
             if not getattr(self.cell[0], f"{name}_users"):
-                reasons[name] = f"with no {label} users"
+                own = (key for key in self.given if key.partition(".")[0] == name)
+                reasons |= dict.fromkeys((name, *own), f"with no {label} users")
         return reasons
 
     def signature(self) -> Hashable:
