@@ -22,7 +22,7 @@ NAMES = {
     ),
     "urllc": ("serve_first", "attention", "earliest_deadline", "slack_first", "rp", "drra"),
 }
-_BASELINES = {
+_BASELINES: dict[tuple[str, str], Callable[..., Any]] = {
     ("embb", "drra"): baselines.drra_embb,
     ("urllc", "drra"): baselines.drra_urllc,
     ("urllc", "rp"): baselines.resource_proportional,
