@@ -198,7 +198,7 @@ def _x_axis(axes: Any, values: xr.DataArray) -> None:
 def _y_axis(axes: Any, found: xr.Dataset) -> None:
     mean = found["mean"].values
     if found.attrs.get("zero"):
-        axes.plot(axes.get_xlim(), (0, 0), "k", lw=0.8, scalex=False)  # which legends keep off
+        axes.axhline(0, color="black", lw=0.8)
     elif (found.attrs.get("log") and np.any(mean > 0)) or _spans_decades(mean, 1000):
         axes.set_yscale("log")
 
