@@ -139,7 +139,7 @@ class Scenario(Settings):
         return self.block_error * (not self.draws_errors)
 
     def check_coverage(self) -> None:
-        """Refuse a layout with a cell that hardly any user would choose. Call it outside `jit`."""
+        """Refuse a layout with a cell that hardly any user would choose."""
         if self.layout is not None:
             _check_coverage(self.layout)
 
@@ -243,7 +243,8 @@ class Scenario(Settings):
 
 @functools.lru_cache(maxsize=32)
 def _check_coverage(layout: Any) -> None:
-    layout.check_coverage()
+    with jax.ensure_compile_time_eval():  # the layout is concrete, but a caller may be tracing
+        layout.check_coverage()
 
 
 def _scaled(value: Any, factors: Any) -> Any:

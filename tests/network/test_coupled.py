@@ -117,3 +117,9 @@ def test_what_cannot_be_a_network_is_refused(start):
         Scenario(interference=radio.Coupled())
     with pytest.raises(InputError, match="each of 3 cells"):
         played(start, FULL, FULL)
+
+
+def test_a_fixed_layout_is_checked_inside_the_callers_jit():
+    scenario = SCENARIO.replace(**{"layout.carrier_ghz": 2.1}, urllc_users=0)
+    run = jax.vmap(lambda key: jaxran.simulate(key, scenario, FULL, 2, **RULES).embb_ssr)
+    assert jax.eval_shape(run, jax.random.split(KEY, 2)).shape == (2, 3)
