@@ -84,3 +84,15 @@ def test_headroom_lets_the_penalty_rule_satisfy_a_constrained_user():
 def test_tiny_gains_still_get_the_whole_budget():
     problem = EmbbProblem(np.array([[1e-9, 2e-9]]), 0.72, 0.75, 4.0)
     np.testing.assert_allclose(water_fill(problem, np.array([0, 0])).power_w, [0, 0.75])
+
+
+def test_the_penalty_rules_gradient_in_power_matches_differences():
+    @jax.jit
+    @jax.value_and_grad
+    def nats(budget_w, problem):
+        power_w = penalty_power(problem._replace(budget_w=budget_w), OWNER).power_w
+        return jax.numpy.sum(held(OWNER, 3) * jax.numpy.log1p(power_w * problem.gain))
+
+    for problem in problems(5):
+        above, below = (float(nats(0.75 + step, problem)[0]) for step in (0.01, -0.01))
+        assert float(nats(0.75, problem)[1]) == pytest.approx((above - below) / 0.02, rel=0.02)
