@@ -7,8 +7,8 @@
 Every run has a process of its own, on all cores or GPUs, with no compilation cache. Its rate is the
 best of several timed runs of about a second, after one that compiles. On the CPU a row runs at the
 batch that fills the cores. On a GPU it runs at 256 cells too, and at larger batches up to the one
-that fills the device. Sionna is tried at several batches, eagerly and under `torch.compile`, and
-its best rate is the yardstick.
+that fills the device. Sionna is tried at several batches and under `torch.compile`, and its
+best rate is the yardstick.
 """
 
 import dataclasses

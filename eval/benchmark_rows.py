@@ -177,11 +177,13 @@ class Yardstick(NamedTuple):
     maker: str
     cpu_cells: tuple[int, ...]
     gpu_cells: tuple[int, ...]
+    to_compile: slice = slice(None)  # the batches that are tried under `torch.compile` too
 
     def jobs(self, compiled: bool) -> Iterator[Job]:
         import sionna_cell
 
-        for cells in self.gpu_cells if sionna_cell.on_gpu() else self.cpu_cells:
+        batches = self.gpu_cells if sionna_cell.on_gpu() else self.cpu_cells
+        for cells in batches[self.to_compile] if compiled else batches:
             yield Job(getattr(sionna_cell, self.maker)(cells, compiled), cells)
 
 
@@ -190,6 +192,6 @@ YARDSTICKS = {
         "eMBB alone, 48 PRBs", "make_cells", (1024, 4096, 16384), (256, 4096, 65536, 262144)
     ),
     "sionna-sectors": Yardstick(
-        "57 coupled sectors", "make_networks", (57, 456, 1824), (285, 3648, 58368)
+        "57 coupled sectors", "make_networks", (57, 456, 1824), (285, 3648, 58368), slice(1, 2)
     ),
 }
