@@ -16,7 +16,7 @@ from jaxran.radio.nr import errors, tables
 
 
 def size_by_the_standard(table, mcs, elements):
-    order, rate, _ = (column[mcs] for column in tables.MCS[table])
+    order, rate, _ = (column[mcs] for column in tables.mcs_table(table))
     rate = Fraction(float(rate)) / 1024
     bits = int(elements) * rate * int(order)
     if bits <= 3824:
@@ -124,3 +124,11 @@ def test_gauss_markov_fading_is_rayleigh_with_jakes_correlation():
     assert stats.kstest(np.ravel(after), "expon").pvalue > 0.01
     rho = special.j0(2 * np.pi * 40 / 3.6 * 3e9 / 299792458 * 1e-3)
     assert np.corrcoef(np.ravel(before), np.ravel(after))[0, 1] == pytest.approx(rho**2, abs=0.02)
+
+
+def test_the_tables_serve_both_precisions_in_one_process():
+    scenario, found = Scenario(phy=radio.Nr()), []
+    for wide in (True, False):
+        with jax.enable_x64(wide):
+            found.append(jax.jit(lambda s: s.phy.tables(s, None).embb.bound)(scenario))
+    np.testing.assert_allclose(*found, rtol=1e-3)

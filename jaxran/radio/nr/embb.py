@@ -15,7 +15,7 @@ from jaxran.radio.nr import errors
 from jaxran.radio.nr.carrier import Carrier
 from jaxran.radio.nr.frame import Frame
 from jaxran.radio.nr.sizes import SUBCARRIERS, SYMBOLS_A_SLOT, block_of, data_elements
-from jaxran.radio.nr.tables import MCS
+from jaxran.radio.nr.tables import mcs_table
 from jaxran.radio.phy import EmbbDecoded, EmbbSent
 from jaxran.radio.timing import in_frame
 
@@ -43,7 +43,7 @@ def tables(carrier: Carrier, frame: Frame, table: int, pilots: int, target: Any)
     lengths, length_at = np.unique(symbols, return_inverse=True)
     elements = np.maximum(SUBCARRIERS * lengths - pilots, 0)[:, None, None]
     groups = np.arange(carrier.shape(frame).embb_prbs + 1)[:, None]
-    prbs, (order, _, beta) = groups * carrier.embb_group, MCS[table]
+    prbs, (order, _, beta) = groups * carrier.embb_group, mcs_table(table)
     bits, parts, each = block_of(table, np.arange(len(beta)), prbs * data_elements(elements))
     sinr = errors.required_sinr(target, parts, each, prbs * elements / parts, order)
     return EmbbTables(
@@ -64,7 +64,7 @@ def decode(
     `efficiency`.
     """
     users, real, ttis = len(trust), sent.sinr.dtype, len(sent.punctured)
-    order, _, beta = (jnp.asarray(column.astype(real)) for column in MCS[tables.table])
+    order, _, beta = (jnp.asarray(column.astype(real)) for column in mcs_table(tables.table))
     length = in_frame(tables.length_at, slot)[:, None]
     groups = total_by_user(sent.owner, jnp.ones_like(sent.reported_sinr), users).astype(jnp.int32)
 

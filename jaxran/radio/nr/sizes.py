@@ -6,7 +6,7 @@ import jax.numpy as jnp
 import numpy as np
 
 from jaxran import checks
-from jaxran.radio.nr.tables import MCS, SMALL_SIZES
+from jaxran.radio.nr.tables import MCS, SMALL_SIZES, mcs_table
 
 SUBCARRIERS, SYMBOLS_A_SLOT = 12, 14
 _MOST_COUNTED = 156  # resource elements of a PRB
@@ -49,7 +49,7 @@ def transport_block_bits(
         transport_block_bits(table=2, mcs=27, prbs=273, symbols=13)  # 295176
     """
     table = checks.size("table", table, 1, len(MCS))
-    valid = checks.in_range("mcs", mcs, 0, len(MCS[table].beta) - 1, whole=True)
+    valid = checks.in_range("mcs", mcs, 0, len(mcs_table(table).beta) - 1, whole=True)
     valid &= checks.in_range("prbs", prbs, 1, 275, whole=True)
     valid &= checks.in_range("symbols", symbols, 1, SYMBOLS_A_SLOT, whole=True)
     valid &= checks.in_range("dmrs_per_prb", dmrs_per_prb, 0, whole=True)
@@ -74,8 +74,8 @@ def data_elements(elements: Any) -> Any:
 def block_of(table: int, mcs: Any, elements: Any) -> Block:
     """The block on `elements` resource elements in all. The arithmetic is exact in 32 bits."""
     xp = jnp if checks.is_traced([mcs, elements]) else np
-    rate_x2048 = xp.asarray((2 * MCS[table].rate_x1024).astype(int))[mcs]
-    high, low = xp.divmod(elements * xp.asarray(MCS[table].modulation_order)[mcs], 2048)
+    rate_x2048 = xp.asarray((2 * mcs_table(table).rate_x1024).astype(int))[mcs]
+    high, low = xp.divmod(elements * xp.asarray(mcs_table(table).modulation_order)[mcs], 2048)
     whole, fraction = xp.divmod(low * rate_x2048, 2048)
     whole += high * rate_x2048
 

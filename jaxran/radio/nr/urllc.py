@@ -17,7 +17,7 @@ from jaxran.radio.nr.carrier import Carrier
 from jaxran.radio.nr.embb import LARGEST_EXPONENT
 from jaxran.radio.nr.frame import Frame
 from jaxran.radio.nr.sizes import SUBCARRIERS, block_of
-from jaxran.radio.nr.tables import MCS
+from jaxran.radio.nr.tables import mcs_table
 from jaxran.radio.phy import UrllcOffer, UrllcSent
 
 TABLE = 3
@@ -40,7 +40,7 @@ def tables(
     """Everything that does not depend on the channel."""
     uses_a_group = carrier.urllc_group * (SUBCARRIERS * frame.urllc_symbols - pilots)
     uses = uses_a_group * np.arange(carrier.shape(frame).urllc_prbs + 1)
-    order, _, beta = (column[:, None] for column in MCS[TABLE])
+    order, _, beta = (column[:, None] for column in mcs_table(TABLE))
     bits, parts, each = block_of(TABLE, np.arange(len(beta))[:, None], uses)
     decodable = each * parts <= errors.HIGHEST_RATE * uses * order
     packets = jnp.floor(bits * decodable / (8 * packet_bytes) + 1e-4).astype(jnp.int32)
@@ -60,7 +60,7 @@ def offer(sinr: Array, power_w: Array, usable: Array, tables: UrllcTables) -> Ur
 
     A user that meets the target with no MCS gets the lowest at which a packet fits the slice.
     """
-    beta = jnp.asarray(MCS[TABLE].beta.astype(sinr.dtype))
+    beta = jnp.asarray(mcs_table(TABLE).beta.astype(sinr.dtype))
     groups, in_block = count(usable), tables.needed[:, 1]
     worst = jnp.min(jnp.where(usable, sinr, jnp.inf), axis=1, keepdims=True)
     terms = jnp.exp(-jnp.minimum(sinr / beta[0], LARGEST_EXPONENT))

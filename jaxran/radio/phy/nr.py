@@ -124,7 +124,10 @@ class Nr(Shannon):
 
     def embb_offer(self, state: State, gain: Array, link: Link) -> EmbbOffer:
         """The report, scaled so that Shannon's formula gives about the rate that will arrive."""
-        table, group = standard.MCS[self.mcs_table], self._carrier(link.scenario.blocks).embb_group
+        table, group = (
+            standard.mcs_table(self.mcs_table),
+            self._carrier(link.scenario.blocks).embb_group,
+        )
         top = 2 ** float(table.modulation_order[-1] * table.rate_x1024[-1] / 1024) - 1
         loss_db = _GAP_DB + self.implementation_loss_db + state.offset_db[:, None]
         gain = jnp.minimum(gain * 10 ** (-loss_db / 10), top / jnp.maximum(_even_w(link), 1e-20))
