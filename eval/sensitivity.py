@@ -34,13 +34,12 @@ PAGE = """\
 their defaults unless stated. The trace is the synthetic `examples/drive.csv`.
 
 A config is written as eMBB's and URLLC's numerologies, the eMBB : shared : URLLC blocks, and eMBB's
-share of the power. The best one has the highest mean of the controller's reward:
+share of the power. The best one has the highest mean of the controller's \
+[reward](environment.md#the-reward):
 
-    {reward.throughput_weight:g} x Mbit/s - {reward.embb_weight:g} x max({reward.embb_target:g} - \
-eMBB SSR, 0) - {reward.urllc_weight:g} x max({reward.urllc_target:g} - URLLC SSR, 0)
-
-URLLC's SSR counts idle users as satisfied, so this reward can trade many packets for a small gain
-to eMBB. Read the two loss columns together, and choose a config by its loss if you have a target.
+    {reward.efficiency_weight:g} x Mbit/s for each MHz - {reward.embb_weight:g} x \
+max({reward.embb_target:g} - eMBB SSR, 0) - {reward.loss_weight:g} x log10(1 + URLLC loss / \
+{reward.loss_target:g})
 
 | Conditions | Best config | Its eMBB SSR | Its URLLC loss | URLLC loss if the base case's \
 config is kept | Reward gained by changing |
@@ -83,10 +82,10 @@ def conditions() -> dict[str, dict[str, Any]]:
 class Study:
     """Find the best config under each model, and write the page."""
 
-    screening_cells: int = 16
-    finalists: int = 12
+    screening_cells: int = 8
+    finalists: int = 8
     final_cells: int = 128
-    cells: int = 512
+    cells: int = 256
     slots: int = 50
     seed: int = 0
     page: Path = ROOT / "docs" / "sensitivity.md"
@@ -101,7 +100,7 @@ class Study:
             both = self._play(scenario, np.array([best, base_best]), self.cells, stage=2)
             rows.append(_row(name, best, best != base_best, both))
             print(rows[-1], file=sys.stderr, flush=True)
-        facts = {"base": BASE, "reward": Reward.paper(), "configs": len(CONFIGS.embb_blocks)}
+        facts = {"base": BASE, "reward": Reward(), "configs": len(CONFIGS.embb_blocks)}
         files.write_text(self.page, PAGE.format(study=self, rows="\n".join(rows), **facts))
 
     def _best(self, scenario: Scenario) -> int:
@@ -123,7 +122,7 @@ class Study:
 
 
 def _rewards(metrics: Metrics) -> np.ndarray:
-    return np.asarray(Reward.paper().of(metrics, BASE))
+    return np.asarray(Reward().of(metrics, BASE))
 
 
 def _row(name: str, best: int, differs: bool, both: Metrics) -> str:

@@ -23,12 +23,16 @@ from .plan.capacity import find_capacity as find_capacity
 from .plan.search import plan_cell as plan_cell
 from .plan.sla import Sla as Sla
 from .ric.controller import Controller as Controller
+from .ric.distribution import Distribution as Distribution
 from .ric.env import LoadChanges as LoadChanges
 from .ric.env import SlicingEnv as SlicingEnv
 from .ric.online import Online as Online
 from .ric.online import online_trainer as online_trainer
+from .ric.outcomes import record_outcomes as record_outcomes
 from .ric.ppo import PPO as PPO
 from .ric.ppo import ppo_trainer as ppo_trainer
+from .ric.replay import Replay as Replay
+from .ric.replay import replay_trainer as replay_trainer
 from .ric.reward import Reward as Reward
 from .run.devices import use_every_core as use_every_core
 from .scenario import Scenario as Scenario

@@ -1,4 +1,4 @@
-"""The recipe of the shipped controller: recurrent PPO. Copy it and edit.
+"""The recipe of the shipped controller. Copy it, and edit it for a distribution of your own.
 
 python train/ric.py      # run it again to resume
 """
@@ -6,17 +6,33 @@ python train/ric.py      # run it again to resume
 import jax
 
 import jaxran
-from jaxran import PPO, ppo_trainer, train_in_folder
+from jaxran import radio
+from jaxran.report.console import progress_bar
 
 jaxran.use_every_core()
 
-SEED = 0
-SIZES = {"slots": 24, "intervals": 80}  # short intervals are noisier, and far cheaper
-scenario, load = jaxran.Scenario(), jaxran.LoadChanges(load_change_probability=0.003)
-# An action changes nothing but what the controller learns, so a short horizon loses little and
-# removes most of the noise in the returns. The network is small so that its file is.
-recipe = PPO(steps=1600, epochs=2, learning_rate=4e-3, discount=0.7, units=64, hidden=96)
+SEED, SLOTS = 0, 32  # short intervals are noisier, and far cheaper
+CELLS, CORNERS = 768, 256  # for each traffic model under each noise rule
+SCREENING = [(12, 40), (96, 16)]  # 12 such cells keep 40 of the configs, and 96 more keep 16
+distribution = jaxran.Distribution(
+    ranges={
+        "embb_users": (2, 12),
+        "urllc_users": (2, 12),
+        "radius_m": (100, 600),
+        "urllc_packets_per_ms": (0.25, 4),
+        "min_rate_mbps": (1, 10),
+    },
+    choices={
+        "traffic": [radio.Poisson(), radio.Periodic(), radio.Bursts()],
+        "noise_dbm_per_prb": [None, -110.0],
+    },
+)
+load = jaxran.LoadChanges(load_change_probability=0.1)
+env = jaxran.SlicingEnv(jaxran.Scenario(), slots=SLOTS, load=load)
+recipe, key = jaxran.Replay(), jax.random.key(SEED)
 
-env = jaxran.SlicingEnv(scenario, load=load, reward=jaxran.Reward.paper(), **SIZES)
-settings = {"recipe": recipe, "seed": SEED, "scenario": scenario, "load": load, **SIZES}
-train_in_folder(ppo_trainer(env, recipe), jax.random.key(SEED), "results/ric", settings)
+with progress_bar("Simulating", 1) as done:
+    options = {"screening": SCREENING, "folder": "results/ric-outcomes", "progress": done}
+    outcomes = jaxran.record_outcomes(key, env, distribution, CELLS, corners=CORNERS, **options)
+notes = {"recipe": recipe, "seed": SEED, "slots": SLOTS, "cells": len(outcomes.first), "load": load}
+jaxran.train_in_folder(jaxran.replay_trainer(env, outcomes, recipe), key, "results/ric", notes)

@@ -48,7 +48,9 @@ def run(args: Args) -> None:
 
     rivals, parts = contest.Contest(env, keys), (not args.no_baselines, args.hierarchy_cells)
     for name, reason in rivals.left_out().items():
-        args.note(f"{policy_tables.NAMES[name]} is left out: it is {reason}")
+        is_wanted = not args.no_baselines if name in contest.BASELINES else args.hierarchy_cells
+        if is_wanted:
+            args.note(f"{policy_tables.NAMES[name]} is left out: it is {reason}")
     total = rivals.intervals_to_play(rivals.players(controller, *parts), args.hierarchy_cells)
     with console.progress_bar("Playing", total) as done:
         entries = dict(contest.Contest(env, keys, done).entries(controller, *parts))

@@ -5,7 +5,7 @@ from pathlib import Path
 import numpy as np
 
 from jaxran.cell.summary import LABELS
-from jaxran.report.figures import figure
+from jaxran.report.figures import figure, in_words
 from jaxran.report.policy_tables import NAMES, Table
 from jaxran.ric import contest
 from jaxran.slices import pick
@@ -40,7 +40,7 @@ def plot_episode(path: Path, entries: dict[str, contest.Episodes]) -> None:
         blocks.stackplot(interval, parts, labels=("eMBB", "shared", "URLLC"), step="mid")
         blocks.set_ylabel("Blocks")
         for field in ("embb_numerology", "urllc_numerology", "embb_power_share"):
-            choices.step(interval, getattr(taken, field), where="mid", label=field)
+            choices.step(interval, getattr(taken, field), where="mid", label=in_words(field))
         load.step(interval, record["urllc_packets_per_ms"][0], where="mid", label="URLLC load")
         load.set(xlabel="Interval", ylabel="Packets per ms")
         for axes in (rewards, blocks, choices, load):

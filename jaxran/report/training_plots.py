@@ -4,7 +4,7 @@ from pathlib import Path
 
 import numpy as np
 
-from jaxran.report.figures import figure
+from jaxran.report.figures import figure, in_words
 from jaxran.run.training import Curve
 
 
@@ -16,4 +16,6 @@ def plot_curve(path: Path, curve: Curve) -> None:
             axes.plot(steps, values, alpha=0.25, lw=0.6)
             smooth = np.convolve(values, np.ones(window) / window, "valid")
             axes.plot(steps[window - 1 :], smooth, color="C0")
-            axes.set(xlabel="Update", ylabel=name.replace("_", " ").capitalize())
+            axes.set(xlabel="Update", ylabel=in_words(name))
+            if name == "urllc_loss" and np.any(values > 0):
+                axes.set_yscale("log")

@@ -45,6 +45,7 @@ class Tower(nn.Module):
             lstm, inputs
         )
         hidden = nn.relu(nn.Dense(self.hidden)(jnp.concatenate([output, inputs], axis=-1)))
+        self.sow("intermediates", "hidden", hidden)
         return lstm, nn.Dense(self.outputs, kernel_init=nn.initializers.normal(0.003))(hidden)
 
 
@@ -115,6 +116,12 @@ class Agent:
         if self.shortlist is not None:
             logits = jnp.where(np.isin(np.arange(len(self.codes)), self.shortlist), logits, _NEVER)
         return memory._replace(lstm=result[0]), jax.nn.log_softmax(logits)
+
+    def hidden_layer(self, actor: Any, memory: Memory, observation: Array) -> Array:
+        """The values from which `logits` computes the policy."""
+        inputs = self._inputs(memory, observation)
+        sown: Any = self._actor().apply(actor, memory.lstm, inputs, mutable="intermediates")[1]
+        return sown["intermediates"]["hidden"][0]
 
     def value(self, critic: Any, memory: Memory, observation: Array) -> tuple[Memory, Array]:
         """The critic's output."""

@@ -17,6 +17,7 @@ from jax import Array
 from jaxran import checks
 from jaxran.cell.metrics import urllc_loss
 from jaxran.cell.timeline import MAX_SLOTS, CellState, advance, init
+from jaxran.ops.compiler import on_cpu
 from jaxran.radio.grid import make_grid, shape_of
 from jaxran.ric import observation as observed
 from jaxran.ric.reward import Reward
@@ -27,6 +28,7 @@ from jaxran.slices import SliceConfig, pick, stack, standard_configs
 
 MAX_ACTIONS = 10_000
 SLOTS = 1000  # in an interval, as in the paper
+_SLOTS_AT_ONCE = 10  # on an accelerator, which a training's few cells would not fill
 
 
 class LoadChanges(Settings):
@@ -184,9 +186,9 @@ class SlicingEnv:
             valid=state.cell.valid & valid & params.scenario.check()
         )
         config = pick(jax.tree.map(jnp.asarray, self.configs), action.astype(int))
-        cell = advance(
-            cell, scenario, config, self.slots, embb=self.embb, urllc=self.urllc, shape=self.shape
-        )
+        how: dict[str, Any] = {"embb": self.embb, "urllc": self.urllc, "shape": self.shape}
+        at_once = 1 if on_cpu() else min(self.slots, _SLOTS_AT_ONCE)
+        cell = advance(cell, scenario, config, self.slots, slots_at_once=at_once, **how)
         metrics = cell.metrics()
         reward = params.reward.of(metrics, scenario)
         info = metrics.scalars() | {

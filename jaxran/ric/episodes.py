@@ -81,14 +81,17 @@ class EpisodeRunner:
 
         `progress` is told the intervals played, those of each cell of a network apart.
 
-        Each `rehearsal` from 1 up has the same users but its own fading, arrivals and loads. If the
-        load ever changes, it then changes in every interval, so that a short one sees its range.
+        Each `rehearsal` from 1 up has the same users but its own fading, arrivals and loads. Its
+        intervals draw their loads apart, each as an interval of a whole episode would have it, so
+        that a short one sees their range.
         """
         if rehearsal:
-            often = float(params.load.load_change_probability > 0)
-            params = dataclasses.replace(
-                params, load=params.load.replace(load_change_probability=often)
+            chance, length = float(params.load.load_change_probability), params.max_steps_in_episode
+            unchanged = (
+                (1 - chance) * (1 - (1 - chance) ** length) / (chance * length) if chance else 1
             )
+            load = params.load.replace(load_change_probability=max(1 - unchanged, 0))
+            params = dataclasses.replace(params, load=load)
         start, step = self._compiled
         act, together = _compiled_act(), cells_a_sample(params.scenario)
 
@@ -96,7 +99,10 @@ class EpisodeRunner:
             seen, records = start(rows, (params, rehearsal)), []
             cells = rows[1].shape
             memory = jax.tree.map(lambda x: np.broadcast_to(x, cells + x.shape), policy.memory)
+            nominal = seen.state.load_factor
             for _ in range(intervals):
+                if rehearsal:
+                    seen = seen._replace(state=dataclasses.replace(seen.state, load_factor=nominal))
                 memory, action = act((memory, seen), (policy.act, params))
                 seen, record = step((seen, action), params)
                 records.append(jax.device_get(record))

@@ -19,6 +19,7 @@ from jaxran.slices import SliceConfig
 
 _STRENGTHS = ("weakest", "second", "third", "p25", "p50", "p75", "strongest")
 _LOWEST_DB, _SPAN_DB = -50.0, 150.0
+_REGULAR = np.log1p(0.8)  # a burstiness below this is periodic: a packet a user at most
 # Each entry's name and highest value. The lowest is 0.
 _OUTCOME = {
     "efficiency": 10.0,
@@ -107,17 +108,35 @@ def features(observation: Array, count: int) -> Array:
     known = []
     if count > PAPERS:
         last += [jnp.log10(1 + 1e3 * seen[name]) for name in NAMES[PAPERS:OUTCOMES]]
-        packets = jnp.expm1(jnp.where(has_played, seen["demand"], seen["urllc_demand"]))
-        known = [
-            *(2 * seen[f"{name}_users"] - 4 for name in SLICES),
-            1.5 * jnp.log(jnp.expm1(seen["embb_demand"]) + 0.1) - 1.5,
-            jnp.log(jnp.expm1(seen["urllc_demand"]) + 0.03),
-            jnp.log(packets + 0.03),
-            2 * seen["burstiness"] - 1.5,
-            2 * seen["fixed_noise"] - 1,
-            *((_LOWEST_DB + _SPAN_DB * seen[name] - 20) / 12 for name in NAMES if "_sinr_" in name),
-        ]
+        known = _known_features(seen, jnp.where(has_played, seen["demand"], seen["urllc_demand"]))
     return jnp.stack([*(jnp.where(has_played, value, 0) for value in last), *known], axis=-1)
+
+
+def _known_features(seen: dict[str, Array], demand: Array) -> list[Array]:
+    """The context, with rough estimates of URLLC's peak and of the band that minimum rates take."""
+    sinr_db = {name: _LOWEST_DB + _SPAN_DB * seen[name] for name in NAMES if "_sinr_" in name}
+    packets, wanted = jnp.expm1(demand), jnp.expm1(seen["embb_demand"])
+    peak = packets + 3 * jnp.sqrt(packets * jnp.expm1(seen["burstiness"]))
+    peak = jnp.where(
+        seen["burstiness"] < _REGULAR, jnp.minimum(peak, jnp.expm1(seen["urllc_users"])), peak
+    )
+    each = wanted / jnp.maximum(jnp.expm1(seen["embb_users"]), 1)
+    # The band that a bit/s/Hz takes, were the user to get three times the even power
+    band = {w: 1 / jnp.log2(1.01 + 3 * 10 ** (sinr_db[f"embb_sinr_{w}"] / 10)) for w in _STRENGTHS}
+    typical = (band["p25"] + band["p50"] + band["p75"]) / 3
+    return [
+        *(2 * seen[f"{name}_users"] - 4 for name in SLICES),
+        1.5 * jnp.log(wanted + 0.1) - 1.5,
+        jnp.log(jnp.expm1(seen["urllc_demand"]) + 0.03),
+        jnp.log(packets + 0.03),
+        2 * jnp.log(peak + 0.1) - 2.5,
+        jnp.log(each * band["weakest"] + 0.01) + 2,
+        jnp.log(each * band["second"] + 0.01) + 2,
+        2 * jnp.log(wanted * typical + 0.05) + 1,
+        2 * seen["burstiness"] - 1.5,
+        2 * seen["fixed_noise"] - 1,
+        *((value - 20) / 12 for value in sinr_db.values()),
+    ]
 
 
 def _strengths(now: Dynamics, scenario: Scenario, grid: Grid, name: str, users: Any) -> list[Any]:

@@ -29,7 +29,7 @@ class Reward(Settings):
     embb_target: Any = number(0.9, 0, 1, doc="The eMBB SSR that brings no penalty")
     urllc_weight: Any = number(0.0, 0, 1e6, doc="Weight of URLLC's shortfall in SSR")
     urllc_target: Any = number(0.99, 0, 1, doc="The URLLC SSR that brings no penalty")
-    efficiency_weight: Any = number(0.1, 0, 1e6, doc="Reward for each Mbit/s of eMBB in a MHz")
+    efficiency_weight: Any = number(0.2, 0, 1e6, doc="Reward for each Mbit/s of eMBB in a MHz")
     loss_weight: Any = number(1.0, 0, 1e6, doc="Penalty for each tenfold of URLLC's loss target")
     loss_target: Any = number(1e-3, 1e-9, 1, doc="The URLLC loss below which the penalty fades")
 

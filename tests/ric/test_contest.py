@@ -73,6 +73,13 @@ def test_rehearsals_and_dbos_samples_meet_fresh_fading():
     assert len(np.unique(costs[:, 0])) == dbo.SAMPLES
 
 
+def test_a_rehearsal_meets_the_loads_of_a_whole_episode():
+    changing = CONTEST.under(load=jaxran.LoadChanges(load_change_probability=0.5), intervals=2)
+    runner, params = changing._runner(contest.CONTROLLER)[0], changing.env.default_params
+    loads = runner.play(FIXED, params, KEYS, 0, 200, rehearsal=1)["urllc_packets_per_ms"]
+    assert np.mean(loads == 1.5) == pytest.approx((0.5 + 0.25) / 2, abs=0.07)
+
+
 def test_dbo_counts_each_users_load():
     config = SliceConfig(embb_blocks=10, shared_blocks=0, urllc_blocks=2)
     by_factors = dbo._crowded_out(Scenario(urllc_users=2, load_factors=[1, 5]), config)
