@@ -181,7 +181,7 @@ def _episodes(
     return lax.scan(interval, (agent.forget(first), first, rows), keys[1:])[1]
 
 
-def _forecast_error(forecast: Array, outcomes: Array) -> Array:
+def _forecast_error(forecast: Array, outcomes: Any) -> Array:
     """[episodes] on the default reward's scale. Differences between configs count most."""
     efficiency, ssr, loss = (
         outcomes[..., observed.NAMES.index(name)]
