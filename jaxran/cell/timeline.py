@@ -151,7 +151,7 @@ def advance(
     """
     at_once = checks.size("slots_at_once", slots_at_once, 1, MAX_SLOTS_AT_ONCE)
     valid = checks.in_range("slots", slots, 0, MAX_SLOTS, whole=True)
-    state, config, shape = _checked(
+    state, config, shape = checked(
         state._replace(valid=state.valid & valid), scenario, config, shape
     )
     inputs = state, scenario, config, as_pytree(embb), as_pytree(urllc)
@@ -172,7 +172,7 @@ def next_slot(
     shape: Shape | None = None,
 ) -> slot.Slot:
     """Every problem, allocation and outcome of the slot that `advance` would play next."""
-    state, config, shape = _checked(state, scenario, config, shape)
+    state, config, shape = checked(state, scenario, config, shape)
     return _next_slot(state, scenario, config, as_pytree(embb), as_pytree(urllc), shape)
 
 
@@ -203,9 +203,10 @@ def prepare(
     return now, setup, scenario.check() & config.check() & setup.grid.holds
 
 
-def _checked(
+def checked(
     state: CellState, scenario: Scenario, config: SliceConfig, shape: Shape | None
 ) -> tuple[CellState, SliceConfig, Shape]:
+    """The state, flagged if the settings do not fit it, the fitted config, and its shape."""
     config = config.fitted(scenario)
     valid = config.check_fits(scenario) & fixed.check_unchanged(state.fixed, scenario)
     return state._replace(valid=state.valid & valid), config, shape or shape_of(config, scenario)

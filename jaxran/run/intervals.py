@@ -1,8 +1,9 @@
 """Every 95 % confidence interval, from independent samples such as cells or repeats.
 
 `mean_*` is for a mean, `share_*` for a share of packets pooled over cells, `binomial_*` for a share
-of the samples themselves, and `rare_mean_interval` for a mean of rare events in like runs. The
-`*_interval` functions give one `Interval`, and the `*_limits` functions do many at once.
+of the samples themselves, `rare_mean_interval` for a mean of rare events in like runs, and
+`weighted_limits` for events drawn under a tilt. The `*_interval` functions give one `Interval`, and
+the `*_limits` functions do many at once.
 """
 
 import math
@@ -154,10 +155,21 @@ def rare_mean_interval(means: ArrayLike, one_event: float) -> Interval:
     if total >= _RARE_EVENTS_A_RUN * means.size or means.max() >= 0.5:
         return mean_interval(means, lowest=0)
     variance = max(means.size * events.var(ddof=1), total)
+    low, high = weighted_limits(total, variance, worst) * one_event / means.size
+    return Interval(float(means.mean()), float(low), float(high))
 
-    def quantile(mean: float, variance: float, level: float) -> float:
-        count = special.gammaincinv(mean**2 / variance, level) * variance / mean if mean else 0
-        return float(count * one_event / means.size)
 
-    high = quantile(total + worst, variance + worst**2, 1 - _TAIL)
-    return Interval(float(means.mean()), quantile(total, variance, _TAIL), high)
+def weighted_limits(total: ArrayLike, variance: ArrayLike, largest: ArrayLike) -> np.ndarray:
+    """[2, ...] Fay and Feuer's gamma limits for a sum of weighted events, given its variance.
+
+    The upper one allows for one more event of the `largest` weight, so few events widen it.
+    """
+    total, variance, largest = (np.asarray(x, np.float64) for x in (total, variance, largest))
+    low = _gamma_quantile(total, variance, _TAIL)
+    high = _gamma_quantile(total + largest, variance + largest**2, 1 - _TAIL)
+    return np.array([np.minimum(low, total), np.maximum(high, total)])
+
+
+def _gamma_quantile(mean: ArrayLike, variance: ArrayLike, level: float) -> np.ndarray:
+    shape = np.clip(np.square(mean) / np.maximum(variance, 1e-300), 1e-3, 1e12)
+    return special.gammaincinv(shape, level) / shape * mean

@@ -42,7 +42,7 @@ class Periodic(Settings):
         phase_key, delay_key = draws.slot_keys(key, jnp.int32(0), 2)
         phase = draws.uniform(phase_key, 1, link.users)[0, leaders(link.users, self.together_share)]
         cycle = jnp.zeros(link.users, jnp.uint32)
-        return Clock(delay_key, cycle, phase, self._has_arrived(delay_key, cycle, phase, link))
+        return Clock(delay_key, cycle, phase, self.has_arrived(delay_key, cycle, phase, link))
 
     def __call__(self, key: Array, clock: Clock, link: Link) -> tuple[Clock, Array]:
         elapsed_ms = jnp.arange(1, MINI_SLOTS + 1)[:, None] / MINI_SLOTS
@@ -50,11 +50,12 @@ class Periodic(Settings):
         cycle = clock.cycle + periods.astype(jnp.uint32)
         periods = periods.astype(jnp.int32)
         # A change of load moves a packet's delay, but never brings back one that has arrived.
-        so_far = jnp.maximum(periods + self._has_arrived(clock.key, cycle, phase, link), clock.sent)
+        so_far = jnp.maximum(periods + self.has_arrived(clock.key, cycle, phase, link), clock.sent)
         packets = jnp.diff(so_far, axis=0, prepend=clock.sent[None])
         return Clock(clock.key, cycle[-1], phase[-1], so_far[-1] - periods[-1]), packets
 
-    def _has_arrived(self, key: Array, cycle: Array, phase: Array, link: Link) -> Array:
+    def has_arrived(self, key: Array, cycle: Array, phase: Array, link: Link) -> Array:
+        """[users] 1 where the packet of that cycle has arrived by that phase."""
         jitter = jnp.minimum(self.jitter_ms * link.scenario.loads_per_ms(), 1)
         delay = jitter * draws.uniform_at(key, cycle, jnp.arange(link.users, dtype=jnp.uint32))
         return (phase >= delay).astype(jnp.int32)

@@ -1,0 +1,186 @@
+"""Deep fades of one user: tilts of Rayleigh fading, independent or correlated in time.
+
+A PRB's power g, summed over A antennas, has the density g^(A - 1) exp(-g) / (A - 1)!. Under every
+law here each usable PRB fades on its own, since a loss may need only some of them to.
+"""
+
+import math
+from typing import Any, NamedTuple
+
+import jax.numpy as jnp
+import numpy as np
+from jax import Array, lax
+
+from jaxran.cell.state import by_antenna
+from jaxran.ops import draws
+from jaxran.radio.fading.gauss_markov import complex_normal
+from jaxran.radio.model import Link
+from jaxran.rare import tilts
+from jaxran.rare.tilts import DIVERGENCES, Aim, Tilt
+from jaxran.scenario import Scenario
+
+_DEEPEST = np.array([1e-2, 1e-4, 1e-11])  # the plain chance of a fade deeper than a law's deepest
+_SHARES = 3
+_LAWS = len(DIVERGENCES) + _SHARES * len(_DEEPEST)
+_STILL = 1e-4  # a slot that renews less of the power than this is not worth tilting
+
+
+class Depths:
+    """The laws of one slot's powers.
+
+    The first scale nearly every PRB by one depth, on a ladder of divergences. The others give one
+    PRB, a few or most of them a power that is log-uniform from a least one up to the mean.
+    """
+
+    def __init__(self, link: Link) -> None:
+        self.usable, self.antennas = link.band.usable, link.scenario.antennas
+        prbs = jnp.maximum(self.usable.sum(), 1)
+        self.scaled_share = jnp.maximum(1 - 1.5 / prbs, 0.6)
+        wanted = jnp.asarray(DIVERGENCES, float) / (prbs * self.scaled_share * self.antennas)
+        self.nats = (
+            jnp.sqrt(2 * wanted) + wanted
+        )  # -ln(depth), where depth - 1 - ln(depth) = wanted
+        for _ in range(tilts.NEWTON_STEPS):
+            lost = -jnp.expm1(-self.nats)
+            self.nats -= (self.nats - lost - wanted) / lost
+        self.nats = jnp.minimum(self.nats, 30)
+        self.shares = jnp.minimum(jnp.array([1, 4, np.inf]) / prbs, jnp.array([0.25, 0.5, 0.8]))
+        least = (math.factorial(self.antennas) * _DEEPEST) ** (1 / self.antennas)
+        self.ranges = jnp.log(self.antennas / least)
+
+    def faded(self, key: Array, power: Array, law: Array, users: Array) -> Array:
+        """[users, prbs] plain powers, with those of `users` drawn again under one law."""
+        fades, depth = draws.uniform(key, 2, len(self.usable))
+        is_scaled = law < len(DIVERGENCES)
+        share, span = jnp.divmod(jnp.maximum(law - len(DIVERGENCES), 0), len(_DEEPEST))
+        scaled = power * jnp.exp(-self.nats[jnp.minimum(law, len(DIVERGENCES) - 1)])
+        spread = self.antennas * jnp.exp(-depth * self.ranges[span])
+        fades = fades < jnp.where(is_scaled, self.scaled_share, self.shares[share])
+        new = jnp.where(is_scaled, scaled, spread)
+        return jnp.where(users[:, None] & self.usable & fades, new, power)
+
+    def log_ratios(self, power: Array) -> Array:
+        """[users, laws] for [users, prbs] powers."""
+        power, antennas, nats = power[:, None], self.antennas, self.nats[:, None]
+        scaled = jnp.logaddexp(
+            jnp.log1p(-self.scaled_share),
+            jnp.log(self.scaled_share) + antennas * nats - power * jnp.expm1(nats),
+        )
+        log_power, ranges = jnp.log(jnp.maximum(power, 1e-30)), self.ranges[:, None]
+        below = math.log(antennas) - log_power
+        ratio = jnp.exp(math.lgamma(antennas) + power - antennas * log_power) / ranges
+        ratio = jnp.where((below >= 0) & (below <= ranges), ratio, 0)[:, None]
+        shares = self.shares[:, None, None]
+        spread = jnp.log(1 - shares + shares * ratio).reshape(len(power), -1, power.shape[-1])
+        return jnp.hstack([jnp.where(self.usable, x, 0).sum(axis=-1) for x in (scaled, spread)])
+
+
+class RayleighTilt(Tilt):
+    """One law holds in each of the last few slots."""
+
+    def __init__(self, model: Any, link: Link, slots: Array) -> None:
+        super().__init__(model, link, slots)
+        self.depths, self.windows = Depths(link), tilts.recent_slots(link.scenario)
+
+    @staticmethod
+    def families(model: Any, scenario: Scenario) -> dict[str, int]:
+        return {"fades": len(tilts.recent_slots(scenario)) * _LAWS}
+
+    @staticmethod
+    def covers(model: Any, scenario: Scenario) -> bool:
+        return True
+
+    def start(self, key: Array, state: Any, aim: Aim) -> Any:
+        return jnp.zeros((self.link.users, len(self.windows), _LAWS))
+
+    def step(self, key: Array, state: Any, aim: Aim, link: Link, left: Array) -> tuple[Any, Any]:
+        plain_key, fade_key = draws.slot_keys(key, jnp.int32(0), 2)
+        _, power = by_antenna(lambda key: self.model(key, (), link), plain_key, link)
+        power = power.sum(axis=0) if link.scenario.antennas > 1 else power
+        window, law, users = self.chosen(aim)
+        power = self.depths.faded(fade_key, power, law, users & (left < window))
+        return self.recorded(state, power, left < self.windows), power
+
+    def log_ratios(self, state: Any) -> dict[str, Array]:
+        return {"fades": tilts.flat(state)}
+
+    def chosen(self, aim: Aim) -> tuple[Array, Array, Array]:
+        """The episode's window in slots, its law, and [users] who fades."""
+        is_tilted, (window, law) = aim.choice("fades", len(self.windows), _LAWS)
+        return jnp.asarray(self.windows)[window], law, aim.user & is_tilted
+
+    def recorded(self, log_ratio: Array, power: Array, counts: Array) -> Array:
+        """The ratios with those of `power` added, for the windows in which it `counts`."""
+
+        def added() -> Array:
+            return log_ratio + counts[:, None] * self.depths.log_ratios(power)[:, None]
+
+        return lax.cond(counts.any(), added, lambda: log_ratio)
+
+
+class Bridge(NamedTuple):
+    """Correlated fading on its way to a state that was drawn first."""
+
+    now: Array  # [2, antennas, users, prbs] real and imaginary parts
+    anchor: Array  # likewise, in the first slot of the window
+    log_ratio: Array  # [users, windows, laws]
+
+
+class GaussMarkovTilt(RayleighTilt):
+    """The fade at the start of the window is drawn first, and the slots before it lead there.
+
+    Given that fade they follow their plain law, a Gaussian bridge, so they add nothing to the
+    ratio, and a fade is as deep at any speed. In the window's later slots, what is new is tilted.
+    """
+
+    def __init__(self, model: Any, link: Link, slots: Array) -> None:
+        super().__init__(model, link, slots)
+        self.kept, self.fresh = model.weights(link)
+
+    def start(self, key: Array, state: Any, aim: Aim) -> Any:
+        anchor_key, fade_key, past_key = draws.slot_keys(key, jnp.int32(0), 3)
+        window, law, users = self.chosen(aim)
+        anchor = self._faded(fade_key, self._normal(anchor_key), law, users)
+        kept, renewed = self._after(jnp.maximum(self.slots - window, 0) + 1)
+        now = kept * anchor + jnp.sqrt(renewed) * self._normal(past_key)
+        return Bridge(now, anchor, super().start(key, state, aim))
+
+    def step(self, key: Array, state: Any, aim: Aim, link: Link, left: Array) -> tuple[Any, Any]:
+        (before, anchor, log_ratio), (window, law, users) = state, self.chosen(aim)
+        new_key, fade_key = draws.slot_keys(key, jnp.int32(0), 2)
+        ahead, moves = left + 1 - window, self.fresh**2 > _STILL  # slots until the anchor
+        new = self._faded(fade_key, self._normal(new_key), law, users & (ahead < 0) & moves)
+        kept, renewed = self._after(jnp.maximum(ahead, 0))
+        _, whole = self._after(jnp.maximum(ahead, 0) + 1)
+        free = jnp.where(ahead < 0, 1, renewed / whole)
+        pull = jnp.where(ahead < 0, 0, kept * (self.fresh**2 / whole))
+        now = self.kept * free * before + pull * anchor + self.fresh * jnp.sqrt(free) * new
+        power = _power(now)
+        log_ratio = self.recorded(log_ratio, power, left == self.windows - 1)
+        if len(self.windows) > 1:
+            new_power = _power((now - self.kept * before) / jnp.where(moves, self.fresh, 1))
+            later = self.recorded(log_ratio, new_power, left < self.windows - 1)
+            log_ratio = jnp.where(moves, later, log_ratio)
+        return Bridge(now, anchor, log_ratio), jnp.maximum(power, 1e-20)
+
+    def log_ratios(self, state: Any) -> dict[str, Array]:
+        return super().log_ratios(state.log_ratio)
+
+    def _after(self, slots: Array) -> tuple[Array, Array]:
+        """rho^slots, and 1 - rho^(2 slots) with its digits kept."""
+        log_kept = slots * jnp.log1p(-jnp.minimum(self.fresh**2, 1 - 1e-7))
+        sign = jnp.where((self.kept < 0) & (slots % 2 == 1), -1, 1)
+        return sign * jnp.exp(log_kept / 2), -jnp.expm1(log_kept)
+
+    def _normal(self, key: Array) -> Array:
+        antennas, users, prbs = self.depths.antennas, self.link.users, len(self.depths.usable)
+        return complex_normal(key, antennas * users, prbs).reshape(2, antennas, users, prbs)
+
+    def _faded(self, key: Array, h: Array, law: Array, users: Array) -> Array:
+        power = _power(h)
+        return h * jnp.sqrt(self.depths.faded(key, power, law, users) / power)
+
+
+def _power(h: Array) -> Array:
+    """[users, prbs] summed over the antennas."""
+    return sum(jnp.unstack(h[0] ** 2 + h[1] ** 2), start=jnp.zeros(()))
