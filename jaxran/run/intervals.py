@@ -171,5 +171,6 @@ def weighted_limits(total: ArrayLike, variance: ArrayLike, largest: ArrayLike) -
 
 
 def _gamma_quantile(mean: ArrayLike, variance: ArrayLike, level: float) -> np.ndarray:
-    shape = np.clip(np.square(mean) / np.maximum(variance, 1e-300), 1e-3, 1e12)
+    squared = np.square(mean) + 1e-280
+    shape = squared / np.clip(variance, 1e-12 * squared, 1e3 * squared)
     return special.gammaincinv(shape, level) / shape * mean

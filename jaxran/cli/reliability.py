@@ -1,0 +1,81 @@
+"""`jaxran reliability`."""
+
+import dataclasses
+import time
+from pathlib import Path
+
+from jaxran import checks
+from jaxran.cell import batch
+from jaxran.cli.cell_options import SliceFlags, WithSchedulers
+from jaxran.cli.flags import given
+from jaxran.io import files, scenario_file
+from jaxran.rare.results import Losses
+from jaxran.rare.runner import Runner
+from jaxran.rare.study import BUDGET, MAX_BUDGET, TARGET, Study, drops_for
+from jaxran.report import console, reliability_tables
+
+FORMAT_VERSION = 1
+FILES = ("scenario.toml", "users.csv", "deadlines.csv", "users.png", "deadlines.png")
+
+
+@dataclasses.dataclass(kw_only=True)
+class Args(WithSchedulers):
+    """Estimate each URLLC user's loss, however rare, and say how many users meet a target."""
+
+    target: float = TARGET
+    """The share of its packets that a user may lose."""
+    cells: int | None = None
+    """Cells, each with its own users; coupled ones round up to whole networks. By default enough
+    for 512 URLLC users."""
+    budget: float = BUDGET
+    """The most slots to run, over all cells."""
+    slots: int | None = None
+    """The budget as slots for each cell, if that is less."""
+    episode_slots: int | None = None
+    """The length that episodes start with. Raise it for a model or scheduler with a long memory."""
+    slices: SliceFlags = SliceFlags()  # type: ignore[valid-type]
+    """How the band and the power are sliced."""
+
+
+def run(args: Args) -> None:
+    """Estimate, save and print."""
+    scenario, config = args.load(given(args.slices))
+    keys = batch.cell_keys(args.key(), 0, drops_for(args.cells, scenario))
+    runner = Runner(keys, scenario, config, *args.schedulers())
+    cells, budget = runner.drops * runner.cells, args.budget
+    if args.slots is not None:
+        budget = min(budget, cells * checks.size("slots", args.slots, 1, MAX_BUDGET))
+    study = Study(runner, args.target, budget, args.episode_slots)
+    args.claim(*FILES)
+
+    began = time.perf_counter()
+    with console.progress_bar("Sampling, of the budget", budget) as runner.progress:
+        losses = study.run()
+    seconds = time.perf_counter() - began
+
+    settings = {"seed": args.seed, "cells": cells, "budget": budget, **args.scheduler_names()}
+    settings |= {"episode_slots": args.episode_slots} | scenario_file.describe(scenario, config)
+    if args.out is not None:
+        text = scenario_file.to_toml(scenario, config, args.out, args.scheduler_names())
+        files.write_text(args.out / "scenario.toml", text)
+        save(args.out, losses)
+
+    def show() -> None:
+        console.say(
+            f"{losses.meets.size:,} URLLC users in {cells:,} cells, {args.embb} and {args.urllc}, "
+            f"seed {args.seed}: {seconds:.1f} s with compilation\n"
+        )
+        reliability_tables.show(losses)
+
+    result = reliability_tables.describe(losses) | {"settings": settings}
+    args.finish(result | files.provenance("reliability", FORMAT_VERSION), show)
+
+
+def save(folder: Path, losses: Losses) -> None:
+    """Write the tables and plots of users and deadlines."""
+    from jaxran.report.reliability_plots import plot_deadlines, plot_users
+
+    files.write_csv(folder / "users.csv", reliability_tables.users_table(losses))
+    files.write_csv(folder / "deadlines.csv", reliability_tables.deadlines_table(losses))
+    plot_users(folder / "users.png", losses)
+    plot_deadlines(folder / "deadlines.png", losses)

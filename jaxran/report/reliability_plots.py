@@ -1,0 +1,61 @@
+"""Each user's loss, and the loss against the deadline."""
+
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from jaxran.rare.evidence import Estimates
+from jaxran.rare.results import Losses
+from jaxran.report.figures import figure
+
+
+def plot_users(path: Path, losses: Losses) -> None:
+    """The users from the least loss to the most, coloured by verdict."""
+    sends = losses.users.high > 0
+    users = losses.users.at(sends)
+    rank = np.argsort(np.argsort(_shown(users), kind="stable"))
+    share = 100 * (rank + 0.5) / max(len(rank), 1)
+    verdicts = (
+        (losses.meets, "C0", "Meets the target"),
+        (losses.undecided, "0.5", "Undecided"),
+        (losses.misses, "C3", "Misses it"),
+    )
+    with figure(path, panel_inches=(6.4, 4.0)) as (axes,):
+        for flags, color, label in verdicts:
+            _draw(axes, share[flags[sends]], users.at(flags[sends]), color, label, 2)
+        axes.set(xlabel="URLLC users, by rising loss (%)", ylabel="Loss", xlim=(0, 100))
+        _finish(axes, losses)
+
+
+def plot_deadlines(path: Path, losses: Losses) -> None:
+    """The share of all packets that is lost or later than each deadline up to the scenario's."""
+    sends = losses.by_deadline.high > 0
+    late = losses.by_deadline.at(sends)
+    with figure(path, panel_inches=(6.0, 3.8)) as (axes,):
+        deadlines_ms = losses.deadlines_ms[sends]
+        axes.plot(deadlines_ms[late.settled], late.mean[late.settled], color="C0", lw=1)
+        _draw(axes, deadlines_ms, late, "C0", "All packets", 4)
+        axes.set(xlabel="Deadline (ms)", ylabel="Share lost or late")
+        _finish(axes, losses)
+
+
+def _shown(losses: Estimates) -> np.ndarray:
+    return np.where(losses.settled, losses.mean, losses.high)
+
+
+def _draw(axes: Any, x: np.ndarray, losses: Estimates, color: str, label: str, size: int) -> None:
+    """Settled losses with their intervals, and the others as upper limits."""
+    settled, others = losses.at(losses.settled), ~losses.settled
+    if losses.settled.any():
+        axes.vlines(x[losses.settled], settled.low, settled.high, color=color, alpha=0.4, lw=0.8)
+        axes.plot(x[losses.settled], settled.mean, "o", color=color, markersize=size, label=label)
+    if others.any():
+        style = {"color": color, "markersize": size + 1, "markerfacecolor": "none", "mew": 0.6}
+        axes.plot(x[others], losses.high[others], "v", label=f"{label}: upper limit", **style)
+
+
+def _finish(axes: Any, losses: Losses) -> None:
+    axes.axhline(losses.target, color="k", ls="--", lw=1, label=f"Target, {losses.target:g}")
+    axes.set_yscale("log")
+    axes.legend()
