@@ -140,6 +140,7 @@ def config_grid(
 def standard_configs(
     scenario: "Scenario",
     *,
+    numerology_pairs: Iterable[tuple[int, int]] = NUMEROLOGY_PAIRS,
     splits: Iterable[Sequence[int]] = SPLITS,
     power_shares: Iterable[float] = POWER_SHARES,
 ) -> SliceConfig:
@@ -150,7 +151,9 @@ def standard_configs(
     """
     blocks, numerology = scenario.blocks, scenario.phy.fixed_numerology()
     if numerology is None:
-        return config_grid(blocks, splits=splits, power_shares=power_shares)
+        return config_grid(
+            blocks, numerology_pairs=numerology_pairs, splits=splits, power_shares=power_shares
+        )
     step = scenario.phy.blocks_a_step(blocks)
     return config_grid(
         blocks,

@@ -1,23 +1,35 @@
 """`jaxran plan`."""
 
 import dataclasses
+import operator
 import time
 from pathlib import Path
+from typing import Any, Literal
 
 import pandas as pd
 
+from jaxran import checks
+from jaxran.cell.batch import cells_a_sample
+from jaxran.cli import reliability
 from jaxran.cli.cell_options import WithSchedulers
 from jaxran.cli.flags import flags_for, given
 from jaxran.io import files, scenario_file
-from jaxran.plan.capacity import Capacity, check_loaded, search_loads
-from jaxran.plan.runner import candidates
-from jaxran.plan.search import CELLS, CellPlan, planner
+from jaxran.plan.capacity import Capacity, climb
+from jaxran.plan.ladder import ladder
+from jaxran.plan.runner import candidates, link_setting
+from jaxran.plan.search import Planner, planner
 from jaxran.plan.sla import Sla
-from jaxran.report import console, plan_tables
-from jaxran.slices import POWER_SHARES
+from jaxran.plan.user_search import UserPlan
+from jaxran.plan.user_sla import UserSla
+from jaxran.rare.study import BUDGET
+from jaxran.report import console, plan_tables, plan_user_tables
+from jaxran.scenario import Scenario
+from jaxran.slices import POWER_SHARES, SliceConfig
 
 FORMAT_VERSION = 1
-SlaFlags = flags_for(Sla)
+FILES = ("scenario.toml", "configs.csv", "configs.png", "capacity.csv", "capacity.png")
+SlaFlags = flags_for({"by cells": Sla, "by users": UserSla})
+_NUMEROLOGIES = ("embb_numerology", "urllc_numerology")
 
 
 @dataclasses.dataclass(kw_only=True)
@@ -25,58 +37,68 @@ class Args(WithSchedulers):
     """Find the slice config with the most eMBB throughput among those that meet an SLA."""
 
     sla: SlaFlags = SlaFlags()  # type: ignore[valid-type]
-    """The service-level agreement."""
+    """The service-level agreement. It is by users if a share of users is given, else by cells."""
     capacity: bool = False
     """Find the highest URLLC load at which the SLA is met, and the config that bears it."""
-    cells: int = CELLS
-    """Cells to search on. The winner is confirmed on four times as many fresh ones."""
+    capacity_of: Literal["load", "users"] | None = None
+    """Find that capacity as a load for each user, or as the most URLLC users."""
+    cells: int | None = None
+    """Cells to search on. The winner is confirmed on four times as many fresh ones. By default 256,
+    or by users enough to show the shares."""
     slots: int | None = None
-    """Slots of 1 ms in each cell. By default 100, or up to 1000 if the loss target needs them."""
+    """Slots of 1 ms in each cell. By default 100, or by cells up to 1000 if the loss needs them."""
     power_shares: tuple[float, ...] = POWER_SHARES
     """eMBB's shares of the power to try, with each of 12 splits and 6 pairs of numerologies."""
+    link_db: tuple[float, ...] | None = None
+    """By users: the values of urllc_margin_db, or of snr_threshold_db, to try. By default three,
+    unless a file or a flag gives one."""
+    budget: float = BUDGET
+    """By users: the most slots that a confirmation spends on rare losses."""
     exhaustive: bool = False
-    """Run every config on every cell, which takes five times as long."""
+    """Run every config on every cell, which takes about five times as long."""
 
 
 def run(args: Args) -> None:
     """Plan, save and print."""
-    (scenario, own), sla = args.load(), Sla(**given(args.sla))
+    (scenario, own), sla = args.load(), _sla(given(args.sla))
     embb, urllc = args.schedulers()
-    own = own.fitted(scenario)
-    fits = own.embb_blocks + own.shared_blocks + own.urllc_blocks <= scenario.blocks
-    others = [own] if args.layers and fits else []  # --blocks may have shrunk the file's band
-    if args.power_shares != POWER_SHARES and scenario.phy.fixed_numerology() is not None:
-        args.note("--power-shares has no effect under this link, which spreads its power evenly")
-    options = {name: getattr(args, name) for name in ("cells", "slots", "exhaustive")}
-    configs = candidates(scenario, args.power_shares, *others)
-    steps = planner(args.key(), scenario, sla, configs, embb=embb, urllc=urllc, **options)
-    if args.capacity:
-        check_loaded(scenario)
-    args.claim("scenario.toml", "configs.csv", "configs.png", "capacity.csv", "capacity.png")
+    options = {name: getattr(args, name) for name in ("cells", "slots", "budget", "exhaustive")}
+    searched = _configs(args, scenario, own), _link_db(args, scenario, sla)
+    steps = planner(args.key(), scenario, sla, *searched, embb, urllc, **options)
+    of = args.capacity_of or ("load" if args.capacity else None)
+    rungs = ladder(of, scenario, urllc) if of else None
+    args.claim(*FILES, *reliability.FILES[1:])
 
-    began = time.perf_counter()
-    rough_share = (1.0 if args.exhaustive else 0.16) * (3 if args.capacity else 1)
-    expected = rough_share * steps.runner.size * args.cells * steps.slots_for(scenario)
+    began, cells = time.perf_counter(), steps.cells * cells_a_sample(scenario)
+    if isinstance(steps, Planner):
+        expected = (
+            (1.0 if args.exhaustive else 0.16) * steps.runner.size * steps.slots_for(scenario)
+        )
+    else:
+        expected = steps.rough_slots(scenario)
+    expected *= cells * (3 if rungs else 1)
     with console.progress_bar("Planning", expected) as steps.runner.progress:
-        capacity = search_loads(steps, scenario) if args.capacity else None
-        plan = capacity.plan if capacity else steps.decide(scenario, steps.race(scenario))
+        capacity = climb(steps, rungs) if rungs else None
+        plan: Any = capacity.plan if capacity else steps.decide(scenario, steps.race(scenario))  # type: ignore[arg-type]
         steps.runner.progress(expected)
     seconds = time.perf_counter() - began
 
-    settings = {name: getattr(args, name) for name in ("seed", "embb", "urllc")} | options
-    settings |= {"slots": plan.slots} | scenario_file.describe(plan.scenario, plan.config)
-    result = plan_tables.describe(plan, sla) | {"settings": settings}
+    tables: Any = plan_user_tables if isinstance(sla, UserSla) else plan_tables
+    settings = {"seed": args.seed, **args.scheduler_names(), **options}
+    settings |= {"cells": cells, "slots": plan.slots}
+    settings |= scenario_file.describe(plan.scenario, plan.config)
+    result = tables.describe(plan, sla) | {"settings": settings}
     if capacity:
-        result["capacity"] = {"load": capacity.load, "missed_at": capacity.missed_at}
+        result["capacity"] = {capacity.of: capacity.load, "missed_at": capacity.missed_at}
     if args.out is not None:
-        _save(args.out, args, plan, capacity, sla)
+        _save(args.out, args, tables, plan, capacity, sla)
 
     def show() -> None:
-        console.say(f"SLA: {plan_tables.wording(sla)}")
+        console.say(f"SLA: {tables.wording(sla)}")
         console.say(
             f"{plan.slots_run:,} slots, seed {args.seed}: {seconds:.1f} s with compilation\n"
         )
-        plan_tables.show(plan, sla)
+        tables.show(plan, sla)
         if capacity:
             plan_tables.show_capacity(capacity)
         if args.out is None:
@@ -85,18 +107,65 @@ def run(args: Args) -> None:
     args.finish(result | files.provenance("plan", FORMAT_VERSION), show)
 
 
-def _save(folder: Path, args: Args, plan: CellPlan, capacity: Capacity | None, sla: Sla) -> None:
-    from jaxran.report.plan_plots import plot_candidates, plot_capacity
-
-    heading = f"# SLA: {plan_tables.wording(sla)}\n# Verdict: {plan.verdict}\n"
-    text = heading + scenario_file.to_toml(
-        plan.scenario, plan.config, folder, args.scheduler_names()
+def _sla(flags: dict[str, Any]) -> Sla | UserSla:
+    of_cells, of_users = (
+        sorted(flags.keys() - other().values().keys()) for other in (UserSla, Sla)
     )
-    files.write_text(folder / "scenario.toml", text)
-    rows = [config.values() | plan_tables.row(score) for config, score in plan.entries]
-    files.write_csv(folder / "configs.csv", pd.DataFrame(rows))
-    plot_candidates(folder / "configs.png", plan, sla)
+    checks.require(
+        not (of_cells and of_users),
+        f"an SLA is by cells ({', '.join(of_cells)}) or by users ({', '.join(of_users)}), not both",
+    )
+    return UserSla(**flags) if of_users else Sla(**flags)
+
+
+def _configs(args: Args, scenario: Scenario, own: SliceConfig) -> SliceConfig:
+    """The standard ones with the numerologies that a file gives, and the file's own config."""
+    if args.power_shares != POWER_SHARES and scenario.phy.fixed_numerology() is not None:
+        args.note("--power-shares has no effect under this link, which spreads its power evenly")
+    own = own.fitted(scenario)
+    fits = own.embb_blocks + own.shared_blocks + own.urllc_blocks <= scenario.blocks
+    others = [own] if args.layers and fits else []  # --blocks may have shrunk the file's band
+    if (numerology := scenario.phy.fixed_numerology()) is not None:  # as the standard ones have it
+        unused = dict.fromkeys(_NUMEROLOGIES, numerology)
+        others = [
+            c.replace(**unused, embb_power_share=SliceConfig.embb_power_share) for c in others
+        ]
+    kept = {name: getattr(own, name) for name in _NUMEROLOGIES if _is_given(args, "slices", name)}
+    return candidates(scenario, args.power_shares, *others, **kept)
+
+
+def _link_db(args: Args, scenario: Scenario, sla: Sla | UserSla) -> tuple[float, ...] | None:
+    if isinstance(sla, Sla) and args.budget != BUDGET:
+        args.note("--budget has no effect on an SLA by cells")
+    name = link_setting(scenario)
+    if args.link_db is not None or isinstance(sla, Sla) or name is None:
+        return args.link_db
+    table, _, key = name.rpartition(".")
+    is_flagged = key in given(args.scenario) | given(args.nr)
+    is_fixed = is_flagged or _is_given(args, table or "scenario", key)
+    return (operator.attrgetter(name)(scenario),) if is_fixed else None
+
+
+def _is_given(args: Args, table: str, key: str) -> bool:
+    return any(key in layer.get(table, {}) for layer in args.layers)
+
+
+def _save(
+    folder: Path, args: Args, tables: Any, plan: Any, capacity: Capacity | None, sla: Any
+) -> None:
+    from jaxran.report import plan_plots
+
+    heading = f"# SLA: {tables.wording(sla)}\n# Verdict: {plan.verdict}\n"
+    text = scenario_file.to_toml(plan.scenario, plan.config, folder, args.scheduler_names())
+    files.write_text(folder / "scenario.toml", heading + text)
+    files.write_csv(folder / "configs.csv", pd.DataFrame(tables.rows(plan)))
+    if isinstance(plan, UserPlan):
+        plan_plots.plot_user_candidates(folder / "configs.png", plan, sla)
+        reliability.save(folder, plan.losses)
+    else:
+        plan_plots.plot_candidates(folder / "configs.png", plan, sla)
     if capacity and capacity.curve:
-        rows = [{"urllc_packets_per_ms": x} | plan_tables.row(s) for x, s in capacity.curve.items()]
+        name = "urllc_users" if capacity.of == "users" else "urllc_packets_per_ms"
+        rows = [{name: value} | plan_tables.row(score) for value, score in capacity.curve.items()]
         files.write_csv(folder / "capacity.csv", pd.DataFrame(rows))
-        plot_capacity(folder / "capacity.png", capacity, sla)
+        plan_plots.plot_capacity(folder / "capacity.png", capacity, sla)

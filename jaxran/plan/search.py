@@ -1,8 +1,9 @@
 """Find the best config for an SLA, and confirm it on cells that the search never saw."""
 
 import dataclasses
+import math
 from collections.abc import Sequence
-from typing import Literal, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 from jax import Array
@@ -13,8 +14,11 @@ from jaxran.cell.metrics import Metrics
 from jaxran.cell.timeline import MAX_SLOTS
 from jaxran.plan.limits import Limit, find_limit
 from jaxran.plan.race import Standings, race
-from jaxran.plan.runner import MAX_CONFIGS, ConfigRunner, candidates
-from jaxran.plan.sla import Score, Sla, cell_share, score
+from jaxran.plan.runner import MAX_CONFIGS, ConfigRunner, candidates, with_links
+from jaxran.plan.sla import FRESH, Score, Sla, Verdict, cell_share, score
+from jaxran.plan.user_search import UserPlan, UserPlanner
+from jaxran.plan.user_sla import UserSla
+from jaxran.rare import study
 from jaxran.run.chunks import Progress, no_progress
 from jaxran.scenario import Scenario
 from jaxran.schedulers import EmbbScheduler, UrllcScheduler, guarantee, serve_first
@@ -22,11 +26,9 @@ from jaxran.slices import SliceConfig, pick, stack
 
 CELLS, MAX_CELLS = 256, 20_000
 USUAL_SLOTS, MOST_SLOTS_UNASKED = 100, 1000
-FRESH = 4  # cells to confirm on, for each one searched
 _BUDGET = 0.2  # of an exhaustive search, for everything
 _AFTER_THE_RACE = 2 * FRESH + 6  # runs of each cell: two confirmations and `find_limit`
-
-Verdict = Literal["met", "not met", "too few cells", "too few slots"]
+_FAILING_DROPS = 2.5  # that a `UserSla` allows among the drops of its race, by default
 
 
 class Candidate(NamedTuple):
@@ -138,15 +140,18 @@ class Planner:
 def planner(
     key: Array,
     scenario: Scenario,
-    sla: Sla,
+    sla: Sla | UserSla,
     configs: SliceConfig | Sequence[SliceConfig] | None,
-    cells: int,
-    slots: int | None,
+    link_db: Sequence[float] | None,
     embb: EmbbScheduler,
     urllc: UrllcScheduler,
+    *,
+    cells: int | None,
+    slots: int | None,
+    budget: float,
     exhaustive: bool,
     progress: Progress = no_progress,
-) -> Planner:
+) -> Planner | UserPlanner:
     """Check the arguments of `plan_cell`, and return its steps."""
     if configs is None:
         configs = candidates(scenario)
@@ -159,34 +164,58 @@ def planner(
     checks.require(is_stack, "configs must be a list of configs, or a stack of them")
     checks.size("the number of configs", len(configs.embb_blocks), 1, MAX_CONFIGS)
     configs.check_fits(scenario)
-    sla.slots_needed(scenario)
-    cells = max(samples_for(checks.size("cells", cells, 2, MAX_CELLS), scenario), 2)
     slots = None if slots is None else checks.size("slots", slots, 1, MAX_SLOTS)
-    return Planner(ConfigRunner(key, configs, embb, urllc, progress), sla, cells, slots, exhaustive)
+    if cells is not None:
+        drops = max(samples_for(checks.size("cells", cells, 2, MAX_CELLS), scenario), 2)
+    elif isinstance(sla, UserSla):
+        drops = math.ceil(
+            _FAILING_DROPS / (1 - max(sla.urllc_user_share, sla.embb_user_share)) - 1e-6
+        )
+    else:
+        drops = max(samples_for(CELLS, scenario), 2)
+    if isinstance(sla, Sla):
+        checks.require(link_db is None, "link_db is searched only for an SLA by users")
+        sla.slots_needed(scenario)
+        return Planner(
+            ConfigRunner(key, configs, embb, urllc, progress), sla, drops, slots, exhaustive
+        )
+    sla.check_in(scenario)
+    most = study.MAX_USERS // FRESH // max(scenario.urllc_users, 1)
+    checks.size("cells", drops * cells_a_sample(scenario), 1, most)
+    study.check_budget(budget, FRESH * drops, scenario, embb, urllc)
+    configs, links = with_links(scenario, configs, link_db)
+    runner = ConfigRunner(key, configs, embb, urllc, progress, links)
+    return UserPlanner(runner, sla, drops, slots or USUAL_SLOTS, budget, exhaustive)
 
 
 def plan_cell(
     key: Array,
     scenario: Scenario = Scenario(),
-    sla: Sla = Sla(),
+    sla: Sla | UserSla = Sla(),
     *,
     configs: SliceConfig | Sequence[SliceConfig] | None = None,
-    cells: int = CELLS,
+    link_db: Sequence[float] | None = None,
+    cells: int | None = None,
     slots: int | None = None,
+    budget: float = study.BUDGET,
     embb: EmbbScheduler = guarantee,
     urllc: UrllcScheduler = serve_first,
     exhaustive: bool = False,
     progress: Progress = no_progress,
-) -> CellPlan:
+) -> CellPlan | UserPlan:
     """Of the configs that meet `sla`, find the one with the most eMBB throughput.
 
     Args:
         key: A JAX random key. Cell i has the key `fold_in(key, i)`.
         scenario: The cell.
-        sla: The targets, and the share of cells that must meet them.
+        sla: A `UserSla`, which gives a `UserPlan`, or an `Sla` by cells, which gives a `CellPlan`.
         configs: The candidates, as a list or a stack. By default the standard ones.
-        cells: Cells to search on. Four times as many fresh ones confirm the result.
-        slots: Slots in each cell. By default 100, or up to 1000 if the loss target needs them.
+        link_db: For a `UserSla`, the values of URLLC's margin or threshold to try. By default
+            three, or the scenario's own if it is not the link's default.
+        cells: Cells to search on. Four times as many fresh ones confirm the result. By default 256,
+            or for a `UserSla` enough drops to show its shares.
+        slots: Slots in each cell. By default 100, or up to 1000 if an `Sla`'s loss needs them.
+        budget: For a `UserSla`, the most slots that a confirmation spends on rare losses.
         embb, urllc: The schedulers.
         exhaustive: Run every candidate on every cell.
         progress: Called with each number of cell-slots done.
@@ -195,5 +224,6 @@ def plan_cell(
         plan = plan_cell(jax.random.key(0), Scenario(radius_m=250), Sla(embb_ssr=0.8))
         print(plan.verdict, plan.config)
     """
-    steps = planner(key, scenario, sla, configs, cells, slots, embb, urllc, exhaustive, progress)
-    return steps.decide(scenario, steps.race(scenario))
+    sizes = {"cells": cells, "slots": slots, "budget": budget, "exhaustive": exhaustive}
+    steps = planner(key, scenario, sla, configs, link_db, embb, urllc, progress=progress, **sizes)  # type: ignore[arg-type]
+    return steps.decide(scenario, steps.race(scenario))  # type: ignore[arg-type]

@@ -1,7 +1,7 @@
 """The agreement, and how a config's cells score against it."""
 
 import math
-from typing import Any, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 from scipy import special
@@ -13,7 +13,10 @@ from jaxran.run.intervals import Interval, binomial_interval, binomial_limits, s
 from jaxran.scenario import Scenario
 from jaxran.settings import Settings, number
 
+FRESH = 4  # cells to confirm on, for each one searched
 _LOSSES_EXPECTED = 3  # a cell at the target then shows no loss less than 5 % of the time
+
+Verdict = Literal["met", "not met", "too few cells", "too few slots"]
 
 
 class Sla(Settings):

@@ -104,8 +104,9 @@ class Episodes:
         )
 
         def turn(done: Array, carry: tuple[Any, ...]) -> tuple[Any, ...]:
-            now, states, played = self._step(*carry[:2], aim, self.slots - 1 - done)
-            return now, states, _outcome(played, carry[2])
+            now, states, outcome = carry
+            now, states, played = self._step(now, states, aim, self.slots - 1 - done)
+            return now, states, _outcome(played, outcome)
 
         _, states, outcome = lax.fori_loop(0, self.slots, turn, (now, states, nothing))
         log_ratios = retries.log_ratios(states["retries"]) if self.has_retries else {}

@@ -12,8 +12,13 @@ from jaxran.rare.runner import Runner
 from jaxran.rare.sampling import Sums, Tally
 from jaxran.rare.tilts import catalog
 
-_EPISODES_A_USER, _FEWEST_EPISODES = 50, 500  # before a drop's tilts are relied on
+_EPISODES_A_USER, _FEWEST_EPISODES = 50, 500
 _DECODING = CAUSES.index("decoding")
+
+
+def episodes_to_rely_on(users: int) -> int:
+    """The episodes after which the tilts have been aimed at each of a drop's users often enough."""
+    return max(_EPISODES_A_USER * users, _FEWEST_EPISODES)
 
 
 class Ledger:
@@ -24,15 +29,19 @@ class Ledger:
     weight that was fixed before it.
     """
 
+    mean: Evidence  # [ages]
+    causes: np.ndarray  # [causes] the packets that it counts as lost
+    weight: float  # of its rounds together
+
     def __init__(self, runner: Runner, target: float) -> None:
         self.runner, self.target, scenario = runner, target, runner.scenario
         self.untilted = catalog.untilted(scenario, runner.config)
         self.shape = runner.drops, runner.cells, scenario.urllc_users
-        self.enough = max(_EPISODES_A_USER * runner.cells * scenario.urllc_users, _FEWEST_EPISODES)
         by_user = runner.drops, scenario.urllc_users
         loads = np.asarray(runner.scenarios.loads_per_ms())
         loads = loads[..., None] if scenario.load_factors is None else loads
         self.loads = np.broadcast_to(np.broadcast_to(loads, by_user)[:, None], self.shape)
+        self.enough = episodes_to_rely_on(int(np.count_nonzero(self.loads, axis=(1, 2)).max()))
         self.undrawn = np.broadcast_to(runner.scenarios.undrawn_error(), runner.drops)
         self.episodes, self.heaviest = np.zeros(runner.drops, int), np.ones(runner.drops)
         self.tally = Tally(

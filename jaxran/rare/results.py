@@ -8,6 +8,7 @@ from jaxran.rare.evidence import SMALLEST_LOSS, Estimates
 from jaxran.run.intervals import Interval, share_interval
 
 PRECISION = 0.25  # to which the mean loss counts as known
+_TOO_CLOSE = 0.1  # a user whose loss is known this well is not pursued to a verdict
 _Z = 1.96
 _PACKETS_TO_SHOW = 3  # times one over a target: if none is lost, the loss is below it
 
@@ -37,18 +38,33 @@ class Losses(NamedTuple):
         """[cells, users] neither shown to meet the target nor to miss it."""
         return ~self.meets & ~self.misses
 
+    @property
+    def sends(self) -> np.ndarray:
+        """[cells, users] false for a user with no traffic, who is left out of every share."""
+        return self.users.high > 0
+
+    def pursued(self) -> np.ndarray:
+        """[cells, users] undecided, and worth more episodes."""
+        return self.undecided & ~self.users.within(_TOO_CLOSE) & ~self.too_short[:, None]
+
     def users_meeting_target(self) -> Interval:
         """The share of users shown to meet the target, with an interval across drops.
 
         The undecided count as missing it in the lower limit, and as meeting it in the upper.
         """
-        mean, low, _ = user_share(self.meets, self.network_cells)
-        return Interval(mean, low, user_share(~self.misses, self.network_cells).high)
+        mean, low, _ = user_share(self.meets, self.network_cells, self.sends)
+        return Interval(mean, low, user_share(~self.misses, self.network_cells, self.sends).high)
 
     def mean_is_known(self, precision: float = PRECISION) -> bool:
         """Whether the mean is known to that share of itself, or is too small to pursue."""
         is_tiny = self.mean.mean <= SMALLEST_LOSS and self.mean.high <= 1e3 * SMALLEST_LOSS
         return bool(self.mean.within(precision) or is_tiny)
+
+    def first_users(self, count: int) -> "Losses":
+        """The results of each cell's first users, when the others send nothing."""
+        by_user = ("meets", "misses", "user_causes", "loads_per_ms")
+        kept = {name: getattr(self, name)[:, :count] for name in by_user}
+        return self._replace(users=self.users.at(np.s_[:, :count]), **kept)
 
     def worst(self, most: int = 5) -> list[tuple[int, int]]:
         """The cells and numbers of the users with the largest losses."""
@@ -72,11 +88,14 @@ class Losses(NamedTuple):
         return float(max(to_decide, (_Z / error) ** 2 / (mean * load)))
 
 
-def user_share(flags: Any, network_cells: int) -> Interval:
-    """The share of [cells, users] flags that are true, with an interval across drops."""
-    if not np.size(flags):
+def user_share(flags: np.ndarray, network_cells: int, counted: Any = True) -> Interval:
+    """The share of the `counted` [cells, users] flags that are true, with limits across drops."""
+    counted = np.broadcast_to(counted, flags.shape)
+    if not counted.any():
         return Interval(1.0, 1.0, 1.0)
-    by_drop = np.reshape(flags, (len(flags) // network_cells, -1))
-    if len(by_drop) == 1:
-        return Interval(float(by_drop.mean()), 0.0, 1.0)
-    return share_interval(by_drop.sum(axis=1), np.full(len(by_drop), by_drop.shape[1]))
+    true, users = (
+        x.reshape(len(x) // network_cells, -1).sum(axis=1) for x in (flags & counted, counted)
+    )
+    if len(users) == 1:
+        return Interval(float(true[0] / users[0]), 0.0, 1.0)
+    return share_interval(true, users)

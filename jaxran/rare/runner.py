@@ -24,7 +24,7 @@ from jaxran.slices import SliceConfig
 
 _MOST_ON_A_CORE = 64  # cells; padding costs a CPU as much as work
 _SLOTS_A_CALL = 512  # of each row: between reports of progress, and few enough for float32's sums
-_CALLS = 6  # a job is cut into at least about this many, so that the last one wastes little
+_CALLS = 12  # a round fills a device about this often at least, so that padding wastes little
 
 
 @dataclasses.dataclass
@@ -59,10 +59,8 @@ class Runner:
         self.drops, self.cells = len(self.keys), batch.cells_a_sample(self.scenario)
         self.slots_run, self._words = 0, key_words(self.keys)
         shape = self.shape or shape_of(configs, self.scenario)
-        rows = batch.cells_per_device(self.scenario, shape)
-        if jax.default_backend() == "cpu":
-            rows = min(rows, batch.samples_for(_MOST_ON_A_CORE, self.scenario))
-        self._rows, self._call = rows * jax.local_device_count(), _compiled(shape)
+        self._per_device, self._call = rows_per_device(self.scenario, shape), _compiled(shape)
+        self._rows = self._per_device * jax.local_device_count()
 
     def run(
         self,
@@ -99,12 +97,21 @@ class Runner:
 
     def _jobs(self, episodes: np.ndarray, slots: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """For each row of work its drop, the episodes before it, and its own."""
-        size = int(np.clip(episodes.sum() / self._rows / _CALLS, 4, max(_SLOTS_A_CALL / slots, 4)))
+        size = int(
+            np.clip(episodes.sum() / self._per_device / _CALLS, 4, max(_SLOTS_A_CALL / slots, 4))
+        )
         jobs = -(-episodes // size)
         drop = np.repeat(np.arange(self.drops), jobs)
         number = np.arange(len(drop)) - np.repeat(np.cumsum(jobs) - jobs, jobs)
         start, end = (episodes[drop] * (number + more) // jobs[drop] for more in (0, 1))
         return drop, start, end - start
+
+
+def rows_per_device(scenario: Scenario, shape: Shape) -> int:
+    """The drops whose episodes one device plays side by side."""
+    rows = batch.cells_per_device(scenario, shape)
+    on_cpu = jax.default_backend() == "cpu"
+    return min(rows, batch.samples_for(_MOST_ON_A_CORE, scenario)) if on_cpu else rows
 
 
 def _add_rows(total: Tally, drops: np.ndarray, rows: Tally) -> None:

@@ -32,7 +32,6 @@ LEFT_UNDECIDED = 0.02  # the share of users that a study may end on
 FEWEST_EPISODES = 16  # that a budget must give each drop
 
 _AIMED_PRECISION = 0.2  # of the mean, a little inside what counts as known
-_TOO_CLOSE = 0.1  # a user whose loss is known this well is not pursued to a verdict
 _PILOT_CELL_EPISODES = 4096
 _GROWTH = 0.5  # a round's episodes, over those so far
 _LONGEST = 32  # times the shortest episode
@@ -89,8 +88,21 @@ def drops_for(cells: int | None, scenario: Scenario) -> int:
 
 def answered(losses: Losses) -> bool:
     """Whether nearly every user is decided or too close to the target to call."""
-    pursued = losses.undecided & ~losses.users.within(_TOO_CLOSE)
-    return bool(pursued.sum() <= LEFT_UNDECIDED * pursued.size)
+    return bool(losses.pursued().sum() <= LEFT_UNDECIDED * losses.sends.sum())
+
+
+def check_budget(
+    budget: float, drops: int, scenario: Scenario, *schedulers: Any, slots: int | None = None
+) -> None:
+    """Refuse a budget that leaves the drops too few episodes of `slots`, or of the shortest."""
+    checks.in_range("budget", budget, 1, MAX_BUDGET)
+    cells = drops * batch.cells_a_sample(scenario)
+    needed = FEWEST_EPISODES * cells * (slots or shortest(scenario, *schedulers))
+    checks.require(
+        budget >= needed,
+        f"a budget of {budget:,.0f} slots is too small for {cells:,} cells, which need {needed:,} "
+        "at the least",
+    )
 
 
 class Study:
@@ -100,7 +112,6 @@ class Study:
         self, runner: Runner, target: float, budget: float, episode_slots: int | None = None
     ) -> None:
         checks.in_range("target", target, LOWEST_TARGET, 1)
-        checks.in_range("budget", budget, 1, MAX_BUDGET)
         least = shortest(runner.scenario, runner.embb, runner.urllc)
         if episode_slots is not None:
             least = checks.size(
@@ -108,11 +119,7 @@ class Study:
             )
         self.runner, self.budget, self.longest = runner, budget, _LONGEST * least
         self.slots, self.too_short = np.full(runner.drops, least), np.zeros(runner.drops, bool)
-        checks.require(
-            budget >= (needed := FEWEST_EPISODES * self._cost(1)),
-            f"a budget of {budget:,.0f} slots is too small for {runner.drops * runner.cells:,} "
-            f"cells, which need {needed:,} at the least",
-        )
+        check_budget(budget, runner.drops, runner.scenario, slots=least)
         self.ledger, self.drawn = Ledger(runner, float(target)), np.zeros(runner.drops, int)
 
     def run(self, wants_mean: bool = True, done: Callable[[Losses], bool] = answered) -> Losses:
@@ -145,8 +152,7 @@ class Study:
     ) -> tuple[np.ndarray, float]:
         """[drops] the next round's episodes within the budget, and its weight in the mean."""
         ledger = self.ledger
-        pursued = losses.undecided & ~losses.users.within(_TOO_CLOSE)
-        is_open = for_users & pursued.reshape(len(shares), -1).any(axis=1) & ~self.too_short
+        is_open = for_users & losses.pursued().reshape(len(shares), -1).any(axis=1)
         for_mean &= not self.too_short.any()
         is_open |= for_mean & (ledger.episodes < ledger.enough)
         first = max(ledger.enough / 2, fewest)
@@ -177,7 +183,7 @@ class Study:
 
         def updated(old: np.ndarray, new: np.ndarray) -> np.ndarray:
             rows: Any = (slice(None), *(None,) * (old.ndim - 1))
-            return np.float32(np.where(episodes[rows] > 0, old / 2 + new * scale[rows], old))
+            return np.where(episodes[rows] > 0, old / 2 + new * scale[rows], old).astype(old.dtype)
 
         self.credit = jax.tree.map(updated, self.credit, tally.credit)
         # A user that no tilt has made lose a packet has no credit, and is aimed at all the more.
@@ -194,7 +200,7 @@ class Study:
         lost = sums.lost / episodes
         least = np.maximum(ledger.target / 1e4 * sums.packets / episodes, SMALLEST_LOSS / 1e3)
         importance = losses.undecided.reshape(ledger.shape) / np.maximum(lost, least)
-        return importance + for_mean / max(lost.sum(axis=(1, 2)).mean(), SMALLEST_LOSS / 1e3)
+        return importance + for_mean / np.maximum(lost.sum(axis=(1, 2)).mean(), SMALLEST_LOSS / 1e3)
 
     def _shares(self) -> np.ndarray:
         """[drops] of the episodes for the mean: half alike, and half by each drop's spread."""

@@ -4,10 +4,11 @@ from typing import Any
 
 from jaxran.plan.capacity import Capacity
 from jaxran.plan.race import FINALISTS
-from jaxran.plan.search import FRESH, MAX_CELLS, Candidate, CellPlan
-from jaxran.plan.sla import Score, Sla
+from jaxran.plan.search import MAX_CELLS, Candidate, CellPlan
+from jaxran.plan.sla import FRESH, Score, Sla
 from jaxran.report import console
 from jaxran.run.intervals import Interval
+from jaxran.scenario import Scenario
 from jaxran.slices import SliceConfig
 
 _CAUSES = {
@@ -34,21 +35,34 @@ def describe(plan: CellPlan, sla: Sla) -> dict[str, Any]:
     }
 
 
-def row(score: Score) -> dict[str, Any]:
+def rows(plan: CellPlan) -> list[dict[str, Any]]:
+    """Every candidate, with its score in the race."""
+    return [config.values() | row(score) for config, score in plan.entries]
+
+
+def row(score: Any) -> dict[str, Any]:
     """A score as flat columns."""
     columns: dict[str, Any] = {}
     for name, value in score._asdict().items():
-        is_interval = isinstance(value, Interval)
-        names = (name, f"{name}_low", f"{name}_high") if is_interval else (name,)
-        columns |= dict(zip(names, value if is_interval else (value,), strict=True))
+        parts = value._asdict() if isinstance(value, tuple) else {"mean": value}  # type: ignore[attr-defined]
+        columns |= {f"{name}_{part}".removesuffix("_mean"): parts[part] for part in parts}
     return columns
 
 
-def name_of(config: SliceConfig) -> str:
-    """A config in a few characters."""
+def name_of(config: SliceConfig, scenario: Scenario) -> str:
+    """A config in a few characters, less what the scenario's link decides."""
     blocks = f"{config.embb_blocks}:{config.shared_blocks}:{config.urllc_blocks}"
+    if scenario.phy.fixed_numerology() is not None:
+        return blocks
     numerologies = f"{config.embb_numerology}/{config.urllc_numerology}"
     return f"{blocks}, {numerologies}, {config.embb_power_share:g}"
+
+
+def legend(scenario: Scenario) -> str:
+    """How to read `name_of`."""
+    is_fixed = scenario.phy.fixed_numerology() is not None
+    rest = "" if is_fixed else ", its numerologies and eMBB's power share"
+    return f"A config is its eMBB:shared:URLLC blocks{rest}."
 
 
 def show(plan: CellPlan, sla: Sla) -> None:
@@ -57,17 +71,15 @@ def show(plan: CellPlan, sla: Sla) -> None:
     best = _best(plan)
     console.show_table(
         ("Config", *header),
-        [(name_of(config), *_cells(score)) for config, score in best],
+        [(name_of(config, plan.scenario), *_cells(score)) for config, score in best],
         f"The best of {len(plan.entries)} configs, on the same {best[0].score.cells:,} cells",
     )
     console.show_table(
         ("Config", *header),
-        [(name_of(plan.config), *_cells(plan.confirmed))],
+        [(name_of(plan.config, plan.scenario), *_cells(plan.confirmed))],
         f"On {plan.confirmed.cells:,} fresh cells of {plan.slots:,} slots",
     )
-    console.say(
-        "A config is its eMBB:shared:URLLC blocks, its numerologies and eMBB's power share."
-    )
+    console.say(legend(plan.scenario))
     console.say(
         "In brackets are 95 % intervals. Throughput, SSR and loss are over all the cells.\n"
     )
@@ -86,14 +98,16 @@ def show(plan: CellPlan, sla: Sla) -> None:
 
 
 def show_capacity(capacity: Capacity) -> None:
-    """Print the highest load."""
+    """Print the highest load, or the most users."""
+    scenario, by_users = capacity.plan.scenario, capacity.of == "users"
+    unit = "URLLC users a cell" if by_users else "URLLC packets per ms a user"
     if capacity.load is None:
-        load = capacity.plan.scenario.urllc_packets_per_ms
-        console.say(f"No capacity was found. The above is at {load:g} packets per ms a user.")
+        value = scenario.urllc_users if by_users else scenario.urllc_packets_per_ms
+        console.say(f"No capacity was found. The above is at {value:g} {unit}.")
         return
-    console.say(f"Capacity: {capacity.load:g} URLLC packets per ms a user.")
+    console.say(f"Capacity: {capacity.load:g} {unit}.")
     if capacity.missed_at is None:
-        console.say("The SLA is not clearly missed at any load that can be simulated.")
+        console.say("The SLA is not clearly missed at any demand that can be simulated.")
     else:
         console.say(f"At {capacity.missed_at:g} it is clearly missed; more --cells narrow the gap.")
 
@@ -107,7 +121,7 @@ def wording(sla: Sla) -> str:
 
 
 def _verdict(plan: CellPlan, sla: Sla) -> str:
-    name, share = name_of(plan.config), plan.confirmed.cell_share
+    name, share = name_of(plan.config, plan.scenario), plan.confirmed.cell_share
     if plan.verdict == "met":
         is_first = plan.config == plan.entries[0].config
         return f"The SLA is met by {name}." + " The first choice was not confirmed." * (
@@ -118,7 +132,7 @@ def _verdict(plan: CellPlan, sla: Sla) -> str:
     if plan.verdict == "too few slots":
         return (
             f"The run is too short to tell: a cell needs --slots {sla.slots_needed(plan.scenario)}"
-            f" to show a loss of {sla.urllc_loss:g}. 'jaxran queue' computes rarer losses exactly."
+            f" to show a loss of {sla.urllc_loss:g}. With --urllc-user-share, any loss is judged."
         )
     gap = max(abs(share.mean - sla.cell_share), 1e-9)
     side = share.mean - share.low if share.mean > sla.cell_share else share.high - share.mean

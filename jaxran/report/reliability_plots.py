@@ -12,7 +12,7 @@ from jaxran.report.figures import figure
 
 def plot_users(path: Path, losses: Losses) -> None:
     """The users from the least loss to the most, coloured by verdict."""
-    sends = losses.users.high > 0
+    sends = losses.sends
     users = losses.users.at(sends)
     rank = np.argsort(np.argsort(_shown(users), kind="stable"))
     share = 100 * (rank + 0.5) / max(len(rank), 1)

@@ -21,7 +21,7 @@ def describe(losses: Losses) -> dict[str, Any]:
     return {
         "target": losses.target,
         "users_meeting_target": losses.users_meeting_target(),
-        "users": {name: flags.sum() for name, flags in verdicts.items()},
+        "users": {name: np.sum(flags & losses.sends) for name, flags in verdicts.items()},
         "urllc_loss": losses.mean._asdict() | {"known": losses.mean_is_known()},
         "urllc_loss_by_cause": dict(zip(CAUSES, losses.by_cause, strict=True)),
         "urllc_worst_users": worst,
@@ -38,7 +38,7 @@ def users_table(losses: Losses) -> dict[str, Any]:
     """Columns with a row for each user. A loss that is not settled has only its limits."""
     cell, user = np.indices(losses.meets.shape)
     settled = losses.users.settled
-    columns = {
+    columns: dict[str, Any] = {
         "cell": cell,
         "user": user,
         "verdict": np.select([losses.meets, losses.misses], ["meets", "misses"], "undecided"),
@@ -70,10 +70,12 @@ def show(losses: Losses) -> None:
         f"{share} of users meet the target of {losses.target:g} ({low} to {high} across {drops})."
     )
     console.say(
-        f"{losses.meets.sum():,} meet it, {losses.misses.sum():,} miss it, and "
+        f"{np.sum(losses.meets & losses.sends):,} meet it, {losses.misses.sum():,} miss it, and "
         f"{losses.undecided.sum():,} are undecided.\n"
     )
-    rows = [("All packets", *_cells(losses.mean), _main_cause(losses.by_cause, losses.mean.settled))]
+    rows = [
+        ("All packets", *_cells(losses.mean), _main_cause(losses.by_cause, losses.mean.settled))
+    ]
     for user in describe(losses)["urllc_worst_users"]:
         loss = Estimates(*(user[name] for name in Estimates._fields))
         rows.append((f"Cell {user['cell']}, user {user['user']}", *_cells(loss), user["cause"]))
@@ -86,7 +88,9 @@ def show(losses: Losses) -> None:
     for line in (_cost(losses), *caveats(losses)):
         console.say(line)
     if not losses.mean_is_known():
-        console.say(f"The mean loss is not known to {percent(PRECISION)}. A larger --budget may help.")
+        console.say(
+            f"The mean loss is not known to {percent(PRECISION)}. A larger --budget may help."
+        )
 
 
 def caveats(losses: Losses) -> list[str]:
@@ -99,8 +103,8 @@ def caveats(losses: Losses) -> list[str]:
         )
     if losses.too_short.any():
         lines.append(
-            f"In {losses.too_short.sum():,} cells a queue was still filling when episodes ended, so "
-            "losses there have no upper limit. Raise --episode-slots or --budget."
+            f"In {losses.too_short.sum():,} cells a queue was still filling when episodes ended, "
+            "so losses there have no upper limit. Raise --episode-slots or --budget."
         )
     return lines
 

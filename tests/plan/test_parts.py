@@ -6,7 +6,7 @@ from scipy import stats
 
 import jaxran
 from jaxran.cell.metrics import Metrics
-from jaxran.plan.capacity import last_true
+from jaxran.plan.ladder import last_true
 from jaxran.plan.race import race
 from jaxran.plan.runner import candidates
 from jaxran.plan.sla import Sla, cell_share

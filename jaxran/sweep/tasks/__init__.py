@@ -21,6 +21,7 @@ Columns = dict[str, np.ndarray]  # a traced setting's value at each point
 
 _HOMES = {
     "simulate": "cells:Simulate",
+    "reliability": "reliability:Reliability",
     "queue analyze": "queues:Analyze",
     "queue optimize": "queues:Optimize",
     "train ric": "trainings:TrainController",

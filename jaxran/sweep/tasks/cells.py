@@ -26,7 +26,7 @@ SCHEDULERS = {
     name: Parameter(str, known[0], accept=functools.partial(catalog.find, name))
     for name, known in catalog.NAMES.items()
 }
-_BYTES_A_PAIR = 120
+BYTES_A_PAIR = 120
 
 
 class Cells(Settings):
@@ -72,7 +72,7 @@ class Simulate(Task):
         self.as_named = {name: scheduler(name, settings) for name in SCHEDULERS}
         self.schedulers = self._schedulers({})
         self.inputs = (cell, self.schedulers)
-        self.shape = _room_for(self.config, columns, self.scenario)
+        self.shape = room_for(self.config, columns, self.scenario)
         self.sizes = (self.shape, self._per_device())
 
     def check(self, columns: Columns) -> None:
@@ -166,7 +166,7 @@ class Simulate(Task):
         return self.cells * (self.slots + 2) * slot_seconds(self._pairs())
 
     def device_bytes(self) -> float:
-        return self._per_device() * self._pairs() * _BYTES_A_PAIR
+        return self._per_device() * self._pairs() * BYTES_A_PAIR
 
     def _pairs(self) -> int:
         return batch.pairs_in_cell(self.scenario, self.shape) * batch.cells_a_sample(self.scenario)
@@ -177,7 +177,7 @@ class Simulate(Task):
         return min(batch.cells_per_device(self.scenario, self.shape), enough, self.rows)
 
 
-def _room_for(config: SliceConfig, columns: Columns, scenario: Scenario) -> Shape:
+def room_for(config: SliceConfig, columns: Columns, scenario: Scenario) -> Shape:
     """Arrays that hold each valid point. Invalid ones may be among the columns."""
     if scenario.phy.fixed_numerology() is not None:
         return scenario.phy.largest_shape(scenario)

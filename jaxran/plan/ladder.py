@@ -1,0 +1,117 @@
+"""The loads, or the numbers of URLLC users, that a search for capacity climbs."""
+
+import math
+from collections.abc import Callable
+from typing import Any, Literal
+
+import numpy as np
+
+from jaxran import checks
+from jaxran.radio import Bursts, Periodic, Poisson
+from jaxran.scenario import MAX_USERS, Scenario
+from jaxran.schedulers import earliest_deadline, serve_first
+from jaxran.settings import chosen
+
+Demand = Literal["load", "users"]
+_ROOM = 3.5  # times the first number of users, in the arrays that one compilation serves
+
+
+class Loads:
+    """Values of `urllc_packets_per_ms`, 4.4 % apart. Rung 0 is the scenario's."""
+
+    of: Demand = "load"
+    rungs_a_doubling = 16
+
+    def __init__(self, scenario: Scenario, urllc: Any) -> None:
+        users = scenario.urllc_users
+        loaded = users if scenario.load_factors is None else np.count_nonzero(scenario.load_factors)
+        checks.require(
+            loaded > 0, "capacity is a URLLC load, so it needs urllc_users with some load"
+        )
+        self.highest = float(scenario.highest_load())
+        self.scenario, self.first = scenario, scenario.urllc_packets_per_ms or min(1, self.highest)
+        self.bottom = -8 * self.rungs_a_doubling
+        self.top = math.ceil(self.rungs_a_doubling * math.log2(self.highest / self.first))
+
+    def value(self, rung: int) -> float:
+        """The load or the number of users."""
+        load = self.first * 2 ** (rung / self.rungs_a_doubling)
+        return min(float(f"{load:.3g}") if rung else load, self.highest)
+
+    def exact(self, rung: int) -> Scenario:
+        """The scenario at a rung."""
+        return self.scenario.replace(urllc_packets_per_ms=self.value(rung))
+
+    def at(self, rung: int) -> Scenario:
+        """A scenario that gives the results of `exact`, and is cheaper to compile."""
+        return self.exact(rung)
+
+
+class Users(Loads):
+    """Values of `urllc_users`: every one up to 12, and then about 9 % apart.
+
+    Where idle users change nothing, many counts share a compilation: the others get no packets.
+    """
+
+    of = "users"
+    rungs_a_doubling = 8
+
+    def __init__(self, scenario: Scenario, urllc: Any) -> None:
+        for name in ("load_factors", "urllc_distances_m"):
+            checks.require(
+                getattr(scenario, name) is None,
+                f"{name} lists the URLLC users, so their number cannot be searched",
+            )
+        checks.require(
+            scenario.urllc_packets_per_ms > 0,
+            "capacity in users needs urllc_packets_per_ms above 0",
+        )
+        self.scenario, self.first = scenario, max(scenario.urllc_users, 1)
+        spaced = np.round(self.first * 2 ** (np.arange(-64, 65) / self.rungs_a_doubling))
+        self.counts = np.unique(np.clip(spaced, 1, MAX_USERS)).astype(int).tolist()
+        self.bottom = -self.counts.index(self.first)
+        self.top = self.bottom + len(self.counts) - 1
+        is_known = type(scenario.traffic) in (Poisson, Bursts, Periodic)
+        self.can_idle = is_known and urllc in (earliest_deadline, serve_first)
+
+    def value(self, rung: int) -> int:
+        return self.counts[rung - self.bottom]
+
+    def exact(self, rung: int) -> Scenario:
+        return self.scenario.replace(urllc_users=self.value(rung))
+
+    def at(self, rung: int) -> Scenario:
+        if not self.can_idle:
+            return self.exact(rung)
+        users, room = self.value(rung), round(_ROOM * self.first)
+        room = min(room << max(math.ceil(math.log2(users / room)), 0), MAX_USERS)
+        changes: dict[str, Any] = {
+            "urllc_users": room,
+            "load_factors": 1.0 * (np.arange(room) < users),
+        }
+        if (together := getattr(self.scenario.traffic, "together_share", None)) is not None:
+            changes["traffic.together_share"] = together * users / room
+        return self.scenario.replace(**changes)
+
+
+def ladder(of: str, scenario: Scenario, urllc: Any) -> Loads:
+    """The ladder of "load" or of "users", under a URLLC scheduler. It refuses what cannot rise."""
+    return {"load": Loads, "users": Users}[chosen("of", of, ("load", "users"))](scenario, urllc)
+
+
+def last_true(holds: Callable[[int], Any], guess: int, lowest: int, highest: int) -> int:
+    """The last integer of a range at which `holds`, given that it holds up to some point only.
+
+    It is `lowest - 1` if there is none. Steps from `guess` double, and then the gap is halved.
+    """
+    true, false, step, probe = lowest - 1, highest + 1, 2, guess
+    while false - true > 1:
+        true, false = (probe, false) if holds(probe) else (true, probe)
+        if false > highest:
+            probe = min(true + step, highest)
+        elif true < lowest:
+            probe = max(false - step, lowest)
+        else:
+            probe = (true + false) // 2
+        step *= 2
+    return true

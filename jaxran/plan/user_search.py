@@ -1,0 +1,226 @@
+"""Find the best config for a `UserSla`: race on cheap estimates, and confirm on fresh drops.
+
+In the race a user's loss is the larger of what a plain run counts and what a few untuned episodes
+of `jaxran.rare` estimate. Each round doubles the cells and the episodes. Only fresh drops, under
+the whole estimator, give a verdict.
+"""
+
+import dataclasses
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import jax
+import numpy as np
+from scipy import special
+
+from jaxran.cell.batch import cells_a_sample
+from jaxran.plan.runner import ConfigRunner
+from jaxran.plan.sla import FRESH, Verdict
+from jaxran.plan.user_sla import RoughScore, UserScore, UserSla, gets_rate
+from jaxran.rare import mixture, study
+from jaxran.rare.episode import shortest
+from jaxran.rare.ledger import episodes_to_rely_on
+from jaxran.rare.results import Losses, user_share
+from jaxran.run.intervals import mean_interval
+from jaxran.scenario import Scenario
+from jaxran.slices import SliceConfig, pick
+
+FINALISTS = 4
+_ROUNDS, _KEPT = 3, 4  # a round keeps one candidate in `_KEPT`
+_FEWEST_DROPS = 3
+_RARE_SLOTS = 128  # of episodes, for each cell of the first round
+_GLANCE = 32  # episodes of each fresh drop, where the verdict cannot be "met" or need not be
+_SAFE_SLACK = 0.5  # fresh drops seldom confirm a config that fails more of the users that it may
+_TIE = 1e-3
+
+
+class UserCandidate(NamedTuple):
+    """A config with a value of the link's setting, and its score in the race."""
+
+    config: SliceConfig
+    link: dict[str, float]  # the margin or the threshold, by name, if it was searched
+    score: RoughScore
+
+
+class UserPlan(NamedTuple):
+    """The answer. Unless the verdict is "met", `config` is only the nearest to meeting the SLA."""
+
+    verdict: Verdict
+    scenario: Scenario  # with the link's margin or threshold as chosen
+    config: SliceConfig
+    link: dict[str, float]  # that choice
+    confirmed: UserScore  # on fresh cells
+    losses: Losses  # of their URLLC users
+    entries: list[UserCandidate]  # every candidate: the finalists in order, then the rest
+    slots: int  # in each cell's plain run
+    slots_run: int
+
+
+class UserStandings(NamedTuple):
+    """How a race ended."""
+
+    ranked: list[int]  # every candidate, best first
+    safest: list[int]  # the finalists, by their room inside the SLA
+    scores: dict[int, RoughScore]
+
+
+class Confirmation(NamedTuple):
+    """One candidate on fresh cells."""
+
+    verdict: Verdict
+    score: UserScore
+    losses: Losses
+
+
+@dataclasses.dataclass
+class UserPlanner:
+    """The steps of a plan, for any scenario that the runner's configs fit."""
+
+    runner: ConfigRunner
+    sla: UserSla
+    cells: int  # or whole networks, if cells are coupled
+    slots: int
+    budget: float  # of each confirmation
+    exhaustive: bool
+
+    def race(self, scenario: Scenario, by_share: bool = False) -> UserStandings:
+        """Race the candidates on the first `cells` cells. `by_share` leaves throughput out."""
+        alive, scores, dropped = list(range(self.runner.size)), dict[int, RoughScore](), list[int]()
+        for number in range(_ROUNDS - 1 if self.exhaustive else 0, _ROUNDS):
+            drops = max(self.cells >> (_ROUNDS - 1 - number), min(_FEWEST_DROPS, self.cells))
+            rough, safety = self._rough(scenario, alive, range(drops), _RARE_SLOTS << number)
+            scores |= zip(alive, rough, strict=True)
+            throughput_mbps = np.array([score.embb_throughput_mbps for score in rough])
+            is_safe = (safety >= _SAFE_SLACK - _TIE) & (not by_share)
+            merit = np.where(is_safe, 10 + throughput_mbps, safety)
+            ranked, safest = (
+                [alive[i] for i in np.argsort(-x, stable=True)] for x in (merit, safety)
+            )
+            room = max(len(alive) // _KEPT, FINALISTS)
+            alive = list(dict.fromkeys([*safest[: room // 4], *ranked]))[:room]
+            dropped = [*ranked, *dropped]
+        return UserStandings(list(dict.fromkeys(dropped)), safest, scores)
+
+    def rough_slots(self, scenario: Scenario) -> float:
+        """About the slots that a plan takes for each cell of its race."""
+        episode = shortest(scenario, self.runner.embb, self.runner.urllc)
+        raced = self.runner.size * (self.slots + _RARE_SLOTS) * (3 if self.exhaustive else 0.7)
+        return raced + FRESH * episode * 1.5 * episodes_to_rely_on(
+            cells_a_sample(scenario) * scenario.urllc_users
+        )
+
+    def seems_met(self, scenario: Scenario, chosen: Sequence[int]) -> bool:
+        """Whether any of some candidates seems to meet the SLA on the cells of the race."""
+        _, safety = self._rough(scenario, chosen, range(self.cells), _RARE_SLOTS)
+        return bool(safety.max() >= _SAFE_SLACK - _TIE)
+
+    def confirm(self, scenario: Scenario, index: int, at_a_glance: bool = False) -> Confirmation:
+        """Judge one candidate on fresh cells. A glance leaves URLLC's rare losses undecided."""
+        sla, fresh = self.sla, range(self.cells, (1 + FRESH) * self.cells)
+        metrics = pick(self.runner.run(scenario, [index], fresh, self.slots), 0)
+        together = cells_a_sample(scenario)
+        embb = user_share(gets_rate(metrics, scenario), together)
+        sampler = self.runner.sampler(scenario, [index], fresh)
+        glance = _GLANCE * len(fresh) * together * shortest(scenario, sampler.embb, sampler.urllc)
+        is_cheap = at_a_glance or embb.low < sla.embb_user_share
+
+        def verdict_on(losses: Losses) -> Verdict:
+            urllc = losses.users_meeting_target()
+            if urllc.high < sla.urllc_user_share or embb.high < sla.embb_user_share:
+                return "not met"
+            hoped = user_share(~losses.misses, together, losses.sends)
+            if hoped.low < sla.urllc_user_share or embb.low < sla.embb_user_share:
+                return "too few cells"
+            return "met" if urllc.low >= sla.urllc_user_share else "too few slots"
+
+        def is_clear(losses: Losses) -> bool:
+            verdict = verdict_on(losses)
+            is_final = verdict in ("met", "not met") or study.answered(losses)
+            if verdict == "too few slots":
+                is_final = not losses.pursued().any()
+            return bool(losses.episodes.all() and is_final)
+
+        budget = min(glance, self.budget) if is_cheap else self.budget
+        losses = study.Study(sampler, sla.urllc_loss, budget).run(False, is_clear)
+        self.runner.slots_run += losses.slots_run
+        throughput_mbps = np.reshape(metrics.embb_throughput_mbps, (-1, together)).mean(axis=1)
+        score = UserScore(
+            cells=len(fresh) * together,
+            urllc_users=losses.users_meeting_target(),
+            undecided=float(losses.undecided.sum() / max(losses.sends.sum(), 1)),
+            embb_users=embb,
+            embb_throughput_mbps=mean_interval(throughput_mbps, lowest=0),
+            urllc_loss=losses.mean,
+        )
+        return Confirmation(verdict_on(losses), score, losses)
+
+    def decide(self, scenario: Scenario, standings: UserStandings) -> UserPlan:
+        """Confirm the winner or, failing that, the finalist with the most room."""
+        for index in dict.fromkeys((standings.ranked[0], standings.safest[0])):
+            confirmation = self.confirm(scenario, index)
+            if confirmation.verdict == "met":
+                break
+        return self.conclude(scenario, standings, index, confirmation)
+
+    def conclude(
+        self, scenario: Scenario, standings: UserStandings, index: int, found: Confirmation
+    ) -> UserPlan:
+        """Put a plan together."""
+        runner = self.runner
+        return UserPlan(
+            verdict=found.verdict,
+            scenario=scenario.replace(**runner.link(index)),
+            config=runner.config(index),
+            link=runner.link(index),
+            confirmed=found.score,
+            losses=found.losses.first_users(scenario.urllc_users),
+            entries=[
+                UserCandidate(runner.config(i), runner.link(i), standings.scores[i])
+                for i in standings.ranked
+            ],
+            slots=self.slots,
+            slots_run=runner.slots_run,
+        )
+
+    def _rough(
+        self, scenario: Scenario, chosen: Sequence[int], drops: range, rare_slots: int
+    ) -> tuple[list[RoughScore], np.ndarray]:
+        """Each candidate's score, and its slack, with ties broken by the room its users have."""
+        metrics, target = self.runner.run(scenario, chosen, drops, self.slots), self.sla.urllc_loss
+        sends = np.broadcast_to(scenario.loads_per_ms(), scenario.urllc_users) > 0
+        lost, arrived = (
+            x[..., sends] for x in (metrics.urllc_user_lost, metrics.urllc_user_arrived)
+        )
+        by_chance = special.gammainc(np.maximum(lost, 1), target * arrived) > 0.025
+        loss = np.where(by_chance, 0, lost / np.maximum(arrived, 1))
+        embb = _share(gets_rate(metrics, scenario))
+        slack = self.sla.slack(_share(loss <= target), embb)
+        if sends.any():  # those that counting leaves no hope for need no episodes
+            hopeful = np.flatnonzero(slack >= min(np.sort(slack)[-FINALISTS:][0], 0))
+            rare = self._rare(scenario, np.asarray(chosen)[hopeful], drops, rare_slots)
+            loss[hopeful] = np.maximum(loss[hopeful], rare[..., sends])
+        urllc = _share(loss <= target)
+        decades = np.clip(np.log10(np.maximum(loss / target, 1e-3)), -3, 12) + 3
+        spare = np.minimum(metrics.embb_user_mbps / np.maximum(scenario.min_rates_mbps(), 1e-6), 2)
+        ties = (_share(spare, 2) / 2 - _share(decades, 0)) / 16
+        throughput_mbps = np.nan_to_num(metrics.embb_throughput_mbps).mean(axis=1)
+        columns = np.transpose([urllc, embb, throughput_mbps, _share(loss, 0)]).tolist()
+        scores = [RoughScore(loss.shape[1], *row) for row in columns]
+        return scores, self.sla.slack(urllc, embb) + _TIE * ties
+
+    def _rare(self, scenario: Scenario, chosen: Any, drops: range, slots: int) -> np.ndarray:
+        """[chosen, cells, users] losses from about `slots` slots of untuned episodes in each."""
+        sampler = self.runner.sampler(scenario, chosen, drops)
+        each, length = np.ones(sampler.drops, int), shortest(scenario, sampler.embb, sampler.urllc)
+        start = jax.tree.map(
+            lambda x: np.broadcast_to(x, (sampler.drops, *x.shape)), mixture.untuned(scenario)
+        )
+        episodes, unweighted = each * max(slots // length, 8), np.zeros(start.aims.shape[:-1])
+        tally = sampler.run(start, unweighted, 0 * each, episodes, each * length)
+        self.runner.slots_run += sampler.slots_run
+        return np.reshape(tally.loss(scenario), (len(chosen), -1, scenario.urllc_users))
+
+
+def _share(values: np.ndarray, of_none: float = 1) -> np.ndarray:
+    """[candidates] the mean over cells and users, or `of_none` if there are no users."""
+    return values.mean(axis=(1, 2)) if values.size else np.full(len(values), float(of_none))
