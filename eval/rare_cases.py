@@ -42,7 +42,7 @@ def cell(snr_db: float, blocks: int, **fields: Any) -> tuple[jaxran.Scenario, ja
 ONE_A_PRB = {"snr_threshold_db": 50, "packet_bytes": 185}
 
 
-def bursts(load: float = 0.085, users: int = 8, prbs: int = 8, on_share: float = 0.1) -> Case:
+def bursts(load: float = 0.1, users: int = 4, prbs: int = 8, on_share: float = 0.1) -> Case:
     """On-off sources with no queue: what passes the PRBs in a mini-slot is lost."""
     models = {"traffic": radio.Bursts(on_share=on_share), "fading": flat}
     made = cell(80, prbs, urllc_users=users, urllc_packets_per_ms=load, **models, **ONE_A_PRB)
@@ -53,7 +53,7 @@ def bursts(load: float = 0.085, users: int = 8, prbs: int = 8, on_share: float =
     return Case(*made, earliest_deadline, np.sum(chances * (packets - prbs)) / (users * load / 7))
 
 
-def queue(load: float = 4.9, users: int = 2, prbs: int = 2, ages: int = 14) -> Case:
+def queue(load: float = 4.8, users: int = 2, prbs: int = 2, ages: int = 7) -> Case:
     """Poisson packets that wait for up to `ages` mini-slots, by the chain of those waiting."""
     fields = {"urllc_users": users, "urllc_packets_per_ms": load, "deadline_ms": ages / 7}
     made = cell(80, prbs, fading=flat, **fields, **ONE_A_PRB)
@@ -86,7 +86,7 @@ def fades(snr_db: float = 82.0) -> Case:
     return Case(*made, serve_first, sum(parts))
 
 
-def slow_fades(snr_db: float = 99.0, speed_kmh: float = 30.0) -> Case:
+def slow_fades(snr_db: float = 95.0, speed_kmh: float = 30.0) -> Case:
     """A packet a ms with a deadline of 2 ms, on one PRB whose fades last. A good slot sends it."""
     fields = {"urllc_users": 1, "urllc_packets_per_ms": 1, "deadline_ms": 2}
     models = {
@@ -103,7 +103,7 @@ def slow_fades(snr_db: float = 99.0, speed_kmh: float = 30.0) -> Case:
     return Case(*made, earliest_deadline, (two + 6 * three) / 7)
 
 
-def harq(snr_db: float = 11.0) -> Case:
+def harq(snr_db: float = 10.75) -> Case:
     """A lone packet on four PRBs of a flat NR channel. Two attempts fail like one at 3 dB more."""
     fields = {"urllc_users": 1, "urllc_packets_per_ms": 1, "packet_bytes": 8, "fading": flat}
     phy = radio.Nr(urllc_margin_db=40, report_period_ms=1, report_delay_ms=0)  # the lowest MCS

@@ -3,6 +3,7 @@ from . import bounds as bounds
 from . import network as network
 from . import queue as queue
 from . import radio as radio
+from . import rare as rare
 from . import schedulers as schedulers
 from .cell.batch import simulate_cells as simulate_cells
 from .cell.meters import Field as Field
@@ -22,6 +23,9 @@ from .learn.reinforce import scheduler_trainer as scheduler_trainer
 from .plan.capacity import find_capacity as find_capacity
 from .plan.search import plan_cell as plan_cell
 from .plan.sla import Sla as Sla
+from .plan.user_sla import UserSla as UserSla
+from .rare.study import estimate_losses as estimate_losses
+from .ric.agent import Controller as Controller
 from .ric.controller import Controller as Controller
 from .ric.distribution import Distribution as Distribution
 from .ric.env import LoadChanges as LoadChanges

@@ -55,10 +55,10 @@ class Losses(NamedTuple):
         mean, low, _ = user_share(self.meets, self.network_cells, self.sends)
         return Interval(mean, low, user_share(~self.misses, self.network_cells, self.sends).high)
 
-    def mean_is_known(self, precision: float = PRECISION) -> bool:
-        """Whether the mean is known to that share of itself, or is too small to pursue."""
+    def mean_is_known(self) -> bool:
+        """Whether the mean is known to `PRECISION`, or is too small to pursue."""
         is_tiny = self.mean.mean <= SMALLEST_LOSS and self.mean.high <= 1e3 * SMALLEST_LOSS
-        return bool(self.mean.within(precision) or is_tiny)
+        return bool(self.mean.within(PRECISION) or is_tiny)
 
     def first_users(self, count: int) -> "Losses":
         """The results of each cell's first users, when the others send nothing."""

@@ -31,7 +31,6 @@ USERS, MAX_USERS = 512, 50_000
 LEFT_UNDECIDED = 0.02  # the share of users that a study may end on
 FEWEST_EPISODES = 16  # that a budget must give each drop
 
-_AIMED_PRECISION = 0.2  # of the mean, a little inside what counts as known
 _PILOT_CELL_EPISODES = 4096
 _GROWTH = 0.5  # a round's episodes, over those so far
 _LONGEST = 32  # times the shortest episode
@@ -139,7 +138,7 @@ class Study:
         ledger.forget(np.ones(drops, bool))
         while True:
             losses = self._losses()
-            for_mean = wants_mean and not losses.mean_is_known(_AIMED_PRECISION)
+            for_mean = wants_mean and not losses.mean_is_known()
             episodes, weight = self._next(losses, not done(losses), for_mean, shares, pilot)
             if not episodes.any():
                 return losses

@@ -27,11 +27,20 @@ def poisson_pmf(mean: Array) -> Array:
 
 
 def poisson_counts(key: Array, mean: Array, users: int) -> Array:
-    """Poisson draws [7, users] for a `mean` of shape [] or [users], by inverting the upper tail."""
+    """Poisson draws [7, users] for a `mean` of shape [] or [users]."""
+    return inverted(key, upper_tails(mean), users)
+
+
+def upper_tails(mean: Array) -> tuple[Array, Array]:
+    """P(count > n) for n = 0..95 on a new last axis, and the total that rounding leaves."""
     pmf = poisson_pmf(mean)
-    beyond = jnp.matmul(pmf, np.tri(_COUNTS, k=-1), precision="highest")  # P(count > n)
-    draw = draws.fine_uniform(key, MINI_SLOTS, users) * pmf.sum(axis=-1)
-    return entries_above(beyond, draw)
+    return jnp.matmul(pmf, np.tri(_COUNTS, k=-1), precision="highest"), pmf.sum(axis=-1)
+
+
+def inverted(key: Array, tails: tuple[Array, Array], users: int) -> Array:
+    """[7, users] draws from `upper_tails`."""
+    beyond, total = tails
+    return entries_above(beyond, draws.fine_uniform(key, MINI_SLOTS, users) * total)
 
 
 def leaders(users: int, together_share: Array) -> Array:

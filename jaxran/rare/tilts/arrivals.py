@@ -4,28 +4,29 @@ from typing import Any, NamedTuple
 
 import jax.numpy as jnp
 import numpy as np
-from jax import Array
+from jax import Array, lax
 
 from jaxran.ops import draws
 from jaxran.radio.grid import MINI_SLOTS
 from jaxran.radio.model import Link
 from jaxran.radio.traffic.periodic import Clock
-from jaxran.radio.traffic.poisson import leaders, poisson_counts
+from jaxran.radio.traffic.poisson import inverted, leaders, upper_tails
 from jaxran.rare import tilts
 from jaxran.rare.tilts import DIVERGENCES, Aim, Tilt
 from jaxran.scenario import Scenario
 
 _LENGTHS, _SHORT = 10, 5  # of windows; the short ones end at every mini-slot
-_HIGHEST_MEAN = 45.0  # packets of a user in a mini-slot, for `poisson_counts`
+_HIGHEST_MEAN = 45.0  # packets of a user in a mini-slot, within `upper_tails`
 _PUSHES = np.array([0.1, 0.3, 0.6, 0.9])  # the share of silent sources that is switched on
 _ARCS, _GATHERED = np.array([1, 2, 4]), np.array([0.3, 0.6, 0.9])  # mini-slots; shares of users
 
 
 class Counted(NamedTuple):
-    """The packets in each window. Both fields are [users, windows]."""
+    """The packets in each window, and the law of the episode's own."""
 
-    arrived: Array
-    expected: Array  # under the plain law
+    arrived: Array  # [users, windows]
+    expected: Array  # [users, windows] under the plain law
+    raised: tuple[Array, Array]  # `upper_tails` at the tilted load
 
 
 class PoissonTilt(Tilt):
@@ -42,12 +43,13 @@ class PoissonTilt(Tilt):
         longest = jnp.maximum(MINI_SLOTS * (slots - 1) - scenario.ages + 2, 1)
         self.lengths = jnp.maximum(jnp.round(longest ** (rung / (_LENGTHS - 1))), rung + 1)
         peak = getattr(model, "peak_to_mean", 1.0)
-        self.mean = jnp.broadcast_to(scenario.loads_per_ms() * peak / MINI_SLOTS, link.users)
-        cell = jnp.full_like(self.mean, self.mean.sum() * jnp.maximum(1 / peak, 0.5))
+        self.mean = jnp.asarray(scenario.loads_per_ms() * peak / MINI_SLOTS)  # [] or [users]
+        self.plain = upper_tails(self.mean)
+        cell = jnp.full_like(self.mean, link.users * self.mean.mean() * jnp.maximum(1 / peak, 0.5))
         scopes = [self.mean, cell] + [cell * scenario.network_cells] * bool(scenario.network_cells)
-        expected = jnp.stack(scopes, axis=1)[..., None, None] * self.lengths[:, None]
+        expected = jnp.stack(scopes, axis=-1)[..., None, None] * self.lengths[:, None]
         most = _HIGHEST_MEAN / jnp.maximum(self.mean.max(), 1e-12)
-        self.factors = jnp.minimum(_factors(expected), most)  # [users, scopes, windows, ladder]
+        self.factors = jnp.minimum(_factors(expected), most)  # [..., scopes, windows, ladder]
 
     @staticmethod
     def families(model: Any, scenario: Scenario) -> dict[str, int]:
@@ -60,7 +62,8 @@ class PoissonTilt(Tilt):
 
     def start(self, key: Array, state: Any, aim: Aim) -> Any:
         nothing = jnp.zeros((self.link.users, len(self.ends)))
-        return Counted(nothing, nothing)
+        _, option = aim.choice("packets", *self.factors.shape[-3:])
+        return Counted(nothing, nothing, upper_tails(self.mean * self.factors[..., *option]))
 
     def step(self, key: Array, state: Any, aim: Aim, link: Link, left: Array) -> tuple[Any, Any]:
         return self.count(key, state, aim, left, jnp.ones((MINI_SLOTS, link.users), bool))
@@ -69,16 +72,17 @@ class PoissonTilt(Tilt):
         self, key: Array, counted: Counted, aim: Aim, left: Array, sending: Array
     ) -> tuple[Counted, Array]:
         """[7, users] the packets of the sources that are `sending`."""
-        is_tilted, (scope, window, rung) = aim.choice("packets", *self.factors.shape[1:])
+        is_tilted, (scope, window, _) = aim.choice("packets", *self.factors.shape[-3:])
         before_end = MINI_SLOTS * left + np.arange(MINI_SLOTS)[::-1, None] - self.ends
         inside = (before_end >= 0) & (before_end < self.lengths)  # [7, windows]
-        raised = self.mean * self.factors[:, scope, window, rung]
-        plain, more = (poisson_counts(key, mean, self.link.users) for mean in (self.mean, raised))
+        plain, more = (inverted(key, law, self.link.users) for law in (self.plain, counted.raised))
         packets = jnp.where(is_tilted & inside[:, window, None] & aim.users(scope), more, plain)
         packets = jnp.where(sending, packets, 0)
         both = jnp.stack([packets, sending * self.mean])
         arrived, expected = jnp.einsum("kmu,mw->kuw", both, inside * 1.0, precision="highest")
-        return Counted(counted.arrived + arrived, counted.expected + expected), packets
+        return Counted(
+            counted.arrived + arrived, counted.expected + expected, counted.raised
+        ), packets
 
     def log_ratios(self, state: Any) -> dict[str, Array]:
         def scoped(values: Array) -> Array:
@@ -87,7 +91,7 @@ class PoissonTilt(Tilt):
                 values = jnp.hstack([values, tilts.over_network(values[:, 1:], scenario)])
             return values[..., None]
 
-        arrived, expected = map(scoped, state)
+        arrived, expected = scoped(state.arrived), scoped(state.expected)
         log_ratio = arrived * jnp.log(self.factors) - (self.factors - 1) * expected
         return {"packets": tilts.flat(log_ratio)}
 
@@ -96,16 +100,25 @@ class Bursting(NamedTuple):
     """The state of bursty sources."""
 
     on: Array  # [users]
+    anchor: Array  # [users] whether each will be on when the window opens
     log_ratio: Array  # [users, windows, pushes] of each source's switching
     counted: Counted
 
 
 class BurstsTilt(PoissonTilt):
-    """Poisson's tilt, and one that switches sources on at the start of a window and keeps them on.
+    """Poisson's tilt, and one under which sources are on more of the time in a window.
 
-    A push r switches a silent source on with that chance, and then raises the share of time that
-    it is on from p to p + r (1 - p).
+    A push r raises the share of time from p to p + r (1 - p). The state in which the window opens
+    is drawn first, and the mini-slots before it follow their plain law given that state.
     """
+
+    def __init__(self, model: Any, link: Link, slots: Array) -> None:
+        super().__init__(model, link, slots)
+        self.windows = MINI_SLOTS * jnp.minimum(tilts.stretches(link.scenario, slots), slots)
+        self.nats = jnp.minimum(1 / (MINI_SLOTS * model.burst_ms * (1 - model.on_share)), 80)
+        pushes = jnp.asarray(np.append(0, _PUSHES), float)
+        silent = (1 - model.on_share) * (1 - pushes)
+        self.shares = jnp.stack([silent, model.on_share + pushes * (1 - model.on_share)])
 
     @staticmethod
     def families(model: Any, scenario: Scenario) -> dict[str, int]:
@@ -113,31 +126,45 @@ class BurstsTilt(PoissonTilt):
         return PoissonTilt.families(model, scenario) | {"bursts": bursts}
 
     def start(self, key: Array, state: Any, aim: Aim) -> Any:
-        shape = self.link.users, tilts.stretch_count(self.link.scenario), len(_PUSHES)
-        return Bursting(state, jnp.zeros(shape), super().start(key, state, aim))
+        (window, push), (first, second) = self._chosen(aim), draws.uniform(key, 2, self.link.users)
+        anchor = first < self.shares[1, push]
+        kept = jnp.exp(-self.nats * (MINI_SLOTS * self.slots - window + 1))
+        on = second < kept * anchor + (1 - kept) * self.model.on_share  # the chain is reversible
+        log_ratio = jnp.zeros((self.link.users, len(self.windows), len(_PUSHES)))
+        return Bursting(on, anchor, log_ratio, super().start(key, state, aim))
 
     def step(self, key: Array, state: Any, aim: Aim, link: Link, left: Array) -> tuple[Any, Any]:
-        (on, log_ratio, counted), model = state, self.model
+        (on, anchor, log_ratio, counted), (window, push) = state, self._chosen(aim)
         switch_key, count_key = draws.slot_keys(key, jnp.int32(0), 2)
-        forgotten = -jnp.expm1(-1 / (MINI_SLOTS * model.burst_ms * (1 - model.on_share)))
-        starts, stops = forgotten * model.on_share, forgotten * (1 - model.on_share)
-        windows, leader = tilts.stretches(link.scenario, self.slots)[:, None], self._leaders()
-        pushes = jnp.where(left < windows, jnp.asarray(_PUSHES, float), 0)
-        is_tilted, (scope, window, push) = aim.choice("bursts", 2, *pushes.shape)
-        led = (leader == np.arange(link.users)[:, None]) & aim.users(scope)
-        is_tilted &= led.any(axis=1)
-        history = []
-        for mini, draw in enumerate(draws.fine_uniform(switch_key, MINI_SLOTS, link.users)):
-            room = jnp.where((left == windows - 1) & (mini == 0), 1 - starts, stops)
-            plain = jnp.where(on, stops, starts)[:, None, None]  # the chance of switching
-            tilted = jnp.where(on[:, None, None], stops * (1 - pushes), starts + pushes * room)
-            switches = draw <= jnp.where(is_tilted, tilted[:, window, push], plain[:, 0, 0])
-            kept = jnp.log1p(-tilted) - jnp.log1p(-plain)
-            log_ratio += jnp.where(switches[:, None, None], jnp.log(tilted / plain), kept)
-            on ^= switches
-            history.append(on)
-        counted, packets = self.count(count_key, counted, aim, left, jnp.stack(history)[:, leader])
-        return Bursting(on, log_ratio, counted), packets
+        remaining = MINI_SLOTS * (left + 1) - np.arange(MINI_SLOTS)  # this mini-slot included
+        switching = -jnp.expm1(-self.nats) * self.shares[::-1]  # [off or on, plain and pushes]
+
+        def turn(on: Array, inputs: tuple[Array, Array]) -> tuple[Array, Array]:
+            draw, ahead = inputs  # mini-slots until the anchor
+            nats = self.nats * jnp.maximum(ahead, 0)
+            afresh = -jnp.expm1(-nats) * self.shares[jnp.int32(anchor), 0]
+            plain = switching[jnp.int32(on), 0]
+            switch = plain * (afresh + jnp.exp(-nats) * (on != anchor))
+            stay = (1 - plain) * (afresh + jnp.exp(-nats) * (on == anchor))
+            chance = jnp.where(ahead < 0, switching[jnp.int32(on), push], switch / (switch + stay))
+            return (on ^ (draw <= chance),) * 2
+
+        luck = draws.fine_uniform(switch_key, MINI_SLOTS, link.users)
+        _, history = lax.scan(turn, on, (luck, remaining - window))
+        before = jnp.int32(jnp.concatenate([on[None], history[:-1]]))
+        moves = _log_ratio(jnp.stack([1 - switching, switching]))[before ^ history, before]
+        opens = left + 1 == self.windows // MINI_SLOTS
+        inside = (remaining[:, None] < self.windows) * 1.0
+        log_ratio += jnp.einsum("mup,mw->uwp", moves, inside, precision="highest")
+        log_ratio += opens[:, None] * _log_ratio(self.shares)[jnp.int32(history[0])][:, None]
+        counted, packets = self.count(count_key, counted, aim, left, history[:, self._leaders()])
+        return Bursting(history[-1], anchor, log_ratio, counted), packets
+
+    def _chosen(self, aim: Aim) -> tuple[Array, Array]:
+        """The episode's window in mini-slots, and [users] each source's push, from 1; 0 is none."""
+        is_tilted, (scope, window, push) = aim.choice("bursts", 2, len(self.windows), len(_PUSHES))
+        led = (self._leaders() == np.arange(self.link.users)[:, None]) & aim.users(scope)
+        return self.windows[window], jnp.where(is_tilted & led.any(axis=1), push + 1, 0)
 
     def log_ratios(self, state: Any) -> dict[str, Array]:
         leader = self._leaders()
@@ -190,6 +217,12 @@ class PeriodicTilt(Tilt):
     def log_ratios(self, state: Any) -> dict[str, Array]:
         _, log_ratio = state
         return {"phases": jnp.broadcast_to(log_ratio.ravel(), (self.link.users, log_ratio.size))}
+
+
+def _log_ratio(chances: Array) -> Array:
+    """[..., pushes] from [..., plain and pushes] chances. What cannot happen gets 0."""
+    plain = chances[..., :1]
+    return jnp.where(plain > 0, jnp.log(jnp.maximum(chances[..., 1:], 1e-37) / plain), 0)
 
 
 def _windows(scenario: Scenario) -> tuple[np.ndarray, np.ndarray]:

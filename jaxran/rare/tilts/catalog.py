@@ -1,5 +1,6 @@
 """Which tilt each of a scenario's models gets, and which models are left to plain sampling."""
 
+import functools
 from typing import Any
 
 import jax
@@ -53,6 +54,7 @@ def families(scenario: Scenario) -> dict[str, int]:
     return dict(sorted(sizes.items()))
 
 
+@functools.lru_cache(maxsize=16)
 def untilted(scenario: Scenario, config: SliceConfig) -> tuple[str, ...]:
     """The models that draw at random where no tilt reaches. The scenario must be concrete."""
     plain = {
