@@ -95,7 +95,7 @@ def counted(only: tuple[str, ...], factory_load: float) -> None:
         "own": (paper, 16, 200, 500, {"embb": jaxran.schedulers.round_robin, "urllc": in_turn}),
         "factory": (loaded, 6, 400, 120, {"embb": factory.embb, "urllc": factory.urllc}),
     }
-    print("| Cell | Estimated | Slots | Counted | Slots | They agree |\n|---|---|---|---|---|---|")
+    print("| Cell | Estimated | Slots | Counted | Slots | Agree |\n|---|---|---|---|---|---|")
     for name, (cell, cells, runs, slots, schedulers) in studies.items():
         if only and name not in only:
             continue

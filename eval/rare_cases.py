@@ -42,7 +42,7 @@ def cell(snr_db: float, blocks: int, **fields: Any) -> tuple[jaxran.Scenario, ja
 ONE_A_PRB = {"snr_threshold_db": 50, "packet_bytes": 185}
 
 
-def bursts(load: float = 0.1, users: int = 4, prbs: int = 8, on_share: float = 0.1) -> Case:
+def bursts(load: float = 0.135, users: int = 4, prbs: int = 8, on_share: float = 0.1) -> Case:
     """On-off sources with no queue: what passes the PRBs in a mini-slot is lost."""
     models = {"traffic": radio.Bursts(on_share=on_share), "fading": flat}
     made = cell(80, prbs, urllc_users=users, urllc_packets_per_ms=load, **models, **ONE_A_PRB)
@@ -53,7 +53,7 @@ def bursts(load: float = 0.1, users: int = 4, prbs: int = 8, on_share: float = 0
     return Case(*made, earliest_deadline, np.sum(chances * (packets - prbs)) / (users * load / 7))
 
 
-def queue(load: float = 4.8, users: int = 2, prbs: int = 2, ages: int = 7) -> Case:
+def queue(load: float = 3.0, users: int = 2, prbs: int = 2, ages: int = 7) -> Case:
     """Poisson packets that wait for up to `ages` mini-slots, by the chain of those waiting."""
     fields = {"urllc_users": users, "urllc_packets_per_ms": load, "deadline_ms": ages / 7}
     made = cell(80, prbs, fading=flat, **fields, **ONE_A_PRB)

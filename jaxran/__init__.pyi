@@ -25,7 +25,6 @@ from .plan.search import plan_cell as plan_cell
 from .plan.sla import Sla as Sla
 from .plan.user_sla import UserSla as UserSla
 from .rare.study import estimate_losses as estimate_losses
-from .ric.agent import Controller as Controller
 from .ric.controller import Controller as Controller
 from .ric.distribution import Distribution as Distribution
 from .ric.env import LoadChanges as LoadChanges

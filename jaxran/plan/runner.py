@@ -4,13 +4,13 @@ import dataclasses
 import operator
 from collections.abc import Iterable, Mapping, Sequence
 
-import jax
 import numpy as np
 from jax import Array
 
 from jaxran import checks
 from jaxran.cell import batch
 from jaxran.cell.metrics import Metrics
+from jaxran.ops.compiler import on_cpu
 from jaxran.radio import Nr, Shannon
 from jaxran.radio.grid import shape_of
 from jaxran.rare.runner import Runner
@@ -53,7 +53,7 @@ class ConfigRunner:
         configs = self.configs.replace(**{n: widen * getattr(self.configs, n) for n in names})
         shape = shape_of(configs, scenario)
         per_device = batch.cells_per_device(scenario, shape)
-        if jax.default_backend() == "cpu":
+        if on_cpu():
             per_device = min(per_device, batch.samples_for(_MOST_ON_A_CORE, scenario))
         self.slots_run += len(chosen) * len(cells) * batch.cells_a_sample(scenario) * slots
         keys, vary = self._rows(configs, chosen, cells)

@@ -14,6 +14,7 @@ from jaxran import checks
 from jaxran.cell import batch
 from jaxran.cell.timeline import init
 from jaxran.ops import draws
+from jaxran.ops.compiler import on_cpu
 from jaxran.radio.grid import Shape, shape_of
 from jaxran.rare.mixture import Mixture
 from jaxran.rare.sampling import Sums, Tally, sample
@@ -110,8 +111,8 @@ class Runner:
 def rows_per_device(scenario: Scenario, shape: Shape) -> int:
     """The drops whose episodes one device plays side by side."""
     rows = batch.cells_per_device(scenario, shape)
-    on_cpu = jax.default_backend() == "cpu"
-    return min(rows, batch.samples_for(_MOST_ON_A_CORE, scenario)) if on_cpu else rows
+
+    return min(rows, batch.samples_for(_MOST_ON_A_CORE, scenario)) if on_cpu() else rows
 
 
 def _add_rows(total: Tally, drops: np.ndarray, rows: Tally) -> None:
