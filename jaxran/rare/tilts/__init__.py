@@ -15,9 +15,6 @@ from jaxran.radio.grid import MINI_SLOTS
 from jaxran.radio.model import CELLS_AXIS, Link
 from jaxran.scenario import Scenario
 
-# How far an option lies from the plain law, as the deviations of a normal variable that is as rare
-DEVIATIONS = np.array([1.5, 2.7, 3.9, 5.0, 6.0, 7.0, 8.2, 11.0])
-DIVERGENCES = DEVIATIONS**2 / 2  # Kullback and Leibler's, in nats
 NEWTON_STEPS = 10
 
 

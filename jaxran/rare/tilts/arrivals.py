@@ -12,9 +12,11 @@ from jaxran.radio.model import Link
 from jaxran.radio.traffic.periodic import Clock
 from jaxran.radio.traffic.poisson import inverted, leaders, upper_tails
 from jaxran.rare import tilts
-from jaxran.rare.tilts import DIVERGENCES, Aim, Tilt
+from jaxran.rare.tilts import Aim, Tilt
 from jaxran.scenario import Scenario
 
+# Kullback and Leibler's, in nats: about minus the log of the chance of what an option brings about
+_DIVERGENCES = np.array([1.5, 2.7, 3.9, 5.0, 6.0, 7.0, 8.2, 11.0]) ** 2 / 2
 _LENGTHS, _SHORT = 10, 5  # of windows; the short ones end at every mini-slot
 _HIGHEST_MEAN = 45.0  # packets of a user in a mini-slot, within `upper_tails`
 _PUSHES = np.array([0.1, 0.3, 0.6, 0.9])  # the share of silent sources that is switched on
@@ -33,7 +35,7 @@ class PoissonTilt(Tilt):
     """The load of a user, a cell or a network is multiplied in a window of mini-slots.
 
     With N packets where the plain law expects m, a factor k has the ratio k^N exp(-(k - 1) m).
-    Each window has a ladder of factors, at the divergences m (k ln k - k + 1) of `DIVERGENCES`.
+    Each window has a ladder of factors, at the divergences m (k ln k - k + 1) of `_DIVERGENCES`.
     """
 
     def __init__(self, model: Any, link: Link, slots: Array) -> None:
@@ -54,7 +56,7 @@ class PoissonTilt(Tilt):
     @staticmethod
     def families(model: Any, scenario: Scenario) -> dict[str, int]:
         scopes = 2 + bool(scenario.network_cells)
-        return {"packets": scopes * len(_windows(scenario)[0]) * len(DIVERGENCES)}
+        return {"packets": scopes * len(_windows(scenario)[0]) * len(_DIVERGENCES)}
 
     @staticmethod
     def covers(model: Any, scenario: Scenario) -> bool:
@@ -241,8 +243,8 @@ def _windows(scenario: Scenario) -> tuple[np.ndarray, np.ndarray]:
 
 
 def _factors(expected: Array) -> Array:
-    """[..., ladder] the k > 1 at which expected x (k ln k - k + 1) is each of `DIVERGENCES`."""
-    wanted = jnp.asarray(DIVERGENCES, float) / jnp.maximum(expected, 1e-12)
+    """[..., ladder] the k > 1 at which expected x (k ln k - k + 1) is each of `_DIVERGENCES`."""
+    wanted = jnp.asarray(_DIVERGENCES, float) / jnp.maximum(expected, 1e-12)
     excess = jnp.sqrt(2 * wanted) + wanted
     for _ in range(tilts.NEWTON_STEPS):
         slope = jnp.log1p(excess)

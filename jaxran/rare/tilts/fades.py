@@ -16,12 +16,14 @@ from jaxran.ops import draws
 from jaxran.radio.fading.gauss_markov import complex_normal
 from jaxran.radio.model import Link
 from jaxran.rare import tilts
-from jaxran.rare.tilts import DIVERGENCES, Aim, Tilt
+from jaxran.rare.tilts import Aim, Tilt
 from jaxran.scenario import Scenario
 
+# In nats. A scaled fade of one PRB spans only about two of them, so this ladder is fine.
+_DIVERGENCES = np.array([0.7, 2, 3.3, 4.6, 6, 7.5, 9, 11, 13, 16, 20, 26, 36, 60])
 _DEEPEST = np.array([1e-2, 1e-4, 1e-11])  # the plain chance of a fade deeper than a law's deepest
 _SHARES = 3
-_LAWS = len(DIVERGENCES) + _SHARES * len(_DEEPEST)
+_LAWS = len(_DIVERGENCES) + _SHARES * len(_DEEPEST)
 _STILL = 1e-4  # a slot that renews less of the power than this is not worth tilting
 
 
@@ -36,7 +38,7 @@ class Depths:
         self.usable, self.antennas = link.band.usable, link.scenario.antennas
         prbs = jnp.maximum(self.usable.sum(), 1)
         self.scaled_share = jnp.maximum(1 - 1.5 / prbs, 0.6)
-        wanted = jnp.asarray(DIVERGENCES, float) / (prbs * self.scaled_share * self.antennas)
+        wanted = jnp.asarray(_DIVERGENCES, float) / (prbs * self.scaled_share * self.antennas)
         self.nats = (
             jnp.sqrt(2 * wanted) + wanted
         )  # -ln(depth), where depth - 1 - ln(depth) = wanted
@@ -51,9 +53,9 @@ class Depths:
     def faded(self, key: Array, power: Array, law: Array, users: Array) -> Array:
         """[users, prbs] plain powers, with those of `users` drawn again under one law."""
         fades, depth = draws.uniform(key, 2, len(self.usable))
-        is_scaled = law < len(DIVERGENCES)
-        share, span = jnp.divmod(jnp.maximum(law - len(DIVERGENCES), 0), len(_DEEPEST))
-        scaled = power * jnp.exp(-self.nats[jnp.minimum(law, len(DIVERGENCES) - 1)])
+        is_scaled = law < len(_DIVERGENCES)
+        share, span = jnp.divmod(jnp.maximum(law - len(_DIVERGENCES), 0), len(_DEEPEST))
+        scaled = power * jnp.exp(-self.nats[jnp.minimum(law, len(_DIVERGENCES) - 1)])
         spread = self.antennas * jnp.exp(-depth * self.ranges[span])
         fades = fades < jnp.where(is_scaled, self.scaled_share, self.shares[share])
         new = jnp.where(is_scaled, scaled, spread)
