@@ -105,8 +105,8 @@ def counted(only: tuple[str, ...], factory_load: float) -> None:
         run = samples_for(cells, cell[0]) * cells_a_sample(cell[0]) * runs * (slots + slots // 4)
         agree = ours.mean.low <= plain.high and plain.low <= ours.mean.high
         print(
-            f"| {name} | {spanned(*ours.mean[:3])} | {ours.slots_run:,} | {spanned(*plain)} | {run:,} |",
-            f"{'yes' if agree else 'no'} |",
+            f"| {name} | {spanned(*ours.mean[:3])} | {ours.slots_run:,} | {spanned(*plain)} |",
+            f"{run:,} | {'yes' if agree else 'no'} |",
             flush=True,
         )
 

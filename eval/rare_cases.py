@@ -53,7 +53,7 @@ def bursts(load: float = 0.135, users: int = 4, prbs: int = 8, on_share: float =
     return Case(*made, earliest_deadline, np.sum(chances * (packets - prbs)) / (users * load / 7))
 
 
-def queue(load: float = 3.0, users: int = 2, prbs: int = 2, ages: int = 7) -> Case:
+def queue(load: float = 2.93, users: int = 2, prbs: int = 2, ages: int = 7) -> Case:
     """Poisson packets that wait for up to `ages` mini-slots, by the chain of those waiting."""
     fields = {"urllc_users": users, "urllc_packets_per_ms": load, "deadline_ms": ages / 7}
     made = cell(80, prbs, fading=flat, **fields, **ONE_A_PRB)

@@ -72,7 +72,7 @@ def climb(steps: Planner | UserPlanner, rungs: Loads) -> Capacity:
 
 
 def _by_cells(steps: Planner, rungs: Loads) -> Capacity:
-    sla, at, first, top = steps.sla, rungs.at, rungs.at(0), rungs.top
+    sla, at, first = steps.sla, rungs.at, rungs.at(0)
     standings, slots = steps.race(first, by_share=True), steps.slots_for(first)
     if slots < sla.slots_needed(first):
         plan = steps.decide(first, standings)._replace(scenario=rungs.exact(0))
@@ -86,7 +86,7 @@ def _by_cells(steps: Planner, rungs: Loads) -> Capacity:
         metrics = steps.run(at(rung), standings.safest[:_CONTENDERS], range(steps.cells))
         return sla.complies(metrics, first.block_error).mean(axis=1)
 
-    rung = last_true(lambda rung: complying(rung).max() >= sla.cell_share, 0, bottom, top)
+    rung = rungs.last_where(lambda rung: complying(rung).max() >= sla.cell_share, 0, bottom)
     rung = max(rung, bottom)
     if abs(rung) > rungs.rungs_a_doubling // 4:
         standings = steps.race(at(rung), by_share=True)
@@ -97,8 +97,8 @@ def _by_cells(steps: Planner, rungs: Loads) -> Capacity:
         found, tried[rung] = steps.confirm(at(rung), best)
         return found
 
-    met = last_true(lambda rung: verdict(rung) == "met", rung, bottom, top)
-    missed = 1 + last_true(lambda rung: verdict(rung) != "not met", max(met, bottom), bottom, top)
+    met = rungs.last_where(lambda rung: verdict(rung) == "met", rung, bottom)
+    missed = 1 + rungs.last_where(lambda rung: verdict(rung) != "not met", max(met, bottom), bottom)
     rung = max(met, bottom)
     plan = steps.conclude(at(rung), standings, best, verdict(rung), tried[rung])
     plan = plan._replace(scenario=rungs.exact(rung))
@@ -107,11 +107,11 @@ def _by_cells(steps: Planner, rungs: Loads) -> Capacity:
 
 def _by_users(steps: UserPlanner, rungs: Loads) -> Capacity:
     """Deciding rare losses is dear, so glances at the fresh cells first find where to try."""
-    at, bottom, top = rungs.at, rungs.bottom, rungs.top
+    at, bottom = rungs.at, rungs.bottom
     standings = steps.race(at(0), by_share=True)
     contenders = standings.safest[:_CONTENDERS]
     rung = max(
-        last_true(lambda rung: steps.seems_met(at(rung), contenders), 0, bottom, top), bottom
+        rungs.last_where(lambda rung: steps.seems_met(at(rung), contenders), 0, bottom), bottom
     )
     if abs(rung) > rungs.rungs_a_doubling // 4:
         standings = steps.race(at(rung), by_share=True)
@@ -126,10 +126,10 @@ def _by_users(steps: UserPlanner, rungs: Loads) -> Capacity:
         tried[rung] = steps.confirm(at(rung), best)
         return tried[rung].verdict == "met"
 
-    hoped = last_true(lambda rung: glance(rung) in ("met", "too few slots"), rung, bottom, top)
+    hoped = rungs.last_where(lambda rung: glance(rung) in ("met", "too few slots"), rung, bottom)
     met = last_true(is_met, hoped, bottom, hoped) if hoped >= bottom else hoped
     rung = max(met, bottom)
-    missed = 1 + last_true(lambda rung: glance(rung) != "not met", rung, rung, top)
+    missed = 1 + rungs.last_where(lambda rung: glance(rung) != "not met", rung, rung)
     plan = steps.conclude(rungs.exact(rung), standings, best, tried[rung])
     scores = {rung: found.score for rung, found in tried.items()}
     return _capacity(rungs, met if met >= bottom else None, missed, plan, scores)

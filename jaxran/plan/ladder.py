@@ -1,5 +1,6 @@
 """The loads, or the numbers of URLLC users, that a search for capacity climbs."""
 
+import bisect
 import math
 from collections.abc import Callable
 from typing import Any, Literal
@@ -46,6 +47,18 @@ class Loads:
         """A scenario that gives the results of `exact`, and is cheaper to compile."""
         return self.exact(rung)
 
+    def last_where(self, holds: Callable[[int], Any], guess: int, lowest: int) -> int:
+        """`last_true` over the rungs from `lowest` up. It compiles for no more than it must."""
+        while (top := self._last_alike(guess)) < self.top:
+            if (found := last_true(holds, guess, lowest, top)) < top:
+                return found
+            lowest = guess = top + 1
+        return last_true(holds, guess, lowest, self.top)
+
+    def _last_alike(self, rung: int) -> int:
+        """The highest rung to try before any with larger arrays than this one's."""
+        return self.top
+
 
 class Users(Loads):
     """Values of `urllc_users`: every one up to 12, and then about 9 % apart.
@@ -83,8 +96,7 @@ class Users(Loads):
     def at(self, rung: int) -> Scenario:
         if not self.can_idle:
             return self.exact(rung)
-        users, room = self.value(rung), round(_ROOM * self.first)
-        room = min(room << max(math.ceil(math.log2(users / room)), 0), MAX_USERS)
+        users, room = self.value(rung), self._room(rung)
         changes: dict[str, Any] = {
             "urllc_users": room,
             "load_factors": 1.0 * (np.arange(room) < users),
@@ -92,6 +104,13 @@ class Users(Loads):
         if (together := getattr(self.scenario.traffic, "together_share", None)) is not None:
             changes["traffic.together_share"] = together * users / room
         return self.scenario.replace(**changes)
+
+    def _last_alike(self, rung: int) -> int:
+        return self.bottom + bisect.bisect(self.counts, self._room(rung)) - 1
+
+    def _room(self, rung: int) -> int:
+        room = round(_ROOM * self.first)
+        return min(room << max(math.ceil(math.log2(self.value(rung) / room)), 0), MAX_USERS)
 
 
 def ladder(of: str, scenario: Scenario, urllc: Any) -> Loads:

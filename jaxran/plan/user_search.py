@@ -14,6 +14,7 @@ import numpy as np
 from scipy import special
 
 from jaxran.cell.batch import cells_a_sample
+from jaxran.cell.mini_slots import CAUSES
 from jaxran.plan.runner import ConfigRunner
 from jaxran.plan.sla import FRESH, Verdict
 from jaxran.plan.user_sla import RoughScore, UserScore, UserSla, gets_rate
@@ -218,7 +219,11 @@ class UserPlanner:
         episodes, unweighted = each * max(slots // length, 8), np.zeros(start.aims.shape[:-1])
         tally = sampler.run(start, unweighted, 0 * each, episodes, each * length)
         self.runner.slots_run += sampler.slots_run
-        return np.reshape(tally.loss(scenario), (len(chosen), -1, scenario.urllc_users))
+        # Few users are seen in a cell's few overflows, though all but perhaps the worst share them.
+        overflows = np.sort(tally.causes[..., CAUSES.index("prbs"), :])[..., :-1].sum(axis=-1)
+        shared = overflows / np.maximum(tally.users.packets.sum(axis=-1), 1)
+        loss = np.maximum(tally.loss(scenario), shared[..., None])
+        return loss.reshape(len(chosen), -1, scenario.urllc_users)
 
 
 def _share(values: np.ndarray, of_none: float = 1) -> np.ndarray:

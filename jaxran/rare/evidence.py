@@ -18,7 +18,8 @@ from jaxran.run.intervals import weighted_limits
 
 SETTLED_AT = 10
 SMALLEST_LOSS = 1e-13  # no upper limit is lower, since the ladders of tilts end about here
-_FEWEST_HITS = 3
+FEWEST_HITS = 3  # episodes in which the tilts made a user lose a packet, for a bound
+_TAIL = 0.0125  # half of a 95 % interval's, since a study stops when it likes what it sees
 
 
 class Estimates(NamedTuple):
@@ -90,15 +91,15 @@ class Evidence(NamedTuple):
         mean = np.minimum(self.lost / packets, 1)
         variance = self.lost_variance - 2 * mean * self.covariance + mean**2 * self.packets_variance
         variance, unseen = np.maximum(variance, 0), np.maximum(self.largest, self.unseen)
-        low, high = weighted_limits(self.lost, variance, self.largest) / packets
-        counted = weighted_limits(self.lost, variance, unseen)[1] / packets
+        low, high = weighted_limits(self.lost, variance, self.largest, _TAIL) / packets
+        counted = weighted_limits(self.lost, variance, unseen, _TAIL)[1] / packets
         settled = (self.lost**2 >= SETTLED_AT * self.lost_squared) & (mean > SMALLEST_LOSS)
-        bounded = np.where(self.hits >= _FEWEST_HITS, np.maximum(self.ceiling / packets, high), 1)
+        bounded = np.where(self.hits >= FEWEST_HITS, np.maximum(self.ceiling / packets, high), 1)
         high = np.where(is_reached, np.minimum(np.where(settled, high, bounded), counted), counted)
 
         # Near a loss of 1, it is the packets delivered that may go unseen.
         delivered = np.maximum(self.packets - self.lost, 0)
-        least, most = weighted_limits(delivered, variance, unseen) / packets
+        least, most = weighted_limits(delivered, variance, unseen, _TAIL) / packets
         is_most = settled & (mean > 0.5)
         low, high = np.where(is_most, 1 - most, low), np.where(is_most, 1 - least, high)
         low = np.where(settled, np.maximum(low, 0), 0)

@@ -15,7 +15,7 @@ from jaxran import checks
 from jaxran.cell import batch
 from jaxran.rare import mixture
 from jaxran.rare.episode import shortest
-from jaxran.rare.evidence import SMALLEST_LOSS
+from jaxran.rare.evidence import FEWEST_HITS, SMALLEST_LOSS
 from jaxran.rare.ledger import Ledger
 from jaxran.rare.results import Losses
 from jaxran.rare.runner import Runner
@@ -186,7 +186,7 @@ class Study:
 
         self.credit = jax.tree.map(updated, self.credit, tally.credit)
         # A user that no tilt has made lose a packet has no credit, and is aimed at all the more.
-        unseen = (self.ledger.tally.users.hits < 3) & (self.ledger.loads > 0)
+        unseen = (self.ledger.tally.users.hits < FEWEST_HITS) & (self.ledger.loads > 0)
         aims = self._start.aims * unseen.reshape(*self.credit.aims.shape[:-1], 1)
         self.mixture = mixture.tuned(
             self._start, self.credit._replace(aims=self.credit.aims + aims)

@@ -159,14 +159,16 @@ def rare_mean_interval(means: ArrayLike, one_event: float) -> Interval:
     return Interval(float(means.mean()), float(low), float(high))
 
 
-def weighted_limits(total: ArrayLike, variance: ArrayLike, largest: ArrayLike) -> np.ndarray:
+def weighted_limits(
+    total: ArrayLike, variance: ArrayLike, largest: ArrayLike, tail: float = _TAIL
+) -> np.ndarray:
     """[2, ...] Fay and Feuer's gamma limits for a sum of weighted events, given its variance.
 
     The upper one allows for one more event of the `largest` weight, so few events widen it.
     """
     total, variance, largest = (np.asarray(x, np.float64) for x in (total, variance, largest))
-    low = _gamma_quantile(total, variance, _TAIL)
-    high = _gamma_quantile(total + largest, variance + largest**2, 1 - _TAIL)
+    low = _gamma_quantile(total, variance, tail)
+    high = _gamma_quantile(total + largest, variance + largest**2, 1 - tail)
     return np.array([np.minimum(low, total), np.maximum(high, total)])
 
 
