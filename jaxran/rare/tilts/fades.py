@@ -13,7 +13,6 @@ from jax import Array, lax
 
 from jaxran.cell.state import by_antenna
 from jaxran.ops import draws
-from jaxran.radio.fading.gauss_markov import complex_normal
 from jaxran.radio.model import Link
 from jaxran.rare import tilts
 from jaxran.rare.tilts import Aim, Tilt
@@ -176,7 +175,7 @@ class GaussMarkovTilt(RayleighTilt):
 
     def _normal(self, key: Array) -> Array:
         antennas, users, prbs = self.depths.antennas, self.link.users, len(self.depths.usable)
-        return complex_normal(key, antennas * users, prbs).reshape(2, antennas, users, prbs)
+        return draws.complex_normal(key, antennas * users, prbs).reshape(2, antennas, users, prbs)
 
     def _faded(self, key: Array, h: Array, law: Array, users: Array) -> Array:
         power = _power(h)
