@@ -3,7 +3,8 @@
 An estimate is settled when no few weights carry it: its effective number of episodes, the square of
 their sum over the sum of their squares, is `SETTLED_AT` or more. Its limits then come from its
 variance. Otherwise the variance is not to be trusted either. The lower limit is 0, and the upper
-one is what the loss would be if every episode had weighed as much as the heaviest.
+one is what the loss would be if every episode had weighed as much as the heaviest. Where even the
+strongest tilts lose no packet, it is at least `UNSEEN_LOSS`.
 
 Both need tilts that reach every cause. Where they may not, the upper limit is that of counting: it
 allows for an unseen loss at the largest weight that the mixture can give.
@@ -18,7 +19,9 @@ from jaxran.run.intervals import weighted_limits
 
 SETTLED_AT = 10
 SMALLEST_LOSS = 1e-13  # no upper limit is lower, since the ladders of tilts end about here
+UNSEEN_LOSS = 1e-9  # the limit of a user that no tilt has harmed, when they are first relied on
 FEWEST_HITS = 3  # episodes in which the tilts made a user lose a packet, for a bound
+_THOROUGH = 4  # times the episodes, after which that limit falls to the smallest
 _TAIL = 0.0125  # half of a 95 % interval's, since a study stops when it likes what it sees
 
 
@@ -85,8 +88,8 @@ class Evidence(NamedTuple):
         """Both together."""
         return Evidence(*map(np.stack, zip(self, other, strict=True))).pooled()
 
-    def estimates(self, is_reached: Any, undrawn_error: Any = 0.0) -> Estimates:
-        """The share of packets lost. `is_reached` says where the tilts can be relied on."""
+    def estimates(self, reach: Any, undrawn_error: Any = 0.0) -> Estimates:
+        """The share of packets lost. From a `reach` of 1 on, the tilts are relied on."""
         packets = np.where(self.packets > 0, self.packets, np.inf)
         mean = np.minimum(self.lost / packets, 1)
         variance = self.lost_variance - 2 * mean * self.covariance + mean**2 * self.packets_variance
@@ -94,8 +97,10 @@ class Evidence(NamedTuple):
         low, high = weighted_limits(self.lost, variance, self.largest, _TAIL) / packets
         counted = weighted_limits(self.lost, variance, unseen, _TAIL)[1] / packets
         settled = (self.lost**2 >= SETTLED_AT * self.lost_squared) & (mean > SMALLEST_LOSS)
-        bounded = np.where(self.hits >= FEWEST_HITS, np.maximum(self.ceiling / packets, high), 1)
-        high = np.where(is_reached, np.minimum(np.where(settled, high, bounded), counted), counted)
+        unharmed = np.where(reach < _THOROUGH, UNSEEN_LOSS, 0)
+        least = np.select([self.hits >= FEWEST_HITS, self.hits == 0], [0, unharmed], 1)
+        bounded = np.maximum(np.maximum(self.ceiling / packets, high), least)
+        high = np.where(reach >= 1, np.minimum(np.where(settled, high, bounded), counted), counted)
 
         # Near a loss of 1, it is the packets delivered that may go unseen.
         delivered = np.maximum(self.packets - self.lost, 0)

@@ -79,10 +79,10 @@ class Ledger:
         """The results so far, given each drop's length of episode."""
         scenario, cells, tally = self.runner.scenario, self.runner.cells, self.tally
         each: Any = np.s_[:, None, None]
-        is_reached = (self.episodes >= self.enough) & (not self.untilted)
+        reach = self.episodes / self.enough * (not self.untilted)
         evidence = Evidence.of(tally.users, self.episodes[each], self.heaviest[each])
-        users = evidence.estimates(is_reached[each], self.undrawn[each])
-        late = self.mean.estimates(is_reached.all(), self.undrawn.mean())
+        users = evidence.estimates(reach[each], self.undrawn[each])
+        late = self.mean.estimates(reach.min(), self.undrawn.mean())
         is_idle = (self.loads == 0) & (tally.users.packets == 0)
         users = _exact_zero(_unbounded(users, too_short[each]), is_idle)
         late = _exact_zero(_unbounded(late, too_short.any()), is_idle.all())

@@ -4,7 +4,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from jaxran.rare.evidence import SMALLEST_LOSS, Estimates
+from jaxran.rare.evidence import SMALLEST_LOSS, UNSEEN_LOSS, Estimates
 from jaxran.run.intervals import Interval, share_interval
 
 PRECISION = 0.25  # to which the mean loss counts as known
@@ -57,7 +57,7 @@ class Losses(NamedTuple):
 
     def mean_is_known(self) -> bool:
         """Whether the mean is known to `PRECISION`, or is too small to pursue."""
-        is_tiny = self.mean.mean <= SMALLEST_LOSS and self.mean.high <= 1e3 * SMALLEST_LOSS
+        is_tiny = self.mean.mean <= SMALLEST_LOSS and self.mean.high <= UNSEEN_LOSS
         return bool(self.mean.within(PRECISION) or is_tiny)
 
     def first_users(self, count: int) -> "Losses":
