@@ -106,7 +106,7 @@ def _by_cells(steps: Planner, rungs: Loads) -> Capacity:
 
 
 def _by_users(steps: UserPlanner, rungs: Loads) -> Capacity:
-    """Deciding rare losses is dear, so glances at the fresh cells first find where to try."""
+    """Deciding rare losses is dear, so rough runs of the fresh cells first find where to try."""
     at, bottom = rungs.at, rungs.bottom
     standings = steps.race(at(0), by_share=True)
     contenders = standings.safest[:_CONTENDERS]
@@ -117,19 +117,21 @@ def _by_users(steps: UserPlanner, rungs: Loads) -> Capacity:
         standings = steps.race(at(rung), by_share=True)
     best, tried = standings.safest[0], dict[int, Confirmation]()
 
-    def glance(rung: int) -> Verdict:
+    def verdict(rung: int) -> Verdict:
         if rung not in tried:
-            tried[rung] = steps.confirm(at(rung), best, at_a_glance=True)
+            tried[rung] = steps.confirm(at(rung), best)
         return tried[rung].verdict
 
-    def is_met(rung: int) -> bool:
-        tried[rung] = steps.confirm(at(rung), best)
-        return tried[rung].verdict == "met"
-
-    hoped = rungs.last_where(lambda rung: glance(rung) in ("met", "too few slots"), rung, bottom)
-    met = last_true(is_met, hoped, bottom, hoped) if hoped >= bottom else hoped
+    hoped = max(rungs.last_where(lambda rung: steps.may_pass(at(rung), best), rung, bottom), bottom)
+    met = last_true(lambda rung: verdict(rung) == "met", hoped, bottom, hoped)
+    # Within two doublings: a search that ends on its budget may never show a miss.
+    far = min(hoped + 2 * rungs.rungs_a_doubling, rungs.top)
+    above = (*range(met + 1, hoped), *(hoped + step for step in (0, 1, 2, 4, 8, far - hoped)))
+    shown = (rung for rung in above if met < rung <= far and verdict(rung) == "not met")
+    missed = next(shown, rungs.top + 1)
+    while met + 1 in tried and tried[met + 1].verdict == "met":
+        met += 1
     rung = max(met, bottom)
-    missed = 1 + rungs.last_where(lambda rung: glance(rung) != "not met", rung, rung)
     plan = steps.conclude(rungs.exact(rung), standings, best, tried[rung])
     scores = {rung: found.score for rung, found in tried.items()}
     return _capacity(rungs, met if met >= bottom else None, missed, plan, scores)

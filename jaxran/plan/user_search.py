@@ -14,6 +14,7 @@ import numpy as np
 from scipy import special
 
 from jaxran.cell.batch import cells_a_sample
+from jaxran.cell.metrics import Metrics
 from jaxran.cell.mini_slots import CAUSES
 from jaxran.plan.runner import ConfigRunner
 from jaxran.plan.sla import FRESH, Verdict
@@ -22,7 +23,7 @@ from jaxran.rare import mixture, study
 from jaxran.rare.episode import shortest
 from jaxran.rare.ledger import episodes_to_rely_on
 from jaxran.rare.results import Losses, user_share
-from jaxran.run.intervals import mean_interval
+from jaxran.run.intervals import Interval, mean_interval
 from jaxran.scenario import Scenario
 from jaxran.slices import SliceConfig, pick
 
@@ -30,7 +31,7 @@ FINALISTS = 4
 _ROUNDS, _KEPT = 3, 4  # a round keeps one candidate in `_KEPT`
 _FEWEST_DROPS = 3
 _RARE_SLOTS = 128  # of episodes, for each cell of the first round
-_GLANCE = 32  # episodes of each fresh drop, where the verdict cannot be "met" or need not be
+_GLANCE = 32  # episodes of each fresh drop, where the verdict cannot be "met"
 _SAFE_SLACK = 0.5  # fresh drops seldom confirm a config that fails more of the users that it may
 _TIE = 1e-3
 
@@ -115,15 +116,20 @@ class UserPlanner:
         _, safety = self._rough(scenario, chosen, range(self.cells), _RARE_SLOTS)
         return bool(safety.max() >= _SAFE_SLACK - _TIE)
 
-    def confirm(self, scenario: Scenario, index: int, at_a_glance: bool = False) -> Confirmation:
-        """Judge one candidate on fresh cells. A glance leaves URLLC's rare losses undecided."""
-        sla, fresh = self.sla, range(self.cells, (1 + FRESH) * self.cells)
-        metrics = pick(self.runner.run(scenario, [index], fresh, self.slots), 0)
-        together = cells_a_sample(scenario)
-        embb = user_share(gets_rate(metrics, scenario), together)
+    def may_pass(self, scenario: Scenario, index: int) -> bool:
+        """Whether the fresh cells show eMBB's share under a candidate, and roughly URLLC's."""
+        if self._embb(scenario, index)[1].low < self.sla.embb_user_share:
+            return False
+        (score,), _ = self._rough(scenario, [index], self._fresh(), _RARE_SLOTS)
+        return score.urllc_users >= self.sla.urllc_user_share
+
+    def confirm(self, scenario: Scenario, index: int) -> Confirmation:
+        """Judge one candidate on fresh cells. If eMBB's share is not shown, URLLC gets a glance."""
+        sla, fresh, together = self.sla, self._fresh(), cells_a_sample(scenario)
+        metrics, embb = self._embb(scenario, index)
         sampler = self.runner.sampler(scenario, [index], fresh)
         glance = _GLANCE * len(fresh) * together * shortest(scenario, sampler.embb, sampler.urllc)
-        is_cheap = at_a_glance or embb.low < sla.embb_user_share
+        is_cheap = embb.low < sla.embb_user_share
 
         def verdict_on(losses: Losses) -> Verdict:
             urllc = losses.users_meeting_target()
@@ -182,6 +188,14 @@ class UserPlanner:
             slots=self.slots,
             slots_run=runner.slots_run,
         )
+
+    def _fresh(self) -> range:
+        return range(self.cells, (1 + FRESH) * self.cells)
+
+    def _embb(self, scenario: Scenario, index: int) -> tuple[Metrics, Interval]:
+        """A plain run of the fresh cells, and the share of eMBB users who get their rate in it."""
+        metrics = pick(self.runner.run(scenario, [index], self._fresh(), self.slots), 0)
+        return metrics, user_share(gets_rate(metrics, scenario), cells_a_sample(scenario))
 
     def _rough(
         self, scenario: Scenario, chosen: Sequence[int], drops: range, rare_slots: int

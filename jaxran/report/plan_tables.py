@@ -107,7 +107,7 @@ def show_capacity(capacity: Capacity) -> None:
         return
     console.say(f"Capacity: {capacity.load:g} {unit}.")
     if capacity.missed_at is None:
-        console.say("The SLA is not clearly missed at any demand that can be simulated.")
+        console.say("The SLA is not clearly missed at any demand that was tried.")
     else:
         console.say(f"At {capacity.missed_at:g} it is clearly missed; more --cells narrow the gap.")
 

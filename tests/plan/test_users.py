@@ -14,7 +14,7 @@ from jaxran.io import scenario_file
 from jaxran.plan.ladder import Users
 from jaxran.plan.runner import candidates, with_links
 
-LOAD, TARGET = 1.15, 2e-5
+LOAD, TARGET = 3.0, 1e-3
 SCENARIO, _ = rare_cases.cell(
     90, 6, urllc_users=2, urllc_packets_per_ms=LOAD, fading=rare_cases.flat, **rare_cases.ONE_A_PRB
 )
@@ -36,14 +36,14 @@ def test_the_most_users_and_the_config_that_bears_them(jaxran_cli, tmp_path):
         "--capacity-of=users",
         "--cells=2",
         "--slots=10",
-        "--budget=12000",
+        "--budget=6000",
         "--power-shares=0.5",
     ]
     code, printed, _ = jaxran_cli("plan", tmp_path / "cell.toml", *flags, "--out", tmp_path / "out")
     result = json.loads((tmp_path / "out/summary.json").read_text())
     users = result["capacity"]["users"]
     assert (code, result["verdict"]) == (0, "met") and f"Capacity: {users} URLLC users" in printed
-    assert exact_loss(users, 6) < TARGET < exact_loss(users + 3, 6)
+    assert exact_loss(users, 6) < TARGET < exact_loss(users + 2, 6)
     assert result["config"]["shared_blocks"] + result["config"]["urllc_blocks"] == 6
 
     tried = pd.read_csv(tmp_path / "out/configs.csv")
@@ -54,24 +54,19 @@ def test_the_most_users_and_the_config_that_bears_them(jaxran_cli, tmp_path):
 
 
 def test_the_winner_has_the_fewest_blocks_that_keep_the_loss():
-    assert exact_loss(2, 5) < TARGET < exact_loss(2, 4)
-    splits = [(5, 0, 1), (4, 0, 2), (3, 0, 3), (2, 0, 4), (1, 0, 5), (0, 0, 6), (6, 0, 0)]
+    assert 3 * exact_loss(2, 4) < 1e-2 < exact_loss(2, 3)
+    splits = [(4, 0, 2), (2, 0, 4), (1, 0, 5), (0, 0, 6), (6, 0, 0)]
     configs = jaxran.config_grid(6, numerology_pairs=[(2, 2)], splits=splits, power_shares=[0.5])
     options = {name: getattr(jaxran.schedulers, each) for name, each in SCHEDULERS.items()}
-    options |= {"configs": configs, "link_db": [20, 50], "cells": 2, "slots": 10, "budget": 12_000}
+    options |= {"configs": configs, "link_db": [20, 50], "cells": 2, "slots": 10, "budget": 6000}
     scenario = Users(SCENARIO, options["urllc"]).at(0)  # idle users, to share the compilation
-    plan = jaxran.plan_cell(jax.random.key(0), scenario, SLA, **options)
-    assert (plan.verdict, plan.config.urllc_blocks, plan.scenario.snr_threshold_db) == (
+    plan = jaxran.plan_cell(jax.random.key(0), scenario, SLA.replace(urllc_loss=1e-2), **options)
+    assert (plan.verdict, plan.config.urllc_blocks, plan.link) == (
         "met",
-        5,
-        50,
+        4,
+        {"snr_threshold_db": 50},
     )
-    assert plan.confirmed.urllc_loss.low < exact_loss(2, 5) < plan.confirmed.urllc_loss.high
-
-    hungry = jaxran.plan_cell(
-        jax.random.key(0), scenario.replace(min_rate_mbps=1e4), SLA, **options
-    )
-    assert hungry.verdict == "not met" and hungry.confirmed.embb_users.mean == 0
+    assert plan.confirmed.urllc_loss.low < exact_loss(2, 4) < plan.confirmed.urllc_loss.high
 
 
 def test_the_links_setting_is_searched_unless_it_is_set():

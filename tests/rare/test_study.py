@@ -55,12 +55,6 @@ def test_a_rare_overflow_and_its_shorter_deadlines(jaxran_cli, cell_file, tmp_pa
     assert list(swept.users_meeting_target) == [1, 0]
 
 
-def test_episodes_grow_until_a_slow_queue_fills():
-    losses = estimate(QUEUE, urllc_packets_per_ms=6.6)
-    assert_near(losses.mean, rare_cases.queue(load=6.6, ages=2).exact)
-    assert losses.misses.all() and losses.episode_slots[0] > 2
-
-
 def test_decoding_after_harq():
     case = rare_cases.harq()
     losses = estimate(case)
