@@ -231,9 +231,9 @@ class SlicingVectorGym(VectorEnv[Any, Any, Any]):
             return self.reset()[0], running.astype(np.float32), running, running.copy(), {}
         results = self._cells.step(self.np_random, actions, running)
         if not running.all():
-            self._cells.reset(self.np_random, self._ended)
             for values in jax.tree.leaves(results):
                 values[self._ended] = 0
+            results = self._cells.reset(self.np_random, self._ended), *results[1:]
         observations, rewards, terminated, truncated, info = results
         self._ended = truncated.copy()
         info |= {f"_{name}": running.copy() for name in info}

@@ -1,6 +1,7 @@
 """Process-wide JAX settings for commands and scripts. The library itself never changes any."""
 
 import contextlib
+import gc
 import os
 from pathlib import Path
 from typing import Any
@@ -8,6 +9,7 @@ from typing import Any
 import jax
 from jax._src import compilation_cache
 
+_OBJECTS_BETWEEN_COLLECTIONS = 200_000
 _read_entry = compilation_cache.get_executable_and_time
 
 
@@ -15,7 +17,9 @@ def use_every_core() -> None:
     """Make each CPU core a device and keep compiled code on disk. Call before any computation.
 
     Whatever the user has set, through `JAX_NUM_CPU_DEVICES` or `JAX_COMPILATION_CACHE_DIR`, wins.
+    It also makes Python collect garbage less often, which otherwise takes much of JAX's tracing.
     """
+    gc.set_threshold(max(gc.get_threshold()[0], _OBJECTS_BETWEEN_COLLECTIONS))
     chosen = jax.config.values["jax_num_cpu_devices"] >= 0
     if not (chosen or "xla_force_host_platform_device_count" in os.environ.get("XLA_FLAGS", "")):
         with contextlib.suppress(RuntimeError):  # JAX is running already: keep its devices
