@@ -88,11 +88,12 @@ def count(
 def counted(only: tuple[str, ...], factory_load: float) -> None:
     """Print a row of the manual's table for each cell."""
     paper = jaxran.Scenario.paper(radius_m=100, urllc_packets_per_ms=0.04), jaxran.SliceConfig()
+    strong = paper[0].replace(power_w=100), paper[1]  # `in_turn` does not dodge fades
     factory = jaxran.preset("factory")
     loaded = factory.scenario.replace(urllc_packets_per_ms=factory_load), factory.config
     studies: dict[str, Any] = {
         "paper": (paper, 16, 200, 500, {}),
-        "own": (paper, 16, 200, 500, {"embb": jaxran.schedulers.round_robin, "urllc": in_turn}),
+        "own": (strong, 16, 200, 500, {"embb": jaxran.schedulers.round_robin, "urllc": in_turn}),
         "factory": (loaded, 6, 400, 120, {"embb": factory.embb, "urllc": factory.urllc}),
     }
     print("| Cell | Estimated | Slots | Counted | Slots | Agree |\n|---|---|---|---|---|---|")
@@ -116,7 +117,7 @@ def main(
     /,
     seeds: int = 100,
     only: tuple[str, ...] = (),
-    factory_load: float = 7.0,
+    factory_load: float = 8.0,
 ) -> None:
     """Check the estimator of rare losses.
 

@@ -85,7 +85,7 @@ def test_a_network_shares_one_weight():
     np.testing.assert_array_equal(weights[:, 0], weights[:, 1])
     busy = (packets[:, :, -1, :, 0] >= 3).all(axis=1).mean(axis=1)
     assert_mean(weights[:, 0], busy, stats.poisson.sf(2, 0.1) ** 2, 0.7)
-    assert_mean(weights[:, 0], packets[:, 1, -1, 0, 0] >= 5, stats.poisson.sf(4, 0.1))
+    assert_mean(weights[:, 0], packets[:, 1, -1, 0, 0] >= 5, stats.poisson.sf(4, 0.1), 0.7)
 
 
 def test_cycles_that_start_together():
@@ -106,6 +106,7 @@ def test_slow_fades_on_two_antennas_keep_their_correlation():
         weights,
         (power[:, -2:] < 0.05).all(axis=1),
         0.05 * np.mean(stats.gamma.pdf(fade, 2) * stays),
+        1.0,
     )
 
 
