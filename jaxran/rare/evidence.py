@@ -21,7 +21,7 @@ SETTLED_AT = 10
 SMALLEST_LOSS = 1e-13  # no upper limit is lower, since the ladders of tilts end about here
 UNSEEN_LOSS = 1e-9  # the limit of a user that no tilt has harmed, when they are first relied on
 FEWEST_HITS = 3  # episodes in which the tilts made a user lose a packet, for a bound
-_THOROUGH = 4  # times the episodes, after which that limit falls to the smallest
+THOROUGH = 4  # times the episodes, after which that limit falls to the smallest
 _TAIL = 0.0125  # half of a 95 % interval's, since a study stops when it likes what it sees
 
 
@@ -97,7 +97,7 @@ class Evidence(NamedTuple):
         low, high = weighted_limits(self.lost, variance, self.largest, _TAIL) / packets
         counted = weighted_limits(self.lost, variance, unseen, _TAIL)[1] / packets
         settled = (self.lost**2 >= SETTLED_AT * self.lost_squared) & (mean > SMALLEST_LOSS)
-        unharmed = np.where(reach < _THOROUGH, UNSEEN_LOSS, 0)
+        unharmed = np.where(reach < THOROUGH, UNSEEN_LOSS, 0)
         least = np.select([self.hits >= FEWEST_HITS, self.hits == 0], [0, unharmed], 1)
         bounded = np.maximum(np.maximum(self.ceiling / packets, high), least)
         high = np.where(reach >= 1, np.minimum(np.where(settled, high, bounded), counted), counted)

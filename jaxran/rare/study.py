@@ -15,7 +15,7 @@ from jaxran import checks
 from jaxran.cell import batch
 from jaxran.rare import mixture
 from jaxran.rare.episode import shortest
-from jaxran.rare.evidence import FEWEST_HITS, SMALLEST_LOSS
+from jaxran.rare.evidence import FEWEST_HITS, SMALLEST_LOSS, THOROUGH
 from jaxran.rare.ledger import Ledger
 from jaxran.rare.results import Losses
 from jaxran.rare.runner import Runner
@@ -138,7 +138,9 @@ class Study:
         ledger.forget(np.ones(drops, bool))
         while True:
             losses = self._losses()
-            for_mean = wants_mean and not losses.mean_is_known()
+            # One cause can settle the mean before a second, which needs two tilts at once, shows.
+            is_early = losses.mean.settled and ledger.episodes.min() < THOROUGH * ledger.enough
+            for_mean = wants_mean and bool(is_early or not losses.mean_is_known())
             episodes, weight = self._next(losses, not done(losses), for_mean, shares, pilot)
             if not episodes.any():
                 return losses
