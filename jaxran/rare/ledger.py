@@ -13,6 +13,7 @@ from jaxran.rare.sampling import Sums, Tally
 from jaxran.rare.tilts import catalog
 
 _EPISODES_A_USER, _FEWEST_EPISODES = 50, 500
+_MOST_FOR_LIGHT_LOADS = 25  # times as many
 _DECODING = CAUSES.index("decoding")
 
 
@@ -42,6 +43,10 @@ class Ledger:
         loads = loads[..., None] if scenario.load_factors is None else loads
         self.loads = np.broadcast_to(np.broadcast_to(loads, by_user)[:, None], self.shape)
         self.enough = episodes_to_rely_on(int(np.count_nonzero(self.loads, axis=(1, 2)).max()))
+        if {"packets", "fades"} <= catalog.families(scenario).keys():
+            # A fade harms only a user with a packet, and under a light load few episodes have both.
+            lightest = self.loads.min(where=self.loads > 0, initial=1)
+            self.enough = round(self.enough * min(1 / lightest, _MOST_FOR_LIGHT_LOADS))
         self.undrawn = np.broadcast_to(runner.scenarios.undrawn_error(), runner.drops)
         self.episodes, self.heaviest = np.zeros(runner.drops, int), np.ones(runner.drops)
         self.tally = Tally(
