@@ -146,7 +146,9 @@ def simulate_rows(
     room = cells_per_device(scenario, shape)
     size = chunk_size(len(keys), room)
     if per_device is not None:  # one size serves every call, unless a cell fills a device
-        size = per_device * min(jax.local_device_count(), len(keys) if room == 1 else MAX_CELLS)
+        size = per_device * min(
+            jax.local_device_count(), len(keys) if per_device == 1 else MAX_CELLS
+        )
     start, carry_on = _compiled(
         shape, _slots_at_once(room * jax.local_device_count() // size, slots)
     )
