@@ -4,7 +4,7 @@ import jax.numpy as jnp
 from jax import Array
 
 from jaxran.ops.sums import best_row, of_owner
-from jaxran.schedulers.power import water_fill
+from jaxran.schedulers.power import even_power_w, water_fill
 from jaxran.schedulers.problems import NOBODY, EmbbAllocation, EmbbProblem, scheduler
 
 
@@ -15,7 +15,7 @@ def round_robin(key: Array, problem: EmbbProblem) -> EmbbAllocation:
     turn = (jnp.cumsum(problem.usable, dtype=jnp.int32) - 1 + problem.slot % users) % users
     return EmbbAllocation(
         owner=jnp.where(problem.usable, turn, NOBODY),
-        power_w=jnp.where(problem.usable, _equal_power_w(problem), 0),
+        power_w=jnp.where(problem.usable, even_power_w(problem), 0),
     )
 
 
@@ -30,10 +30,6 @@ def proportional_fair(key: Array, problem: EmbbProblem) -> EmbbAllocation:
     """Favour each user by 1 / its mean rate: in the choice of owners, and in water-filling."""
     mean_mbps = jnp.maximum(problem.mean_rate_mbps, 1e-6)[:, None]
     priority = mean_mbps.min() / mean_mbps
-    nats = jnp.log(1 + problem.gain * _equal_power_w(problem))
+    nats = jnp.log(1 + problem.gain * even_power_w(problem))
     owner = best_row(nats * priority)
     return water_fill(problem, owner, of_owner(priority, owner))
-
-
-def _equal_power_w(problem: EmbbProblem) -> Array:
-    return problem.budget_w / jnp.maximum(problem.usable.sum(), 1)

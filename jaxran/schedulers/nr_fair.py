@@ -5,7 +5,8 @@ import math
 import jax.numpy as jnp
 from jax import Array, lax
 
-from jaxran.ops.sums import count, total
+from jaxran.ops.sums import total
+from jaxran.schedulers.power import even_power_w
 from jaxran.schedulers.problems import (
     MEAN_RATE_SLOTS,
     NOBODY,
@@ -56,16 +57,12 @@ def nr_guarantee(key: Array, problem: EmbbProblem) -> EmbbAllocation:
     return _at_even_power(problem, lax.scan(give, owed_mbps, by_prb)[1])
 
 
-def _even_w(problem: EmbbProblem) -> Array:
-    return problem.budget_w / jnp.maximum(count(problem.usable), 1)
-
-
 def _rates_mbps(problem: EmbbProblem) -> Array:
-    return jnp.log(1 + problem.gain * _even_w(problem)) * (problem.prb_mhz / math.log(2))
+    return jnp.log(1 + problem.gain * even_power_w(problem)) * (problem.prb_mhz / math.log(2))
 
 
 def _at_even_power(problem: EmbbProblem, owner: Array) -> EmbbAllocation:
     return EmbbAllocation(
         owner=jnp.where(problem.usable, owner, NOBODY).astype(jnp.int32),
-        power_w=jnp.where(problem.usable, _even_w(problem), 0),
+        power_w=jnp.where(problem.usable, even_power_w(problem), 0),
     )

@@ -108,6 +108,11 @@ def penalty_power(
     return allocation(prbs.owner, _trimmed(powers(common), problem.budget_w))
 
 
+def even_power_w(problem: EmbbProblem) -> Array:
+    """The power on each usable PRB when the budget is spread evenly."""
+    return problem.budget_w / jnp.maximum(problem.usable.sum(), 1)
+
+
 def nats_needed(problem: EmbbProblem) -> Array:
     """[users] the sum of ln(1 + SNR) over a user's PRBs that gives its minimum rate."""
     return problem.min_rate_mbps * math.log(2) / problem.prb_mhz

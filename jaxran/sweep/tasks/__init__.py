@@ -143,11 +143,6 @@ def find(name: Any) -> type[Task]:
     return pkgutil.resolve_name(f"{__name__}.{_HOMES[spelled]}")
 
 
-def as_key(data: Any) -> jax.Array:
-    """One row of `Task.keys` as a key."""
-    return jax.random.wrap_key_data(data, impl="threefry2x32")
-
-
 def thinned(curves: np.ndarray) -> np.ndarray:
     """[points, steps] as [points, CURVE_POINTS] means, so that any lengths can be compared."""
     edges = np.arange(CURVE_POINTS + 1) * curves.shape[1] / CURVE_POINTS

@@ -14,13 +14,14 @@ from jaxran.cell.metrics import Metrics
 from jaxran.cell.timeline import MAX_SLOTS
 from jaxran.ops.compiler import on_cpu
 from jaxran.radio.grid import Shape
+from jaxran.run.chunks import as_key
 from jaxran.scenario import Scenario
 from jaxran.schedulers import catalog
 from jaxran.settings import Settings, as_pytree, size
 from jaxran.slices import COUNTS, SliceConfig
 from jaxran.sweep import own_scheduler
 from jaxran.sweep.parameters import Parameter, parameters_of
-from jaxran.sweep.tasks import PROBE_S, Columns, Seed, Task, as_key
+from jaxran.sweep.tasks import PROBE_S, Columns, Seed, Task
 
 SCHEDULERS = {
     name: Parameter(str, known[0], accept=functools.partial(catalog.find, name))

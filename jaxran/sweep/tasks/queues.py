@@ -11,9 +11,9 @@ from jaxran import checks, queue
 from jaxran.queue.chain import MAX_CHANNELS
 from jaxran.queue.search import METHODS, Effort, check_search, in_one_state, method_named, search
 from jaxran.queue.states import SystemWithScheme
-from jaxran.run.chunks import map_rows, on_devices
+from jaxran.run.chunks import as_key, map_rows, on_devices
 from jaxran.sweep.parameters import Parameter, made, parameters_of
-from jaxran.sweep.tasks import CURVE_POINTS, Columns, Seed, Task, as_key
+from jaxran.sweep.tasks import CURVE_POINTS, Columns, Seed, Task
 
 _WEIGHT = Parameter(float, None, 0, 1, traced=True)
 _FLOATS_AT_ONCE = 2**20

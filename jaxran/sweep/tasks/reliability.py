@@ -10,9 +10,10 @@ from jaxran.cell.mini_slots import CAUSES
 from jaxran.rare import study
 from jaxran.rare.results import Losses
 from jaxran.rare.runner import Runner, rows_per_device
+from jaxran.run.chunks import as_key
 from jaxran.settings import Settings, number, size
 from jaxran.sweep.parameters import parameters_of
-from jaxran.sweep.tasks import Columns, Seed, Task, as_key
+from jaxran.sweep.tasks import Columns, Seed, Task
 from jaxran.sweep.tasks.cells import BYTES_A_PAIR, SCHEDULERS, room_for, scheduler, slot_seconds
 
 _OWN = ("seed", "target", "budget")

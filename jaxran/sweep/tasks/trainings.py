@@ -16,11 +16,11 @@ from jaxran.ops.compiler import on_cpu
 from jaxran.ric.algorithms import ALGORITHMS
 from jaxran.ric.env import LoadChanges, SlicingEnv
 from jaxran.ric.reward import Reward
-from jaxran.run.chunks import map_chunks
+from jaxran.run.chunks import as_key, map_chunks
 from jaxran.run.training import Trainer
 from jaxran.settings import Settings, choice, size
 from jaxran.sweep.parameters import made, parameters_of
-from jaxran.sweep.tasks import CURVE_POINTS, PROBE_S, Columns, Seed, Task, as_key, thinned
+from jaxran.sweep.tasks import CURVE_POINTS, PROBE_S, Columns, Seed, Task, thinned
 from jaxran.sweep.tasks.cells import SCHEDULERS, scheduler, slot_seconds
 
 _BYTES_ON_CPU, _BYTES_ON_GPU = 2**28, 2**32
