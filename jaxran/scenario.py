@@ -38,6 +38,10 @@ _OF_THE_RING = (
 )
 
 
+class _Unset(int):
+    """A default that can be told from the same number when it is given."""
+
+
 class Scenario(Settings):
     """One cell's users, radio conditions and demands. Real-valued fields can be traced.
 
@@ -49,7 +53,7 @@ class Scenario(Settings):
 
     embb_users: int = size(6, 0, MAX_USERS, doc="Full-buffer eMBB users")
     urllc_users: int = size(4, 0, MAX_USERS, doc="URLLC users")
-    blocks: int = size(12, 1, MAX_BLOCKS, doc="Bandwidth in blocks of 720 kHz")
+    blocks: int = size(_Unset(12), 1, MAX_BLOCKS, doc="Bandwidth in blocks of 720 kHz")
     power_w: Real = number(1.0, 0, 1e4, doc="The base station's total power")
     radius_m: Real = number(500.0, 1, 1e5, doc="Outer radius of the ring of users")
     min_distance_m: Real = number(35.0, 1, 1e5, doc="Inner radius of the ring of users")
@@ -91,7 +95,7 @@ class Scenario(Settings):
         checks.require(isinstance(self.queue, Fifo), "queue must be a radio.Fifo or a subclass")
         if (blocks := self.phy.fixed_blocks()) is not None:
             checks.require(
-                self.blocks in (blocks, Scenario.blocks),
+                self.blocks == blocks or isinstance(self.blocks, _Unset),
                 f"blocks = {self.blocks} contradicts the phy's bandwidth_mhz, which gives {blocks}",
             )
             vars(self)["blocks"] = blocks

@@ -32,7 +32,7 @@ def allocate(
     def add_round(sent: UrllcVerdict, inputs: tuple[Array, Array]) -> tuple[UrllcVerdict, None]:
         key, packets = inputs
         rest = _what_is_left(problem, sent, packets, needed)
-        return sent.joined(judge_urllc(rest, scheduler(key, rest))), None
+        return sent.joined(judge_urllc(rest, call(scheduler, key, rest, state)[1])), None
 
     nothing = UrllcVerdict(
         owner=jnp.full(problem.usable.shape, NOBODY, jnp.int32),

@@ -107,7 +107,8 @@ class WithScenario(Seeded):
         scenario, config = build(*self.layers, flags, paper=self.paper)
         scenario.check_coverage()
         self.files_read += files_named(*self.layers)
-        for name, reason in without_effect(scenario, config).items():
+        flagged = {*flags["scenario"], *flags["slices"], *given(self.models)}
+        for name, reason in without_effect(scenario, config, flagged).items():
             self.note(f"{name} has no effect {reason}")
         for report in traces.reports(scenario.channel):
             self.note(traces.sentence(report))

@@ -9,6 +9,12 @@ from jaxran.ric.env import LoadChanges, SlicingEnv
 from jaxran.ric.reward import Reward
 
 RewardFlags, LoadFlags = flags_for(Reward), flags_for(LoadChanges)
+_SWITCHED_BY = {
+    "embb_target": "embb_weight",
+    "urllc_target": "urllc_weight",
+    "loss_target": "loss_weight",
+    "load_spread": "load_change_probability",
+}
 
 
 @dataclasses.dataclass(kw_only=True)
@@ -33,6 +39,13 @@ class WithEnv(WithSchedulers):
         """
         reward = (Reward.paper() if self.paper_reward else base).replace(**given(self.reward))
         load = LoadChanges(**given(self.load_changes))
+        values, flagged = (
+            reward.values() | load.values(),
+            given(self.reward) | given(self.load_changes),
+        )
+        for name, switch in _SWITCHED_BY.items():
+            if name in flagged and not values[switch]:
+                self.note(f"{name} has no effect while {switch} is 0")
         embb, urllc = self.schedulers()
         sizes = {"slots": self.slots, "intervals": self.intervals}
         env = SlicingEnv(self.load()[0], embb=embb, urllc=urllc, reward=reward, load=load, **sizes)  # type: ignore[arg-type]

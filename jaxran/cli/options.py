@@ -2,6 +2,7 @@
 
 import contextlib
 import dataclasses
+import sys
 from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any, Literal
@@ -41,6 +42,9 @@ class Output:
             writes = figures.files_for([SUMMARY, *names])
             claim = owned(self.out, writes, overwrite=self.overwrite, inputs=self.inputs())
             self.held.enter_context(claim)
+        elif self.overwrite or self.plot_format != "png":
+            flag = "--overwrite" if self.overwrite else "--plot-format"
+            print(f"{flag} has no effect without --out: nothing is saved", file=sys.stderr)
 
     def inputs(self) -> list[Path]:
         """The files that the command reads."""

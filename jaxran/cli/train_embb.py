@@ -3,16 +3,20 @@
 import dataclasses
 
 from jaxran.cli.training import SchedulerTraining
+from jaxran.io.scenario_file import run_table
 
 
 @dataclasses.dataclass(kw_only=True)
 class Args(SchedulerTraining):
     """Train the eMBB attention scheduler against the punctures of a URLLC scheduler."""
 
-    urllc: str = "serve_first"
-    """Who punctures: serve_first, attention, a weights file or module:function."""
+    urllc: str | None = None
+    """Who punctures: a URLLC scheduler's name, a weights file or module:function. By default the
+    one that the scenario file or the preset names, or else serve_first."""
 
 
 def run(args: Args) -> None:
     """Train, or resume."""
+    named = run_table("schedulers", *args.layers).get("urllc", "serve_first")
+    args.urllc = args.urllc or named
     args.train_slice("embb", args.urllc)

@@ -5,7 +5,7 @@ import json
 import operator
 import os
 import tomllib
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -90,7 +90,8 @@ def build(
 
     Counts of blocks that no layer gives fill the band. Counts that filled the band still do, in
     the same proportions, after a later layer changes `blocks`. Unless `fitted`, the config keeps
-    both kinds open, so that they follow a later change of another count.
+    both kinds open, so that they follow a later change of another count. A link that replaces one
+    with a carrier keeps that carrier's band.
 
     When no layer counts a slice's users, a list of one value a user does. Calls that share `logs`
     read each trace's files once.
@@ -98,7 +99,8 @@ def build(
     proportions: dict[str, Any] = {}
     values: dict[str, dict[str, Any]] = {name: {} for name in (*TABLES, *MODELS)}
     for layer in layers:
-        blocks, counts = _blocks(values), [values["slices"].get(name) for name in COUNTS]
+        carrier, blocks = _carrier(values), _blocks(values)
+        counts = [values["slices"].get(name) for name in COUNTS]
         if isinstance(layer.get("phy"), Mapping) and "bandwidth_mhz" in layer["phy"]:
             values["scenario"].pop("blocks", None)
         for name, table in layer.items():
@@ -113,6 +115,9 @@ def build(
                 values[name] = model_tables.merge(name, values[name], table)
             else:
                 values[name].update(_checked(name, table))
+        has_carrier = "bandwidth_mhz" in values["phy"] or _carrier(values)
+        if carrier and not has_carrier and "blocks" not in layer.get("scenario", {}):
+            values["scenario"]["blocks"] = carrier
         filled = all(type(count) in (int, float) for count in counts) and sum(counts) == blocks  # type: ignore[arg-type]
         if filled and _blocks(values) != blocks:
             for name in COUNTS.keys() - layer.get("slices", {}).keys():
@@ -134,16 +139,22 @@ def build(
     return scenario, config.fitted(scenario) if fitted else config
 
 
-def _blocks(values: Tables) -> Any:
-    """The band that the layers so far give. A later layer may still mend a faulty phy."""
+def _carrier(values: Tables) -> int | None:
+    """The blocks that the layers' phy fixes so far. A later layer may still mend a faulty phy."""
     with contextlib.suppress(InputError, AttributeError):
-        if fixed := model_tables.build("phy", values["phy"]).fixed_blocks():
-            return fixed
-    return values["scenario"].get("blocks", Scenario.blocks)
+        return model_tables.build("phy", values["phy"]).fixed_blocks()
+    return None
 
 
-def without_effect(scenario: Scenario, config: SliceConfig) -> dict[str, str]:
-    """Those of `Scenario.without_effect` that are not at their defaults."""
+def _blocks(values: Tables) -> Any:
+    """The band that the layers so far give."""
+    return _carrier(values) or values["scenario"].get("blocks", Scenario.blocks)
+
+
+def without_effect(
+    scenario: Scenario, config: SliceConfig, flagged: Collection[str] = ()
+) -> dict[str, str]:
+    """Those of `Scenario.without_effect` that are `flagged`, or not at their defaults."""
     found = {}
     for name, reason in scenario.without_effect().items():
         owner = config if name in config.values() else scenario
@@ -154,7 +165,7 @@ def without_effect(scenario: Scenario, config: SliceConfig) -> dict[str, str]:
         else:
             fixed = name.endswith("_numerology") and value == scenario.phy.fixed_numerology()
             is_default = fixed or name in COUNTS or np.array_equal(value, default)
-        if not is_default:
+        if name in flagged or not is_default:
             found[name] = reason
     return found
 

@@ -159,9 +159,24 @@ def call(scheduler: Any, key: Array, problem: Problem, state: Any) -> tuple[Any,
     if not len(_costs(problem)):
         return state, idle(problem)
     if not hook(scheduler, "init"):
-        return state, scheduler(key, problem)
-    allocation, state = scheduler(key, problem, state)
-    return state, allocation
+        return state, _allocation(scheduler(key, problem), problem)
+    returned = scheduler(key, problem, state)
+    is_pair = isinstance(returned, tuple | list) and len(returned) == 2
+    checks.require(
+        is_pair and not isinstance(returned, EmbbAllocation),
+        "a scheduler that has `init` must return (allocation, state)",
+    )
+    return returned[1], _allocation(returned[0], problem)
+
+
+def _allocation(returned: Any, problem: EmbbProblem | UrllcProblem) -> Any:
+    kind = UrllcAllocation if isinstance(problem, UrllcProblem) else EmbbAllocation
+    checks.require(
+        all(hasattr(returned, field) for field in kind._fields),
+        f"the scheduler must return {kind.__name__}({', '.join(kind._fields)}), not "
+        f"{type(returned).__name__}; only one that has `init` returns a state beside it",
+    )
+    return returned
 
 
 def idle(problem: EmbbProblem | UrllcProblem) -> Any:
