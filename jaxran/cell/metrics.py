@@ -67,7 +67,7 @@ def summarise(totals: Totals, waiting: Array, valid: checks.Flag) -> Metrics:
         urllc_arrived=arrived,
         urllc_lost=_sum(total["lost"]),
         urllc_power_w=total["power_w"],
-        punctured_share=total["punctured"],
+        punctured_share=total["punctured"] / jnp.maximum(total["embb_time"], 1e-30),
         violations=total["violations"],
         urllc_waited=later[..., 1:2].sum(axis=-1),
         urllc_delivered=later[..., 0],

@@ -63,6 +63,8 @@ def judge_embb(problem: EmbbProblem, allocation: EmbbAllocation) -> EmbbVerdict:
 def judge_urllc(problem: UrllcProblem, allocation: UrllcAllocation) -> UrllcVerdict:
     """Judge an allocation for a complete problem."""
     owner = _owners("URLLC", allocation.owner, problem.usable)
+    if not len(problem.power_w):  # nobody was asked
+        return UrllcVerdict(owner, problem.packets, 0 * problem.budget_w, jnp.bool_(False))
     return _judge_urllc(owner, problem.power_w, problem.usable, problem.budget_w)
 
 

@@ -44,6 +44,7 @@ class Slot(NamedTuple):
     embb: referee.EmbbVerdict
     embb_sinr: Array  # [ttis or 1, embb prbs] at each PRB's owner, before punctures
     punctured: Array  # [ttis, embb prbs] share of the TTI
+    embb_time: Array  # [ttis] the share of the slot in which eMBB can send
     rate_mbps: Array  # [ttis, embb users] received
     embb_blocks: Array  # [] transport blocks sent, under a link where they can fail
     embb_failed: Array  # []
@@ -151,6 +152,7 @@ def play(
             embb=sent,
             embb_sinr=sinr,
             punctured=punctured,
+            embb_time=in_frame(grid.embb_time, now.slot - 1),
             rate_mbps=decoded.rate_mbps,
             embb_blocks=jnp.asarray(decoded.blocks),
             embb_failed=jnp.asarray(decoded.failed),
@@ -184,7 +186,7 @@ def _report(radio: Radio, channel: Channel, link: Link) -> tuple[Radio, Array]:
 
 
 def _embb_problem(now: Dynamics, offer: Any, setup: Setup) -> EmbbProblem:
-    band = setup.grid.embb
+    band, frame = setup.grid.embb, len(setup.grid.overlap)
     return EmbbProblem(
         gain=offer.gain,
         prb_mhz=offer.prb_mhz,
@@ -195,6 +197,7 @@ def _embb_problem(now: Dynamics, offer: Any, setup: Setup) -> EmbbProblem:
         margin=setup.margin,
         mean_rate_mbps=now.mean_rate_mbps,
         slot=now.slot,
+        turn=now.slot // frame + now.slot % frame,
     ).complete()
 
 

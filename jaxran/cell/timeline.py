@@ -200,7 +200,10 @@ def prepare(
     _refuse_stacks(scenario, config)
     setup = slot.set_up(scenario.as_floats(), config, shape, embb, urllc)
     now = with_schedulers(now, setup.scenario, {"embb": embb, "urllc": urllc})
-    return now, setup, scenario.check() & config.check() & setup.grid.holds
+    valid = scenario.check() & config.check() & setup.grid.holds
+    if scenario.network_cells:  # a cell with a bad config would disturb the others
+        valid = jax.lax.all_gather(valid, CELLS_AXIS).all()
+    return now, setup, valid
 
 
 def checked(

@@ -84,7 +84,7 @@ def run(args: Args) -> None:
             f"seed {args.seed}: {seconds:.1f} s with compilation\n"
         )
         cell_tables.show_grid(grid)
-        cell_tables.show_cells(results, scenario)
+        cell_tables.show_cells(results, scenario, config)
 
     logs = [traces.describe(report) for report in traces.reports(scenario.channel)]
     args.finish(results | {"grid": grid, "traces": logs, "settings": settings} | origin, show)

@@ -50,6 +50,8 @@ class Grid(NamedTuple):
     embb_beneath: Array  # [parts, urllc prbs] the eMBB PRB under each part of a shared URLLC PRB
     tti_weight: Array  # [ttis] a TTI's share of the slot; 0 for padding
     overlap: Array  # [slots in the frame, ttis, 7] the share of a TTI that a mini-slot punctures
+    embb_time: Array  # [slots in the frame, ttis] the share of the slot in which eMBB can send
+    urllc_time: Array  # [] the share of its mini-slot that a URLLC block lasts
     holds: Array  # [] whether arrays of this shape have room for the config
 
 

@@ -9,17 +9,17 @@ from jaxran.cell import summary, users
 from jaxran.cell.metrics import Metrics
 from jaxran.cell.mini_slots import CAUSES
 from jaxran.radio.grid import BLOCK_MHZ, make_grid, shape_of
-from jaxran.report import console
+from jaxran.report import advice, console
 from jaxran.run.intervals import Interval
 from jaxran.scenario import Scenario
 from jaxran.slices import SliceConfig
 
 PERCENTILES = (5, 50, 95, 99)
 _LIMITS = {
-    "prbs": "by its PRBs: {} found none free. Give it more blocks, or a longer deadline.",
-    "power": "by its power: {} had free PRBs that it could not pay for. Give it more power.",
-    "decoding": "by decoding: {} failed their last attempt. Try a larger margin or more antennas.",
-    "timing": "by TDD: {} met no downlink before their deadline. Try another pattern or deadline.",
+    "prbs": "by its PRBs: {} found none free.",
+    "power": "by its power: {} had free PRBs that it could not pay for.",
+    "decoding": "by decoding: {} failed their last attempt.",
+    "timing": "by TDD: {} met no downlink before their deadline.",
 }
 
 
@@ -72,7 +72,7 @@ def describe_cells(metrics: Metrics, scenario: Scenario) -> dict[str, Any]:
     }
 
 
-def show_cells(results: dict[str, Any], scenario: Scenario) -> None:
+def show_cells(results: dict[str, Any], scenario: Scenario, config: SliceConfig) -> None:
     """Print what `describe_cells` returned, less what this scenario cannot have."""
     hidden = {f"urllc_loss_{cause}" for cause in CAUSES}
     hidden |= {"urllc_mean_latency_ms", "urllc_p99_latency_ms", "urllc_delivered", "urllc_waiting"}
@@ -83,7 +83,7 @@ def show_cells(results: dict[str, Any], scenario: Scenario) -> None:
     samples = "networks" if scenario.network_cells else "cells"
     console.say(f"Intervals are across {samples}, and percentiles across cells.")
     if results["urllc_arrived"]["mean"] > 0:
-        _show_urllc(results, samples)
+        _show_urllc(results, scenario, config, samples)
 
 
 def _row(name: str, results: dict[str, Any]) -> list[Any]:
@@ -100,7 +100,9 @@ def _row(name: str, results: dict[str, Any]) -> list[Any]:
     return row[:3] + ["none seen" if hide else p for hide, p in zip(unseen, row[3:], strict=True)]
 
 
-def _show_urllc(results: dict[str, Any], samples: str) -> None:
+def _show_urllc(
+    results: dict[str, Any], scenario: Scenario, config: SliceConfig, samples: str
+) -> None:
     latency = results["urllc_latency_ms"]
     if not np.isnan(latency["max"]):
         figures = ", ".join(f"{name} {value:.3f}" for name, value in latency.items())
@@ -120,3 +122,5 @@ def _show_urllc(results: dict[str, Any], samples: str) -> None:
     cause = max(causes, key=causes.get)
     share = f"{100 * causes[cause] / sum(causes.values()):.0f} % of the lost packets"
     console.say(f"URLLC is limited {_LIMITS[cause].format(share)}")
+    if levers := advice.levers(cause, scenario, config):
+        console.say(f"Try {'; or '.join(levers)}.")

@@ -30,6 +30,11 @@ def _checkpoint_1_to_2(stored: Arrays, initial: Mapping[str, np.ndarray]) -> Arr
     return arrays
 
 
+def _checkpoint_2_to_3(stored: Arrays, initial: Mapping[str, np.ndarray]) -> Arrays:
+    """Drop a cell's totals, which every interval clears."""
+    return {name: array for name, array in stored.items() if "/cell/totals/" not in name}
+
+
 def _same_arrays(stored: Arrays, initial: Mapping[str, np.ndarray]) -> Arrays:
     """Only the settings changed, and their reader knows what an earlier file means."""
     return stored
@@ -37,7 +42,7 @@ def _same_arrays(stored: Arrays, initial: Mapping[str, np.ndarray]) -> Arrays:
 
 # The first step of a kind leads from version 1 to 2, the second from 2 to 3, and so on.
 STEPS: dict[str, list[Step]] = {
-    "checkpoint": [_checkpoint_1_to_2],
+    "checkpoint": [_checkpoint_1_to_2, _checkpoint_2_to_3],
     "controller": [_same_arrays],
 }
 

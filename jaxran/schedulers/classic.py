@@ -12,7 +12,7 @@ from jaxran.schedulers.problems import NOBODY, EmbbAllocation, EmbbProblem, sche
 def round_robin(key: Array, problem: EmbbProblem) -> EmbbAllocation:
     """Deal the PRBs out in turn, starting one user further on each slot, at equal power."""
     users = len(problem.gain)
-    turn = (jnp.cumsum(problem.usable, dtype=jnp.int32) - 1 + problem.slot % users) % users
+    turn = (jnp.cumsum(problem.usable, dtype=jnp.int32) - 1 + problem.turn % users) % users
     return EmbbAllocation(
         owner=jnp.where(problem.usable, turn, NOBODY),
         power_w=jnp.where(problem.usable, even_power_w(problem), 0),

@@ -65,7 +65,7 @@ class Bids(NamedTuple):
 def guarantee(key: Array, problem: EmbbProblem) -> EmbbAllocation:
     """Bring the most users to their minimum rate, counting on 1 - `margin` of each PRB's rate."""
     # Slots can run side by side only if it is plain that the mean rates are not read.
-    return _allocate(problem._replace(shared=None, mean_rate_mbps=None, slot=None))
+    return _allocate(problem._replace(shared=None, mean_rate_mbps=None, slot=None, turn=None))
 
 
 @batch_last

@@ -5,7 +5,7 @@ import math
 import jax.numpy as jnp
 from jax import Array, lax
 
-from jaxran.ops.sums import total
+from jaxran.ops.sums import of_owner, total
 from jaxran.schedulers.power import even_power_w
 from jaxran.schedulers.problems import (
     MEAN_RATE_SLOTS,
@@ -62,7 +62,8 @@ def _rates_mbps(problem: EmbbProblem) -> Array:
 
 
 def _at_even_power(problem: EmbbProblem, owner: Array) -> EmbbAllocation:
+    sent = problem.usable & (of_owner(problem.gain, owner) > 0)
     return EmbbAllocation(
-        owner=jnp.where(problem.usable, owner, NOBODY).astype(jnp.int32),
-        power_w=jnp.where(problem.usable, even_power_w(problem), 0),
+        owner=jnp.where(sent, owner, NOBODY).astype(jnp.int32),
+        power_w=jnp.where(sent, even_power_w(problem), 0),
     )

@@ -45,11 +45,13 @@ class EmbbProblem(NamedTuple):
     margin: Any = None  # [prbs] the share of a PRB's rate to set aside for punctures, below 1
     mean_rate_mbps: Any = None  # [users] moving average of the rate received
     slot: Any = None  # [] slots since the run began
+    turn: Any = None  # [] counts like `slot`, but never falls into step with a TDD frame
 
     def complete(self) -> "EmbbProblem":
         """The same problem with every field an array of its full shape."""
         gain = _matrix("gain", self.gain)
         (users, prbs), real = gain.shape, gain.dtype
+        slot = _field("slot", self.slot, (), jnp.int32, default=0)
         return EmbbProblem(
             gain=gain,
             prb_mhz=_field("prb_mhz", self.prb_mhz, (), real),
@@ -59,7 +61,8 @@ class EmbbProblem(NamedTuple):
             shared=_field("shared", self.shared, (prbs,), bool, default=False),
             margin=_field("margin", self.margin, (prbs,), real, default=0),
             mean_rate_mbps=_field("mean_rate_mbps", self.mean_rate_mbps, (users,), real, default=1),
-            slot=_field("slot", self.slot, (), jnp.int32, default=0),
+            slot=slot,
+            turn=_field("turn", self.turn, (), jnp.int32, default=slot),
         )
 
 

@@ -123,3 +123,24 @@ def test_a_fixed_layout_is_checked_inside_the_callers_jit():
     scenario = SCENARIO.replace(**{"layout.carrier_ghz": 2.1}, urllc_users=0)
     run = jax.vmap(lambda key: jaxran.simulate(key, scenario, FULL, 2, **RULES).embb_ssr)
     assert jax.eval_shape(run, jax.random.split(KEY, 2)).shape == (2, 3)
+
+
+def test_gradients_pass_through_coupled_cells_with_no_urllc_users():
+    def total_mbps(power_w):
+        scenario = SCENARIO.replace(urllc_users=0, power_w=power_w)
+        return jaxran.simulate(KEY, scenario, FULL, 2, **RULES).embb_throughput_mbps.sum()
+
+    with_slope = jax.jit(jax.value_and_grad(total_mbps))
+    low, (_, slope), high = with_slope(0.9e-6)[0], with_slope(1e-6), with_slope(1.1e-6)[0]
+    np.testing.assert_allclose(slope, (high - low) / 0.2e-6, rtol=0.02)
+    assert slope > 0
+
+
+def test_one_bad_traced_config_makes_its_network_nan_and_no_other(start):
+    def throughput_mbps(shares):
+        config = FULL.fitted(SCENARIO).replace(embb_power_share=shares)
+        return jaxran.advance(start, SCENARIO, config, 1, **RULES).metrics().embb_throughput_mbps
+
+    good, bad = jax.jit(jax.vmap(throughput_mbps))(np.array([[1, 1, 1], [1, 1.5, 1]]))
+    assert np.isfinite(good).all()
+    assert np.isnan(bad).all()

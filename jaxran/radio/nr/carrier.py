@@ -69,5 +69,7 @@ def lay_out(carrier: Carrier, frame: Frame, scenario: "Scenario", config: "Slice
         embb_beneath=jnp.int32(beneath[None]),
         tti_weight=jnp.full(frame.ttis, 1 / frame.ttis, float),
         overlap=jnp.asarray(frame.overlap(), float),
+        embb_time=jnp.asarray(frame.embb_mask().mean(axis=-1) / frame.ttis, float),
+        urllc_time=jnp.asarray(frame.urllc_symbols / frame.mini_slot_symbols, float),
         holds=jnp.bool_(True),
     )

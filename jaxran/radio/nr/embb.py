@@ -36,6 +36,19 @@ class EmbbTables(NamedTuple):
         whole = group_prbs * SUBCARRIERS * SYMBOLS_A_SLOT
         return float(self.uses_a_group[self.length_at].mean() / whole)
 
+    def lowest_sinr(self) -> Array:
+        """The SINR that the lowest MCS needs over the whole band. Below it a CQI is 0."""
+        groups, beta = self.bound.shape[1] - 1, float(mcs_table(self.table).beta[0])
+        return -beta * jnp.log(jnp.maximum(self.bound[-1, -1, 0] / groups, 1e-37))
+
+
+class Feedback(NamedTuple):
+    """What the outer loop learns from a slot. Every field is [users]."""
+
+    blocks: Array
+    failed: Array
+    at_highest_mcs: Array
+
 
 def tables(carrier: Carrier, frame: Frame, table: int, pilots: int, target: Any) -> EmbbTables:
     """Everything that does not depend on the channel."""
@@ -57,8 +70,8 @@ def tables(carrier: Carrier, frame: Frame, table: int, pilots: int, target: Any)
 
 def decode(
     key: Array, sent: EmbbSent, trust: Array, efficiency: Any, tables: EmbbTables, slot: Array
-) -> tuple[EmbbDecoded, Array, Array]:
-    """What was received, and [users] the blocks sent and those that failed.
+) -> tuple[EmbbDecoded, Feedback]:
+    """What was received, and how each user's blocks fared.
 
     The MCS is chosen at the reported SINR times `trust`, [users]. Receivers see the true SINR times
     `efficiency`.
@@ -88,4 +101,5 @@ def decode(
     failed = is_sent & (draws.uniform(key, ttis, users) < error)
     rate_mbps = jnp.where(failed, 0, bits * ttis / 1000)
     decoded = EmbbDecoded(rate_mbps, is_sent.sum(), failed.sum())
-    return decoded, is_sent.sum(axis=0), failed.sum(axis=0)
+    at_highest = jnp.any(is_sent & (mcs == len(beta) - 1), axis=0)
+    return decoded, Feedback(is_sent.sum(axis=0), failed.sum(axis=0), at_highest)

@@ -74,5 +74,13 @@ DECODING_SYMBOLS = {1: (8, 10, 17), 2: (3, 4.5, 9)}  # N1
 PREPARING_SYMBOLS = {1: (10, 12, 23), 2: (5, 5.5, 11)}  # N2
 
 # TS 38.101-4, table A.1.2-2: downlink and uplink symbols of the special slot. DDDSU has the usual.
-SPECIAL_SYMBOLS = {"DDDDDDDSUU": (6, 4), "DSUU": (12, 0)}
-USUAL_SPECIAL_SYMBOLS = (10, 2)
+_SPECIAL_SYMBOLS = {"DDDDDDDSUU": (6, 4), "DSUU": (12, 0)}
+_USUAL_SPECIAL_SYMBOLS = (10, 2)
+
+
+def special_symbols(pattern: str) -> tuple[int, int]:
+    """Those of a TDD pattern's period, at whichever slot it starts."""
+    for known, symbols in _SPECIAL_SYMBOLS.items():
+        if len(known) == len(pattern) and pattern in 2 * known:
+            return symbols
+    return _USUAL_SPECIAL_SYMBOLS

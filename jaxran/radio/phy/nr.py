@@ -123,13 +123,17 @@ class Nr(Shannon):
         return state._replace(reports=latest), latest.known
 
     def embb_offer(self, state: State, gain: Array, link: Link) -> EmbbOffer:
-        """The report, scaled so that Shannon's formula gives about the rate that will arrive."""
+        """The report, scaled so that Shannon's formula gives about the rate that will arrive.
+
+        A group on which no MCS would be decoded has a gain of 0.
+        """
         table, group = (
             standard.mcs_table(self.mcs_table),
             self._carrier(link.scenario.blocks).embb_group,
         )
         top = 2 ** float(table.modulation_order[-1] * table.rate_x1024[-1] / 1024) - 1
         loss_db = _GAP_DB + self.implementation_loss_db + state.offset_db[:, None]
+        gain = jnp.where(self._in_range(state, gain, link), gain, 0)
         gain = jnp.minimum(gain * 10 ** (-loss_db / 10), top / jnp.maximum(_even_w(link), 1e-20))
         share = link.tables.embb.data_share(group) * (1 - self.embb_block_error)
         symbols_a_hz = SYMBOLS_A_SLOT / 15  # the rest is cyclic prefix
@@ -148,18 +152,30 @@ class Nr(Shannon):
     def decode_embb(
         self, key: Array, state: State, sent: EmbbSent, link: Link
     ) -> tuple[State, EmbbDecoded]:
-        """Decode, and move each user's offset so that failures settle at `embb_block_error`."""
+        """Decode, and move each user's offset so that failures settle at `embb_block_error`.
+
+        The offset does not run on where no MCS is left to move to. At the highest, successes take
+        it no lower than 0. Out of range it sinks back towards 0, so that the user is tried again.
+        """
         if not link.users:
             return state, EmbbDecoded(jnp.zeros((len(sent.punctured), 0)))
         trust, target = 10 ** (-state.offset_db / 10), self.embb_block_error
-        decoded, blocks, failed = embb.decode(
+        decoded, (blocks, failed, at_highest) = embb.decode(
             key, sent, trust, self._efficiency(), link.tables.embb, link.slot
         )
-        moved_db = state.offset_db + self.outer_loop_step_db * (failed - target * blocks) / (
-            1 - target
-        )
-        offset_db = jnp.clip(moved_db, -_LARGEST_OFFSET_DB, _LARGEST_OFFSET_DB)
-        return state._replace(offset_db=offset_db), decoded
+        covered = jnp.any(self._in_range(state, state.reports.known, link), axis=1)
+        excess = jnp.where(covered, failed - target * blocks, -target * len(sent.punctured))
+        moved_db = state.offset_db + self.outer_loop_step_db * excess / (1 - target)
+        floor_db = jnp.minimum(state.offset_db, 0)
+        floor_db = jnp.where(at_highest | ~covered, floor_db, -_LARGEST_OFFSET_DB)
+        return state._replace(offset_db=jnp.maximum(moved_db, floor_db)), decoded
+
+    def _in_range(self, state: State, gain: Array, link: Link) -> Array:
+        """[users, groups] whether the lowest MCS is expected to be decoded, at even power."""
+        offset_db = state.offset_db[:, None]
+        sinr = gain * (_even_w(link) * self._efficiency() * 10 ** (-offset_db / 10))
+        trusted = offset_db < _LARGEST_OFFSET_DB
+        return link.band.usable & trusted & (sinr >= link.tables.embb.lowest_sinr())
 
     def tables(self, scenario: "Scenario", grid: Grid) -> Tables:
         layout = self._carrier(scenario.blocks), self._frame()
@@ -209,7 +225,8 @@ class Nr(Shannon):
 
     def _frame(self) -> frame.Frame:
         pattern = "D" if self.tdd_pattern is None else self.tdd_pattern.strip().upper()
-        down, up = standard.SPECIAL_SYMBOLS.get(pattern, standard.USUAL_SPECIAL_SYMBOLS)
+        pattern = pattern[: (2 * pattern).find(pattern, 1)]  # its shortest period
+        down, up = standard.special_symbols(pattern)
         down = down if self.special_downlink_symbols is None else self.special_downlink_symbols
         up = up if self.special_uplink_symbols is None else self.special_uplink_symbols
         symbols = self.control_symbols, self.urllc_symbols

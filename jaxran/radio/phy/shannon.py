@@ -134,13 +134,16 @@ class Shannon(Settings):
         # In ticks of 1 / (7 ttis) of a slot, a TTI lasts 7 and a mini-slot lasts `ttis`.
         ends = jnp.minimum((tti + 1) * MINI_SLOTS, (mini + 1) * ttis)
         ticks = jnp.maximum(ends - jnp.maximum(tti * MINI_SLOTS, mini * ttis), 0)
+        tti_weight = (tti[:, 0] < ttis) / ttis.astype(float)
         return Grid(
             embb=embb,
             urllc=urllc,
             urllc_above=jnp.clip(urllc.prb_at[embb.subbands[:1]], 0, shape.urllc_prbs - 1),
             embb_beneath=jnp.clip(embb.prb_at[urllc.subbands], 0, shape.embb_prbs - 1),
-            tti_weight=(tti[:, 0] < ttis) / ttis.astype(float),
+            tti_weight=tti_weight,
             overlap=ticks[None].astype(float) / MINI_SLOTS,
+            embb_time=tti_weight[None],
+            urllc_time=jnp.ones(()),
             holds=jnp.all(jnp.array(_sizes(config)) <= jnp.array(shape)),
         )
 
