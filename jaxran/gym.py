@@ -6,7 +6,6 @@ environment is a network. Gymnasium wants one reward, so it gets the mean over t
 """
 
 import functools
-import inspect
 import os
 import tempfile
 from collections.abc import Sequence
@@ -20,7 +19,6 @@ from gymnasium import spaces
 from gymnasium.utils.seeding import np_random
 from gymnasium.vector import AutoresetMode, VectorEnv
 from gymnasium.vector.utils import batch_space
-from jax._src.xla_bridge import backends_are_initialized
 
 from jaxran import checks
 from jaxran.cell.timeline import MAX_SLOTS, next_slot
@@ -32,20 +30,12 @@ from jaxran.slices import pick
 
 MAX_ENVS = 1_000_000
 _RENDERING: dict[str, Any] = {"render_modes": ["rgb_array"], "render_fps": 4}
-_forked_from_running_jax = False
-
-
-def _note_fork() -> None:
-    global _forked_from_running_jax
-    _forked_from_running_jax = backends_are_initialized()
-
-
-if hasattr(os, "register_at_fork"):
-    os.register_at_fork(after_in_child=_note_fork)
 
 
 class _Cells:
     """Cells that step together. Nothing here starts JAX before the first reset."""
+
+    started_by: int | None = None  # the process of the first reset; its forks inherit this
 
     def __init__(self, count: int, render_mode: str | None, options: dict[str, Any]) -> None:
         known = render_mode in (None, *_RENDERING["render_modes"])
@@ -67,11 +57,12 @@ class _Cells:
 
     def reset(self, random: np.random.Generator, mask: np.ndarray) -> np.ndarray:
         """Start a new episode in the cells of `mask`. Returns every cell's observation."""
-        if _forked_from_running_jax:
+        if _Cells.started_by not in (None, os.getpid()):
             raise gymnasium.error.Error(
                 "JAX was already running when this process was forked, and would hang: start the "
                 'workers with spawn, as in make_vec(..., vector_kwargs={"context": "spawn"})'
             )
+        _Cells.started_by = os.getpid()
         start, _, merge = self._compiled
         if not mask.all():
             self._require_reset()
@@ -155,12 +146,6 @@ class SlicingGym(gymnasium.Env[np.ndarray, Any]):
     metadata = _RENDERING
 
     def __init__(self, render_mode: str | None = None, **options: Any) -> None:
-        # `make` keeps `max_episode_steps` to itself, for a wrapper that can only shorten episodes.
-        # A default limit in the registry would cut a longer `intervals`, so look at the call.
-        caller = inspect.currentframe().f_back  # type: ignore[union-attr]
-        if caller and caller.f_code is gymnasium.envs.registration.make.__code__:
-            in_spec = getattr(caller.f_locals["id"], "max_episode_steps", None)
-            options = _with_time_limit(options, caller.f_locals["max_episode_steps"] or in_spec)
         self._cells, self.render_mode = _Cells(1, render_mode, options), render_mode
         self.observation_space = self._cells.observation_space
         self.action_space = self._cells.action_space

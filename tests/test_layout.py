@@ -11,7 +11,6 @@ ROWS = re.findall(r"^\| (`.*?) \|", (ROOT / "docs/layout.md").read_text("utf-8")
 LEVEL = {name: level for level, row in enumerate(ROWS) for name in re.findall(r"`(\w+)", row)}
 SOURCES = [path for path in sorted((ROOT / "jaxran").rglob("*.py")) if path.stem != "__main__"]
 SOURCES.remove(ROOT / "jaxran/__init__.py")
-SOURCES.remove(ROOT / "jaxran/report/training.py")  # re-exports a name that the manual shows
 
 
 def imported(tree):
@@ -38,3 +37,8 @@ def test_a_part_imports_only_from_below(part):
 
 def test_the_table_has_every_part():
     assert {Path(path.relative_to(ROOT).parts[1]).stem for path in SOURCES} == set(LEVEL)
+
+
+def test_no_private_part_of_another_library_is_used():
+    for path in SOURCES:
+        assert not re.search(r"\._src\b|f_locals|currentframe", path.read_text("utf-8")), path

@@ -36,13 +36,14 @@ class Table(NamedTuple):
     def of(cls, results: dict[str, np.ndarray], slots: int, reward: Reward) -> "Table":
         """From [trials, configs] metrics of an interval of `slots` slots."""
         mbps, ssrs = results["embb_throughput_mbps"], (results["embb_ssr"], results["urllc_ssr"])
-        efficiency = mbps / (10 * BLOCK_MHZ * Scenario.paper().blocks)
+        mhz = BLOCK_MHZ * Scenario.paper().blocks
+        efficiency = mbps / (10 * mhz)
         seen = np.stack(
             [efficiency, np.log1p(results["urllc_arrived"] / (MINI_SLOTS * slots)), *ssrs]
         )
         # The network is given its last action apart from the observation.
         seen = np.pad(np.moveaxis(seen, 0, -1), [(0, 0), (0, 0), (0, observed.PAPERS - len(seen))])
-        return cls(np.float32(seen), np.float32(reward(mbps, *ssrs)))
+        return cls(np.float32(seen), np.float32(reward(mbps, *ssrs, loss=0, mhz=mhz)))
 
 
 class _Recorded:

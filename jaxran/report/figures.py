@@ -2,6 +2,10 @@
 
 import contextlib
 import contextvars
+import functools
+import re
+import sys
+import warnings
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Any
@@ -21,6 +25,7 @@ _STYLE: Any = {
     "font.size": 9,
     "pdf.fonttype": 42,  # TrueType, since publishers refuse the default Type 3
 }
+_NO_GLYPH = r"Glyph \d+ .*missing from|Matplotlib currently does not support"
 FORMATS = ("png", "pdf", "svg")
 _FORMAT = contextvars.ContextVar("format", default="png")
 _SPELLINGS = {
@@ -75,7 +80,7 @@ def figure(
     import matplotlib  # slow to import, and most commands draw only when asked
     from matplotlib.figure import Figure
 
-    with matplotlib.rc_context(_STYLE):
+    with matplotlib.rc_context(_STYLE), _glyphs_noted(path.parent):
         size = (panel_inches[0] * columns, panel_inches[1] * rows)
         canvas = Figure(figsize=size, layout="constrained")
         panels = list(canvas.subplots(rows, columns, squeeze=False).flat)
@@ -89,6 +94,32 @@ def figure(
         }.items():
             with replacing(file) as draft:
                 canvas.savefig(draft, format=format, dpi=110 if format == "png" else 300)
+
+
+@contextlib.contextmanager
+def _glyphs_noted(folder: Path) -> Iterator[None]:
+    """Turn matplotlib's warning for each letter that its font lacks into one line for `folder`."""
+    show = warnings.showwarning
+
+    def note(message: Any, *where: Any) -> None:
+        if re.match(_NO_GLYPH, str(message)):
+            _note_missing_glyphs(folder)
+        else:
+            show(message, *where)
+
+    with warnings.catch_warnings():
+        warnings.filterwarnings("always", _NO_GLYPH)
+        warnings.showwarning = note  # type: ignore[assignment]
+        yield
+
+
+@functools.cache
+def _note_missing_glyphs(folder: Path) -> None:
+    print(
+        "jaxran: the plots show boxes for letters that their font lacks: name a font that has them"
+        " as font.family in a matplotlibrc file",
+        file=sys.stderr,
+    )
 
 
 def _label_without_math(axis: Any) -> None:

@@ -6,7 +6,6 @@ from typing import Any, Self
 import jax.numpy as jnp
 from jax import Array
 
-from jaxran import checks
 from jaxran.cell.metrics import Metrics, urllc_loss
 from jaxran.radio.grid import BLOCK_MHZ
 from jaxran.scenario import Scenario
@@ -56,17 +55,13 @@ class Reward(Settings):
         )
 
     def __call__(
-        self, throughput_mbps: Any, embb_ssr: Any, urllc_ssr: Any, loss: Any = None, mhz: Any = None
+        self, throughput_mbps: Any, embb_ssr: Any, urllc_ssr: Any, loss: Any, mhz: Any
     ) -> Array:
-        """The reward of these values. Eq. 7 needs only the first three."""
+        """The reward of these values."""
         reward = (
             self.throughput_weight * throughput_mbps
             - self.embb_weight * jnp.maximum(self.embb_target - embb_ssr, 0)
             - self.urllc_weight * jnp.maximum(self.urllc_target - urllc_ssr, 0)
         )
-        if loss is None or mhz is None:
-            is_complete = (self.efficiency_weight == 0) & (self.loss_weight == 0)
-            message = "this reward needs the loss and the bandwidth: use .of(metrics, scenario)"
-            return checks.nan_unless(checks.require(is_complete, message), reward)
         penalty = self.loss_weight * jnp.log10(1 + loss / self.loss_target)
         return reward + self.efficiency_weight * throughput_mbps / mhz - penalty

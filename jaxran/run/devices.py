@@ -2,50 +2,54 @@
 
 import contextlib
 import gc
+import math
 import os
+from collections.abc import Iterator
 from pathlib import Path
-from typing import Any
 
 import jax
-from jax._src import compilation_cache
 
+MAX_CACHE_BYTES = 2**30
 _OBJECTS_BETWEEN_COLLECTIONS = 200_000
-_read_entry = compilation_cache.get_executable_and_time
+_OWN_GROUPS, _GROUPS = Path("/proc/self/cgroup"), Path("/sys/fs/cgroup")
+_QUOTA_FILES = {"": ("cpu.max",), "cpu": ("cpu.cfs_quota_us", "cpu.cfs_period_us")}  # v2, v1
 
 
 def use_every_core() -> None:
     """Make each CPU core a device and keep compiled code on disk. Call before any computation.
 
-    Whatever the user has set, through `JAX_NUM_CPU_DEVICES` or `JAX_COMPILATION_CACHE_DIR`, wins.
-    It also makes Python collect garbage less often, which otherwise takes much of JAX's tracing.
+    Whatever the user has set, through `JAX_NUM_CPU_DEVICES`, `JAX_COMPILATION_CACHE_DIR` or
+    `JAX_COMPILATION_CACHE_MAX_SIZE`, wins. It also makes Python collect garbage less often, which
+    otherwise takes much of JAX's tracing.
     """
     gc.set_threshold(max(gc.get_threshold()[0], _OBJECTS_BETWEEN_COLLECTIONS))
-    chosen = jax.config.values["jax_num_cpu_devices"] >= 0
+    settings = jax.config.values
+    chosen = settings["jax_num_cpu_devices"] >= 0
     if not (chosen or "xla_force_host_platform_device_count" in os.environ.get("XLA_FLAGS", "")):
         with contextlib.suppress(RuntimeError):  # JAX is running already: keep its devices
-            jax.config.update("jax_num_cpu_devices", _cores())
-    if jax.config.values["jax_compilation_cache_dir"] is None:
-        cache = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "jaxran"
+            jax.config.update("jax_num_cpu_devices", cores())
+    if settings["jax_compilation_cache_dir"] is None:
+        # A folder of its own, since JAX 0.10 cannot evict among entries written with no limit
+        cache = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "jaxran/compiled"
         jax.config.update("jax_compilation_cache_dir", str(cache))
-    compilation_cache.get_executable_and_time = _read_or_drop
+        if settings["jax_compilation_cache_max_size"] < 0:
+            jax.config.update("jax_compilation_cache_max_size", MAX_CACHE_BYTES)
 
 
-def _read_or_drop(cache_key: str, *args: Any, **options: Any) -> Any:
-    """Read an entry of the compile cache, and delete it if it is damaged.
-
-    A killed process can leave half an entry. JAX would warn on every run and never replace it.
-    """
-    try:
-        return _read_entry(cache_key, *args, **options)
-    except Exception:  # the decompressor's, which depends on what is installed, or XLA's
-        entry = Path(jax.config.values["jax_compilation_cache_dir"]) / f"{cache_key}-cache"
-        if not entry.exists():
-            raise
-        entry.unlink(missing_ok=True)
-        return None, None
+def cores() -> int:
+    """The cores that this process may run on, within the CPU quota of its container."""
+    allowed = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
+    return min([allowed or 1, *_quotas()])
 
 
-def _cores() -> int:
-    if hasattr(os, "sched_getaffinity"):
-        return len(os.sched_getaffinity(0))
-    return os.cpu_count() or 1
+def _quotas() -> Iterator[int]:
+    """The quota, in cores rounded up, of each Linux control group that holds this process."""
+    for line in _OWN_GROUPS.read_text().splitlines() if _OWN_GROUPS.exists() else ():
+        _, controllers, group = line.split(":", 2)
+        for controller in _QUOTA_FILES.keys() & controllers.split(","):
+            for level in (own := Path(group.lstrip("/")), *own.parents):
+                files = [_GROUPS / controller / level / name for name in _QUOTA_FILES[controller]]
+                with contextlib.suppress(OSError):
+                    quota, period = " ".join(file.read_text() for file in files).split()
+                    if quota.isdigit():  # "max" or -1 is no quota
+                        yield math.ceil(int(quota) / int(period))

@@ -32,10 +32,8 @@ def test_a_step_is_a_simulation_scored_by_the_reward():
     np.testing.assert_allclose(first[15:], observation[15:], 1e-6)
 
 
-def test_only_equation_7_does_without_the_loss():
-    assert Reward.paper(urllc_weight=10)(50, 0.8, 0.98) == pytest.approx(0.5 - 0.5 - 0.1)
-    with pytest.raises(InputError, match="needs the loss"):
-        Reward()(50, 0.8, 0.98)
+def test_equation_7_ignores_the_loss_and_the_band():
+    assert Reward.paper(urllc_weight=10)(50, 0.8, 0.98, 0.3, 9) == pytest.approx(0.5 - 0.5 - 0.1)
 
 
 def test_the_observation_has_the_users_demands_and_link_budgets():

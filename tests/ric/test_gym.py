@@ -59,7 +59,7 @@ def test_masked_resets_and_lists_of_seeds_match_gymnasiums_own_vector_env():
 
 
 def test_an_episode_can_be_longer_than_the_default_and_be_pickled_and_drawn():
-    env = gymnasium.make(NAME, max_episode_steps=103, render_mode="rgb_array", **CHEAP)
+    env = gymnasium.make(NAME, intervals=103, render_mode="rgb_array", **CHEAP)
     env.reset(seed=0)
     assert [env.step(0)[3] for _ in range(102)] == [False] * 102
     frame = env.render()
@@ -70,7 +70,8 @@ def test_an_episode_can_be_longer_than_the_default_and_be_pickled_and_drawn():
 
 
 @pytest.mark.parametrize(
-    ("options", "intervals"), [({}, 100), ({"intervals": 150}, 150), ({"max_episode_steps": 7}, 7)]
+    ("options", "intervals"),
+    [({}, 100), ({"intervals": 150}, 150), ({"max_episode_steps": 7}, 100)],
 )
 def test_the_time_limit_survives_a_remake_from_the_spec(options, intervals):
     env = gymnasium.make(gymnasium.make(NAME, **options).spec)
@@ -81,7 +82,7 @@ def test_the_time_limit_survives_a_remake_from_the_spec(options, intervals):
 @pytest.mark.skipif(not hasattr(os, "fork"), reason="there is no fork")
 @pytest.mark.filterwarnings("ignore")
 def test_a_forked_worker_names_spawn_and_does_not_hang():
-    jax.devices()
+    gymnasium.make(NAME, **CHEAP).reset()
     envs = gymnasium.make_vec(NAME, 1, "async", {"context": "fork"})
     envs.reset_async()
     with pytest.raises(gymnasium.error.Error, match="spawn"):
