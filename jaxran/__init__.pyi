@@ -17,6 +17,7 @@ from .cell.timeline import next_slot as next_slot
 from .cell.timeline import redraw as redraw
 from .cell.timeline import simulate as simulate
 from .errors import InputError as InputError
+from .io.presets import load as load
 from .io.presets import preset as preset
 from .learn.reinforce import Recipe as Recipe
 from .learn.reinforce import scheduler_trainer as scheduler_trainer

@@ -1,8 +1,7 @@
 """Gymnasium adapters: `gymnasium.make("jaxran.gym:Slicing-v0")` and `gymnasium.make_vec`.
 
 Keyword arguments are `render_mode` and those of `jaxran.SlicingEnv`. With coupled cells, an
-environment is a network. Gymnasium wants one reward, so it gets the mean over the cells, and
-`info["cell_rewards"]` has each cell's own.
+environment is a network.
 """
 
 import functools
@@ -86,8 +85,6 @@ class _Cells:
             np.array(observations),
             self.env.is_truncated(self.state, params),
         )
-        if self.env.cell_axes:
-            info, rewards = info | {"cell_rewards": rewards}, np.mean(np.asarray(rewards), axis=1)
         return jax.tree.map(np.array, (observations, rewards, terminated, truncated, info))
 
     def frame(self, index: int) -> np.ndarray:

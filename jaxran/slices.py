@@ -62,7 +62,7 @@ class SliceConfig(Settings):
         counts = _counts(self)
         fills = counts.sum(axis=-1) == old_blocks
         fills &= self.left_out is None or self.left_out == 0
-        scaled = np.where(fills[..., None], _apportion(counts, new_blocks), counts)
+        scaled = np.where(fills[..., None], apportion(counts, new_blocks), counts)
         return self._with(scaled).replace(left_out=self.left_out)
 
     def _with(self, counts: Any) -> Self:
@@ -88,12 +88,12 @@ def _counts(config: SliceConfig) -> Any:
 
 
 def _in_steps(shares: Any, total: Any, step: int) -> Any:
-    """`_apportion` in multiples of `step`. What is left over goes to the last with a share."""
+    """`apportion` in multiples of `step`. What is left over goes to the last with a share."""
     later = (shares[..., None, :] * np.tri(3, k=-1, dtype=int).T).sum(axis=-1)
-    return step * _apportion(shares, total // step) + total % step * ((shares > 0) & (later == 0))
+    return step * apportion(shares, total // step) + total % step * ((shares > 0) & (later == 0))
 
 
-def _apportion(shares: Any, total: Any) -> Any:
+def apportion(shares: Any, total: Any) -> Any:
     """[..., 3] whole numbers that sum to `total`, by largest remainders. No shares get nothing."""
     whole = shares.sum(axis=-1, keepdims=True)
     counts, remainders = divmod(shares * total, whole + (whole == 0))

@@ -12,7 +12,7 @@ from jaxran.cli.flags import flags_for, given
 from jaxran.cli.options import Seeded
 from jaxran.io import presets, traces
 from jaxran.io.drive_log import Reading
-from jaxran.io.scenario_file import Tables, build, files_named, read_toml, run_table, without_effect
+from jaxran.io.scenario_file import Tables, build, files_named, read_toml, without_effect
 from jaxran.models import MODELS
 from jaxran.radio import Nr
 from jaxran.scenario import Scenario
@@ -20,7 +20,6 @@ from jaxran.schedulers import EmbbScheduler, UrllcScheduler, catalog
 from jaxran.slices import SliceConfig
 
 ScenarioFlags, SliceFlags, NrFlags = flags_for(Scenario), flags_for(SliceConfig), flags_for(Nr)
-_DEFAULT_SCHEDULERS = {name: known[0] for name, known in catalog.NAMES.items()}
 
 
 def _text(metavar: str) -> Any:
@@ -154,4 +153,4 @@ class WithSchedulers(WithScenario):
 
     @functools.cached_property
     def _unless_flagged(self) -> dict[str, str]:
-        return _DEFAULT_SCHEDULERS | run_table("schedulers", *self.layers)
+        return presets.scheduler_names(*self.layers)

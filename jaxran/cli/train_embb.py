@@ -3,7 +3,7 @@
 import dataclasses
 
 from jaxran.cli.training import SchedulerTraining
-from jaxran.io.scenario_file import run_table
+from jaxran.io.presets import scheduler_names
 
 
 @dataclasses.dataclass(kw_only=True)
@@ -17,6 +17,5 @@ class Args(SchedulerTraining):
 
 def run(args: Args) -> None:
     """Train, or resume."""
-    named = run_table("schedulers", *args.layers).get("urllc", "serve_first")
-    args.urllc = args.urllc or named
+    args.urllc = args.urllc or scheduler_names(*args.layers)["urllc"]
     args.train_slice("embb", args.urllc)

@@ -1,10 +1,11 @@
-"""The scenario files that ship with jaxran."""
+"""A scenario file as one value, and the files that ship with jaxran."""
 
 from importlib import resources
+from os import PathLike
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from jaxran.errors import unknown
+from jaxran.errors import InputError, unknown
 from jaxran.io import scenario_file
 from jaxran.scenario import Scenario
 from jaxran.schedulers import EmbbScheduler, UrllcScheduler, catalog
@@ -32,10 +33,33 @@ def preset(name: str) -> Preset:
         factory = preset("factory")
         simulate(key, factory.scenario, factory.config, embb=factory.embb, urllc=factory.urllc)
     """
-    layer = tables(name)
-    named = scenario_file.run_table("schedulers", layer)
-    schedulers = (catalog.find(slice_name, named[slice_name]) for slice_name in ("embb", "urllc"))
-    return Preset(*scenario_file.build(layer), *schedulers)
+    return load(path_of(name))
+
+
+def load(path: str | PathLike[str]) -> Preset:
+    """A scenario file as a preset: what `jaxran simulate` would run.
+
+    Schedulers that the file does not name are the default ones.
+
+    Example:
+        plant = load("plant.toml")
+        simulate(key, plant.scenario, plant.config, embb=plant.embb, urllc=plant.urllc)
+    """
+    try:
+        layer = scenario_file.read_toml(Path(path))
+        scenario, config = scenario_file.build(layer)
+        embb, urllc = (catalog.find(*named) for named in scheduler_names(layer).items())
+    except OSError as error:
+        raise InputError(f"{error.filename}: {error.strerror}") from error
+    scenario.check_coverage()
+    config.check_fits(scenario)
+    return Preset(scenario, config, embb, urllc)
+
+
+def scheduler_names(*layers: scenario_file.Tables) -> dict[str, str]:
+    """Each slice's scheduler: the last that `layers` name, or else the default."""
+    defaults = {name: known[0] for name, known in catalog.NAMES.items()}
+    return defaults | scenario_file.run_table("schedulers", *layers)
 
 
 def tables(name: str) -> dict[str, Any]:

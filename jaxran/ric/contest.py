@@ -18,7 +18,7 @@ from jaxran.cell import summary
 from jaxran.cell.batch import cells_a_sample, samples_for
 from jaxran.cell.metrics import Metrics
 from jaxran.errors import InputError
-from jaxran.ric import dbo
+from jaxran.ric import actions, dbo
 from jaxran.ric.controller import Controller
 from jaxran.ric.env import SlicingEnv
 from jaxran.ric.episodes import FIXED, EpisodeRunner, Policy, Record, following
@@ -62,6 +62,7 @@ class Contest:
         self, controller: Controller | None, with_baselines: bool, hierarchy_cells: int
     ) -> Iterator[tuple[str, Episodes]]:
         """Play all that applies. The hierarchy is far slower, so it gets the first cells only."""
+        controller = controller and controller.for_env(self.env)
         for name in self.players(controller, with_baselines, hierarchy_cells):
             if name == BEST_SINGLE:
                 yield from self.yardsticks().items()
@@ -99,17 +100,20 @@ class Contest:
 
     def each_config(self) -> Record:
         """[cells, configs] what one rehearsed interval of each config gives in each cell."""
-        actions = np.arange(self.env.num_actions)[None]
-        return self._rehearsed(self._runner(CONTROLLER)[0], FIXED, actions, 1, round=1)
+        configs, places = self._distinct()
+        record = self._rehearsed(self._runner(CONTROLLER)[0], FIXED, configs[None], 1, round=1)
+        played = {name: values[:, places] for name, values in record.items()}
+        return played | {"action": np.indices(played["action"].shape, float)[1]}
 
     def yardsticks(self) -> dict[str, Episodes]:
         """The best single config, and the oracle that keeps each cell's own best."""
         runner, _ = self._runner(CONTROLLER)
-        rewards = self.each_config()["reward"]
-        finalists = np.argsort(-rewards.mean(axis=0))[None, :3]
+        configs, _ = self._distinct()
+        rewards = _last_if_repeated(self.each_config()["reward"][:, configs])
+        finalists = configs[np.argsort(-rewards.mean(axis=0))[None, :3]]
         rehearsed = self._rehearse(runner, FIXED, finalists, _FINAL_INTERVALS, round=2)
         single = finalists[0, rehearsed.mean(axis=0).argmax()]
-        own = np.argsort(-rewards, axis=1)[:, :_FINALISTS]
+        own = configs[np.argsort(-rewards, axis=1)[:, :_FINALISTS]]
         finalists = np.hstack([own, np.full((len(own), 1), single)])
         best = self._rehearse(runner, FIXED, finalists, _FINAL_INTERVALS, round=2).argmax(axis=1)
         return {
@@ -126,10 +130,10 @@ class Contest:
 
     def intervals_to_play(self, players: list[str], hierarchy_cells: int) -> int:
         """What `progress` will be told in all."""
-        episode, actions = self.env.default_params.max_steps_in_episode, self.env.num_actions
-        finals = min(actions, 3) + min(actions, _FINALISTS) + 1
+        episode, configs = self.env.default_params.max_steps_in_episode, len(self._distinct()[0])
+        finals = min(configs, 3) + min(configs, _FINALISTS) + 1
         tuning = self._first(_TUNING_CELLS).cells * self._variants() * 2
-        total = self.cells * (actions + finals * _FINAL_INTERVALS)
+        total = self.cells * (configs + finals * _FINAL_INTERVALS)
         for name in players:
             cells = self._first(hierarchy_cells).cells if name == HIERARCHY else self.cells
             total += cells * episode + tuning * (name in BASELINES)
@@ -139,6 +143,9 @@ class Contest:
     def cells(self) -> int:
         """The cells that the keys give."""
         return len(self.keys) * cells_a_sample(self.env.default_params.scenario)
+
+    def _distinct(self) -> tuple[np.ndarray, np.ndarray]:
+        return actions.distinct(self.env.configs, self.env.default_params.scenario)
 
     def _first(self, cells: int) -> "Contest":
         samples = samples_for(cells, self.env.default_params.scenario)
@@ -193,6 +200,15 @@ class Contest:
             policy, params, keys, flat.ravel(), intervals, rehearsal=round, progress=self.progress
         )
         return {name: values.mean(axis=1).reshape(count, -1).T for name, values in record.items()}
+
+
+def _last_if_repeated(rewards: np.ndarray) -> np.ndarray:
+    """[cells, configs] with -inf for a config that gave in every cell what an earlier one gave.
+
+    Such twins would fill a shortlist. Splits that differ only in what no user needs are some.
+    """
+    firsts = np.unique(rewards, axis=1, return_index=True)[1]
+    return np.where(np.isin(np.arange(rewards.shape[1]), firsts), rewards, -np.inf)
 
 
 def _all_shared(scenario: Scenario) -> SliceConfig:

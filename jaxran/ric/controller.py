@@ -12,23 +12,30 @@ import numpy as np
 from flax import struct
 from jax import Array
 
+from jaxran import checks
+from jaxran.ric import actions
 from jaxran.ric import observation as observed
 from jaxran.ric.agent import Agent, Memory
 from jaxran.ric.coverage import Coverage
+from jaxran.ric.env import SlicingEnv
 from jaxran.ric.reward import Reward
 from jaxran.run import store
 from jaxran.scenario import Scenario
 from jaxran.slices import SliceConfig, config_grid
 
+_OWN_CONFIGS = "use env.but(configs=controller.configs_for(scenario))"
+TRAINED_FOR_OTHERS = f"start was trained for other configs than the environment's: {_OWN_CONFIGS}"
+
 
 @struct.dataclass
 class Controller:
-    """A trained actor for a `SlicingEnv` with the same configs. It takes its likeliest action.
+    """A trained actor for a `SlicingEnv`. It takes its likeliest action.
 
-    `reward` and `coverage` say what it was trained for.
+    Its actions index its own `configs`, or after `for_env` those of that environment. `reward` and
+    `coverage` say what it was trained for.
 
     Example:
-        controller = Controller.load()
+        controller = Controller.load().for_env(env)
         memory, action = controller(controller.start(), env.reset(key)[0])
     """
 
@@ -37,6 +44,7 @@ class Controller:
     configs: SliceConfig
     reward: Reward = struct.field(pytree_node=False)
     coverage: Coverage = struct.field(pytree_node=False)
+    env_actions: tuple[int, ...] | None = struct.field(pytree_node=False, default=None)
 
     @classmethod
     def load(cls, path: str | PathLike[str] | None = None) -> "Controller":
@@ -86,11 +94,57 @@ class Controller:
             return config_grid(scenario.blocks)
         return own.rescaled(width, scenario.blocks)
 
+    def for_env(self, env: SlicingEnv) -> "Controller":
+        """The controller whose actions index the configs of `env`, which must have its choices."""
+        found = self._places_in(env)
+        missing = np.sum(found[self._choices] == actions.NO_ACTION)
+        checks.require(
+            not missing,
+            f"the environment lacks {missing} of the controller's {len(self._choices)} configs: "
+            + _OWN_CONFIGS,
+        )
+        return dataclasses.replace(self, env_actions=tuple(found.tolist()))
+
+    def check_trains_in(self, env: Any) -> None:
+        """Refuse an environment whose actions are not the controller's own, one for one."""
+        same = len(self.agent.codes) == env.num_actions
+        if same and isinstance(env, SlicingEnv):
+            same = np.array_equal(self._places_in(env), np.arange(env.num_actions))
+        checks.require(same, TRAINED_FOR_OTHERS)
+
     def start(self, cells: int = 0) -> Memory:
         """The memory for a new episode, of one cell or of so many coupled `cells`."""
         return self.agent.forget(jnp.tile(observed.HIGH, (cells, 1) if cells else 1))
 
     def __call__(self, memory: Memory, observation: Array) -> tuple[Memory, Array]:
-        memory, logits = self.agent.logits(self.actor, memory, observation)
+        """The next memory and action.
+
+        Without `for_env`, an observation that shows another config than the last one chosen raises.
+        A traced one gives an action out of range.
+        """
+        observation = jnp.asarray(observation)
+        cells = observation.shape[:-1]
+        memory = jax.tree.map(lambda leaf: jnp.broadcast_to(leaf, (*cells, leaf.shape[-1])), memory)
+        after, logits = self.agent.logits(self.actor, memory, observation)
         action = jnp.argmax(logits, axis=-1).astype(jnp.int32)
-        return self.agent.acted(memory, action), action
+        after = self.agent.acted(after, action)
+        if self.env_actions is not None:
+            return after, jnp.array(self.env_actions, jnp.int32)[action]
+        last = jnp.argmax(memory.last_action @ self.agent.codes.T, axis=-1)
+        is_first = ~memory.last_action.any(axis=-1)
+        valid = checks.require(
+            jnp.all(is_first | actions.was_played(self.configs, last, observation)),
+            "the environment played another config than the controller chose: use "
+            "controller.for_env(env)",
+        )
+        return after, jnp.where(valid, action, actions.NO_ACTION)
+
+    @property
+    def _choices(self) -> np.ndarray:
+        return np.array(self.agent.shortlist or range(len(self.agent.codes)))
+
+    def _places_in(self, env: SlicingEnv) -> np.ndarray:
+        if self.configs == env.configs:
+            return np.arange(env.num_actions)
+        scenario = env.default_params.scenario
+        return actions.matching(self.configs_for(scenario), env.configs, scenario)

@@ -1,12 +1,14 @@
 """The cell as an RL environment in the gymnax 1.1 protocol (Setayesh, section II).
 
 A step is one interval under one slice config, and an episode is one drop of users. With coupled
-cells, actions, observations and rewards have a leading axis of cells. This module needs gymnax only
-for `action_space` and `observation_space`.
+cells, actions and observations have a leading axis of cells. The protocol has one reward, which is
+their mean, and `info["cell_rewards"]` has each cell's own. This module needs gymnax only for
+`action_space` and `observation_space`.
 """
 
 import functools
-from typing import Any
+from collections.abc import Callable, Sequence
+from typing import Any, Protocol, runtime_checkable
 
 import jax
 import jax.numpy as jnp
@@ -17,6 +19,7 @@ from jax import Array
 from jaxran import checks
 from jaxran.cell.metrics import urllc_loss
 from jaxran.cell.timeline import MAX_SLOTS, CellState, advance, init
+from jaxran.errors import InputError
 from jaxran.ops.compiler import on_cpu
 from jaxran.radio.grid import make_grid, shape_of
 from jaxran.ric import observation as observed
@@ -61,15 +64,28 @@ class EnvState:
     time: Array
 
 
+@runtime_checkable
+class Preset(Protocol):
+    """What an environment takes from `jaxran.preset` or `jaxran.load`."""
+
+    @property
+    def scenario(self) -> Scenario: ...
+    @property
+    def embb(self) -> EmbbScheduler: ...
+    @property
+    def urllc(self) -> UrllcScheduler: ...
+
+
 class SlicingEnv:
     """Action i puts the config `pick(env.configs, i)` in force for `slots` slots.
 
     Args:
-        scenario: The cell or the network. Its numbers can be traced, as `params.scenario`.
+        scenario: The cell or the network, or a preset. Its numbers can be traced, as
+            `params.scenario`.
         configs: The actions, as a list or a stack. By default the standard ones for the band.
         slots: Slots of 1 ms in a step.
         intervals: Steps in an episode.
-        embb, urllc: The schedulers.
+        embb, urllc: The schedulers: by default the preset's, or `guarantee` and `serve_first`.
         reward: What a step is worth.
         load: How the URLLC load changes between steps.
 
@@ -83,20 +99,36 @@ class SlicingEnv:
 
     def __init__(
         self,
-        scenario: Scenario = Scenario(),
+        scenario: Scenario | Preset = Scenario(),
         *,
         configs: SliceConfig | list[SliceConfig] | None = None,
         slots: int = SLOTS,
         intervals: int = 100,
-        embb: EmbbScheduler = guarantee,
-        urllc: UrllcScheduler = serve_first,
+        embb: EmbbScheduler | None = None,
+        urllc: UrllcScheduler | None = None,
         reward: Reward = Reward(),
         load: LoadChanges = LoadChanges(),
     ) -> None:
+        if isinstance(scenario, Preset):
+            embb, urllc = embb or scenario.embb, urllc or scenario.urllc
+            scenario = scenario.scenario
+        embb, urllc = embb or guarantee, urllc or serve_first
+        for name, value, kind, wanted in (
+            ("scenario", scenario, Scenario, "a Scenario, a preset(name) or a load(path)"),
+            ("configs", configs, SliceConfig | Sequence | None, "a list of configs, or a stack"),
+            ("embb", embb, Callable, "a scheduler, such as schedulers.round_robin"),
+            ("urllc", urllc, Callable, "a scheduler, such as schedulers.serve_first"),
+            ("reward", reward, Reward, "a Reward; compute any other from the metrics in `info`"),
+            ("load", load, LoadChanges, "a LoadChanges"),
+        ):
+            if not isinstance(value, kind):  # type: ignore[arg-type]
+                raise InputError(f"{name} is a {type(value).__name__}, and must be {wanted}")
         if not checks.is_traced(scenario):
             scenario.check_coverage()
         if not isinstance(configs, SliceConfig | None):
             checks.size("the number of configs", len(configs), 1, MAX_ACTIONS)
+            are_configs = all(isinstance(each, SliceConfig) for each in configs)
+            checks.require(are_configs, "each entry of configs must be a SliceConfig")
             configs = stack(configs)
         self._configs_given = configs
         configs = standard_configs(scenario) if configs is None else configs
@@ -110,7 +142,7 @@ class SlicingEnv:
         self.slots = checks.size("slots", slots, 1, 100_000)
         intervals = checks.size("intervals", intervals, 1, MAX_SLOTS // self.slots // 2)
         self.shape = shape_of(configs, scenario)
-        # The axes of an action and of a reward
+        # The axes of an action
         self.cell_axes = (scenario.network_cells,) if scenario.network_cells else ()
         self.default_params = EnvParams(scenario, reward, load, intervals)
 
@@ -120,7 +152,10 @@ class SlicingEnv:
         In a band of another width, configs that filled the old band keep their proportions.
         """
         params, configs = self.default_params, self._configs_given
-        blocks = changes.get("scenario", params.scenario).blocks
+        if isinstance(preset := changes.get("scenario"), Preset):
+            schedulers = {"embb": preset.embb, "urllc": preset.urllc}
+            changes = schedulers | changes | {"scenario": preset.scenario}
+        blocks = getattr(changes.get("scenario"), "blocks", params.scenario.blocks)
         if configs is not None and blocks != params.scenario.blocks:
             configs = configs.rescaled(params.scenario.blocks, blocks)
         same: dict[str, Any] = {"configs": configs}
@@ -146,7 +181,10 @@ class SlicingEnv:
 
     def check_action(self, action: Any) -> checks.Flag:
         """Raise for a concrete action out of range; return whether a traced one is in range."""
-        return checks.in_range("action", action, 0, self.num_actions - 1, whole=True)
+        try:
+            return checks.in_range("action", action, 0, self.num_actions - 1, whole=True)
+        except InputError as error:
+            raise InputError(f"{error}; for a Controller, use controller.for_env(env)") from None
 
     def reset_env(self, key: Array, params: EnvParams) -> tuple[Array, EnvState]:
         """`reset`, with explicit parameters."""
@@ -161,6 +199,8 @@ class SlicingEnv:
         """One interval, with no time limit. `info` has its metrics, its loss and its load."""
         outcome, state, reward, info = self.play(key, state, action, params)
         observation = self._observation(outcome, state.cell, params.scenario)
+        if self.cell_axes:
+            info, reward = info | {"cell_rewards": reward}, reward.mean()
         return observation, state, reward, jnp.bool_(False), info
 
     def play(

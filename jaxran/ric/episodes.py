@@ -130,7 +130,7 @@ class EpisodeRunner:
             observation, state, reward, _, info = self.env.step_env(
                 step_key, seen.state, action, params
             )
-            record = info | {"reward": reward, "action": action}
+            record = {"reward": info.pop("cell_rewards", reward), "action": action} | info
             return PolicyInput(key, observation, state, seen.choice), record
 
         return on_devices(start), on_devices(step)

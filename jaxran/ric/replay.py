@@ -20,7 +20,7 @@ from jax import Array, lax
 from jaxran import checks
 from jaxran.ric import observation as observed
 from jaxran.ric.agent import MAX_HIDDEN, MAX_UNITS, Agent, Memory
-from jaxran.ric.controller import Controller
+from jaxran.ric.controller import TRAINED_FOR_OTHERS, Controller
 from jaxran.ric.env import SlicingEnv
 from jaxran.ric.outcomes import Outcomes
 from jaxran.ric.rollout import entropy
@@ -86,10 +86,9 @@ def replay_trainer(
     count = start.agent.observations if start else len(observed.NAMES)
     shortlist = tuple(np.unique(outcomes.actions).tolist())
     agent = Agent.for_configs(env.configs, sizes.units, sizes.hidden, count, shortlist)
-    checks.require(
-        start is None or start.agent.codes.shape == agent.codes.shape,
-        "start was trained for other configs: use env.but(configs=start.configs_for(scenario))",
-    )
+    if start is not None:
+        start.check_trains_in(env)
+        checks.require(start.agent.codes.shape == agent.codes.shape, TRAINED_FOR_OTHERS)
     optimizer, rewards = adam(recipe.learning_rate, recipe.steps), outcomes.rewards(env)
     is_held_out = np.arange(len(rewards)) // 4 % _HELD_OUT_ONE_IN == 0
     checks.require(not is_held_out.all(), "the table needs more than four cells")

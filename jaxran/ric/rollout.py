@@ -9,7 +9,6 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
-from jaxran import checks
 from jaxran.ric import observation as observed
 from jaxran.ric.agent import Agent, Memory
 from jaxran.ric.controller import Controller
@@ -70,7 +69,8 @@ def act(
     memories = (agent.acted(actor_memory, action), agent.acted(critic_memory, action))
     _, next_value = agent.value(weights.critic, memories[1], info["final_observation"])
     ended = terminated | truncated
-    scalars = {"reward": reward} | {name: info[name] for name in TRACKED if name in info}
+    scalars = {"reward": info.get("cell_rewards", reward)}
+    scalars |= {name: info[name] for name in TRACKED if name in info}
     scalars = {name: jnp.float32(scalar) for name, scalar in scalars.items()}
     scalars["entropy"] = entropy(logits)
     next_value = jnp.where(terminated, 0, next_value)
@@ -109,11 +109,7 @@ class Learner:
         params = env.default_params if params is None else params
         if start is None:
             return cls(env, params, recipe, Agent.for_env(env, recipe.units, recipe.hidden), None)
-        checks.require(
-            len(start.agent.codes) == env.num_actions,
-            f"start has {len(start.agent.codes)} actions and the environment {env.num_actions}: "
-            "use env.but(configs=start.configs_for(scenario))",
-        )
+        start.check_trains_in(env)
         return cls(env, params, recipe, start.agent, start)
 
     def first_weights(self, key: Array, observation: Array) -> Weights:

@@ -120,3 +120,24 @@ def test_no_share_is_given_of_a_gap_that_may_be_0(gain, possible, said):
     }
     assert said in policy_tables._gap(table)
     assert np.isnan(contest.gap_closed(table)) == ("closes" not in said)
+
+
+@pytest.mark.parametrize("link", ["nr", "shannon"])
+def test_twins_do_not_fill_the_shortlist(link, monkeypatch):
+    """One lucky interval favours the twins of a poor split. Longer rehearsals know better."""
+    scenario = Scenario(phy=radio.Nr(bandwidth_mhz=20)) if link == "nr" else Scenario()
+    env = SlicingEnv(scenario, configs=jaxran.config_grid(scenario.blocks))
+    split = np.arange(216) // 3 % 12
+    played = []
+
+    def rehearsed(self, runner, policy, choices, intervals, round):
+        played.append(choices.shape[1])
+        choices = np.broadcast_to(choices, (2, choices.shape[1]))
+        rewards = 1.0 * (split[choices] == 5) + 2.0 * (split[choices] == 2) * (round == 1)
+        return {"reward": rewards - split[choices] / 100, "action": choices}
+
+    monkeypatch.setattr(Contest, "_rehearsed", rehearsed)
+    monkeypatch.setattr(Contest, "_score", lambda self, runner, policy, choices: choices)
+    chosen = Contest(env, KEYS).yardsticks()
+    assert split[chosen[contest.BEST_SINGLE]] == 5 and np.all(split[chosen[contest.ORACLE]] == 5)
+    assert played[0] == (12 if link == "nr" else 216)

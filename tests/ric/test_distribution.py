@@ -100,7 +100,7 @@ def test_replay_learns_from_what_it_tries(tmp_path):
     assert controller.coverage.excludes(Scenario(radius_m=100)) == "radius_m = 100.0"
     further = jaxran.online_trainer(env, jaxran.Online(), start=controller)
     assert further.settings["start"] is controller.actor
-    with pytest.raises(InputError, match="3 actions"):
+    with pytest.raises(InputError, match="other configs"):
         jaxran.ppo_trainer(SlicingEnv(), jaxran.PPO(), start=controller)
 
 

@@ -1,7 +1,6 @@
 import jax
 import numpy as np
 import pytest
-from gymnax.wrappers.purerl import LogWrapper
 
 import jaxran
 from jaxran import InputError, LoadChanges, Reward, Scenario, SliceConfig, SlicingEnv, radio
@@ -52,7 +51,7 @@ def test_the_observation_has_the_users_demands_and_link_budgets():
 
 
 def test_episodes_truncate_and_restart_under_gymnaxs_log_wrapper():
-    env, rewards = LogWrapper(ENV), []
+    env, rewards = pytest.importorskip("gymnax.wrappers.purerl").LogWrapper(ENV), []
     _, state = env.reset(KEY, ENV.default_params)
     for time in range(3):
         observation, state, reward, terminated, truncated, info = env.step(
@@ -100,3 +99,29 @@ def test_another_band_is_filled():
     assert used(ENV.but(configs=own).but(scenario=wide)) == [135, 135, 9]
     with pytest.raises(InputError, match="for 12 blocks"):
         ENV.step(KEY, ENV.reset(KEY)[1], 0, ENV.default_params.replace(scenario=wide))
+
+
+def test_a_preset_brings_its_schedulers_unless_others_are_given():
+    factory, own = jaxran.preset("factory"), jaxran.schedulers.round_robin
+    for env in (SlicingEnv(factory), SlicingEnv().but(scenario=factory)):
+        assert (env.default_params.scenario, env.embb, env.urllc) == (factory[0], *factory[2:])
+    for env in (SlicingEnv(factory, embb=own), SlicingEnv().but(scenario=factory, embb=own)):
+        assert (env.embb, env.urllc) == (own, factory.urllc)
+
+
+@pytest.mark.parametrize(
+    "argument",
+    [
+        {"scenario": "factory"},
+        {"reward": lambda metrics, scenario: 0.0},
+        {"load": 0.1},
+        {"embb": "round_robin"},
+        {"urllc": "serve_first"},
+        {"configs": 3},
+        {"configs": [(8, 2, 2)]},
+    ],
+)
+def test_an_argument_of_the_wrong_kind_is_named(argument):
+    for make in (SlicingEnv, ENV.but):
+        with pytest.raises(InputError, match=f"{next(iter(argument))} .*must be"):
+            make(**argument)

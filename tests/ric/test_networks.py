@@ -31,11 +31,25 @@ def test_each_cell_has_its_own_action_observation_and_reward():
     assert alone[0][:, 6].tolist() == [1, 0.5, 0.5]
     assert alone[-1]["embb_throughput_mbps"][0] > crowded["embb_throughput_mbps"][0]
     assert mean == pytest.approx(crowded["cell_rewards"].mean())
-    assert ENV.observation_space().contains(observation)
-    actions = jax.vmap(ENV.action_space().sample)(jax.random.split(KEY, 20))
-    assert actions.shape == (20, 3) and set(np.ravel(actions).tolist()) == {0, 1}
     with pytest.raises(InputError, match="one for each of 3 cells"):
         jax.eval_shape(ENV.step, KEY, jax.eval_shape(ENV.reset, KEY)[1], np.zeros(2, int))
+
+
+def test_gymnaxs_log_wrapper_and_spaces_work_in_a_scan():
+    env = pytest.importorskip("gymnax.wrappers.purerl").LogWrapper(ENV)
+
+    def step(state, key):
+        action = ENV.action_space().sample(key)
+        observation, state, reward, *_, info = env.step(key, state, action, ENV.default_params)
+        return state, (observation, action, reward, info)
+
+    first = env.reset(KEY, ENV.default_params)[1]
+    _, (observations, actions, rewards, info) = jax.lax.scan(step, first, jax.random.split(KEY, 6))
+    assert ENV.observation_space().contains(observations[0])
+    assert actions.shape == (6, 3) and set(np.ravel(actions).tolist()) == {0, 1}
+    np.testing.assert_allclose(rewards, info["cell_rewards"].mean(axis=1), atol=1e-6)
+    returns = rewards.reshape(3, 2).sum(axis=1)
+    np.testing.assert_allclose(info["returned_episode_returns"][1::2], returns, atol=1e-6)
 
 
 def test_both_trainers_give_all_cells_one_policy():
