@@ -1,7 +1,8 @@
 """A training in a folder: progress, checkpoints, the weights and the learning curve."""
 
+import contextlib
 import dataclasses
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -50,8 +51,7 @@ def train_in_folder(
         trainer = jaxran.ppo_trainer(jaxran.SlicingEnv(slots=10), jaxran.PPO(steps=50))
         state, curve = jaxran.train_in_folder(trainer, jax.random.key(0), "results/ric")
     """
-    training = Training(trainer, key, Path(folder), settings or {})
-    with training.claim(overwrite):
+    with Training(trainer, key, Path(folder), settings or {}).claim(overwrite) as training:
         return training.run(checkpoint_s)
 
 
@@ -65,16 +65,18 @@ class Training:
     settings: Mapping[str, Any]
     released: Mapping[str, Any] | None = None  # the notes of its checkpoint, if 0.1.0 began it
 
-    def claim(self, overwrite: bool, *more_files: str, inputs: Iterable[Path] = ()) -> Any:
-        """The context in which this training owns its folder."""
+    @contextlib.contextmanager
+    def claim(
+        self, overwrite: bool, *more_files: str, inputs: Iterable[Path] = ()
+    ) -> Iterator["Training"]:
+        """Own the folder, and yield the training to run in it."""
+
+        def resumes(folder: Path) -> bool:
+            return dataclasses.replace(self, folder=folder)._as_begun()._resumes()
+
         names = (*FILES, *more_files)
-        return owned(
-            self.folder,
-            names,
-            overwrite=overwrite,
-            inputs=inputs,
-            resumes=lambda: self._as_begun()._resumes(),
-        )
+        with owned(self.folder, names, overwrite=overwrite, inputs=inputs, resumes=resumes) as work:
+            yield dataclasses.replace(self, folder=work)
 
     def run(self, checkpoint_s: float) -> tuple[Any, Curve]:
         """Train to the end."""

@@ -101,7 +101,7 @@ class Study:
         self.folder, self.sizes, self.record = folder, sizes, folder / "study.json"
         self.origin = files.provenance("papers", FORMAT_VERSION)
         self.origin |= {"sizes": files.plain(dataclasses.asdict(sizes))}
-        self._claim = owned(folder, [self.record.name], resumes=self._resumes)
+        self._claim = owned(folder, [self.record.name], resumes=lambda _: self._resumes())
 
     def __enter__(self) -> Self:
         with contextlib.ExitStack() as stack:

@@ -54,6 +54,7 @@ class Output:
         """Keep `result` as summary.json under --out, then print it as JSON or with `show`."""
         if self.out is not None:
             files.write_json(self.out / SUMMARY, result)
+        self.held.close()  # the results take their place, even if nobody reads what follows
         if self.json:
             console.say(console.to_json(result))
             return

@@ -40,8 +40,8 @@ class WithTraining(WithScenario):
         self.out = folder = self.out or Path("results") / name
         settings |= {"seed": self.seed, "scenario": scenario}
         training = Training(trainer, self.key(), folder, settings)
-        self.held.enter_context(training.claim(self.overwrite, SUMMARY, inputs=self.inputs()))
-        _, curve = training.run(self.checkpoint_s)
+        claim = training.claim(self.overwrite, SUMMARY, inputs=self.inputs())
+        _, curve = self.held.enter_context(claim).run(self.checkpoint_s)
         tenth = -(-trainer.steps // 10)
         ends = {k: {"first": v[:tenth].mean(), "last": v[-tenth:].mean()} for k, v in curve.items()}
         result = {"steps": trainer.steps, "weights": str(folder / WEIGHTS), "curve": ends}

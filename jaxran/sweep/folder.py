@@ -12,7 +12,7 @@ import numpy as np
 import jaxran
 from jaxran.errors import InputError
 from jaxran.io import files
-from jaxran.io.folder import owned
+from jaxran.io.folder import is_replacing, owned
 from jaxran.report.figures import also_as, files_for
 from jaxran.run.chunks import Progress, no_progress
 from jaxran.run.identity import Identity, identify
@@ -65,6 +65,7 @@ def opened(
 ) -> Iterator[Callable[[Progress], "xr.Dataset"]]:
     """Reach the cluster, then own the folder, and yield the function that gives the results."""
     identity = ready.sweep.identity()
+    resumes = functools.partial(_holds, ready=ready, identity=identity)
 
     def finish(progress: Progress) -> "xr.Dataset":
         shards = ShardFolder(folder / SHARDS, identity.digest()) if folder else None
@@ -79,12 +80,13 @@ def opened(
         plots = [f"{PLOTS}/{name}{end}.png" for name in ready.plots for end in endings]
         tables = ("results.nc", "results.csv", *["cells.csv"] * ready.sweep.keep_cells)
         names = files_for([MANIFEST, *tables, "summary.json", *plots])
-        resumes = functools.partial(_holds, folder, ready, identity)
         return owned(folder, names, overwrite=overwrite, inputs=ready.inputs, resumes=resumes)
 
-    manifest = _manifest(folder) if folder and not overwrite else None
+    manifest = None
+    if folder and not (overwrite or is_replacing(folder, resumes)):
+        manifest = _manifest(folder)
     if folder and manifest and manifest.get("jaxran_version") != jaxran.__version__:
-        _holds(folder, ready, identity)
+        resumes(folder)
         with contextlib.nullcontext() if (folder / "results.nc").exists() else own(folder):
             yield functools.partial(_of_another_release, folder, manifest, ready)
         return
@@ -94,7 +96,7 @@ def opened(
         if isinstance(client, str):
             client = stack.enter_context(cluster.connect(client))
         if folder:
-            stack.enter_context(own(folder))
+            folder = stack.enter_context(own(folder))
             if not (folder / MANIFEST).exists():
                 record = {"sweep": _tables(ready), "identity": identity.values}
                 files.write_json(

@@ -1,7 +1,12 @@
 """Who may write in an output folder, and what --overwrite removes."""
 
+import contextlib
+import errno
+import itertools
 import json
+import os
 import shutil
+import warnings
 from pathlib import Path
 
 import jax
@@ -47,6 +52,67 @@ def test_overwrite_removes_what_jaxran_wrote_and_nothing_else(tmp_path):
     with owned(tmp_path, [], overwrite=True), pytest.raises(jaxran.InputError, match="not write"):
         files.write_text(tmp_path / "plots/mine.png", "jaxran's")
     assert (tmp_path / "plots/mine.png").read_text() == "mine"
+
+
+class Killed(BaseException):
+    pass
+
+
+def test_a_kill_at_any_step_of_overwriting_leaves_one_whole_set(tmp_path, monkeypatch):
+    sets = {
+        "old": ("a.csv", "plots/old.png", "summary.json"),
+        "new": ("a.csv", "b.csv", "plots/new.png", "summary.json"),
+    }
+
+    def save(folder, which):
+        with owned(folder, sets[which], overwrite=True):
+            for name in sets[which]:
+                files.write_text(folder / name, which)
+
+    def shown(folder):
+        visible = {name for name in names(folder) if name[0] != "." and name != "mine.txt"}
+        (which,) = {(folder / name).read_text() for name in visible} or {"new"}
+        return which, visible == set(sets[which])
+
+    def mortal(change, steps):
+        def changed(*args, **options):
+            if next(steps) >= last:  # the dead clean nothing up
+                raise Killed
+            return change(*args, **options)
+
+        return changed
+
+    seen = []
+    for last in itertools.count():
+        save(folder := tmp_path / str(last), "old")
+        (folder / "mine.txt").touch()
+        with monkeypatch.context() as patch, contextlib.suppress(Killed):
+            steps = itertools.count()
+            for change in ("replace", "rmdir"):
+                patch.setattr(os, change, mortal(getattr(os, change), steps))
+            save(folder, "new")
+            break
+        which, is_whole = shown(folder)
+        assert is_whole == (folder / "summary.json").exists()
+        with pytest.raises(jaxran.InputError, match="not empty"):
+            write(folder, "c.csv")
+        assert shown(folder)[1] and (folder / "mine.txt").exists()
+        seen.append(shown(folder)[0])
+        assert seen[-1] == which or not is_whole
+    assert seen[:4] == ["old"] * 4 and seen[-1] == "new"
+    assert names(folder) == {*sets["new"], "mine.txt"}
+
+
+def test_a_folder_is_locked_on_a_mount_without_flock(tmp_path, monkeypatch):
+    def flock(*args):
+        raise OSError(errno.ENOSYS, "Function not implemented")
+
+    monkeypatch.setattr(pytest.importorskip("fcntl"), "flock", flock)
+    with warnings.catch_warnings(action="ignore"):
+        with owned(tmp_path, []), pytest.raises(jaxran.InputError, match="in use"):
+            write(tmp_path, "a.csv")
+        write(tmp_path, "a.csv")
+    assert names(tmp_path) == {"a.csv"}
 
 
 def test_a_record_cannot_name_a_file_outside_its_folder(tmp_path):
@@ -117,6 +183,40 @@ def test_a_stopped_training_says_how_far_it_got_and_resumes_only_as_itself(tmp_p
         jaxran.train_in_folder(counting(rate=2), key, tmp_path)
     _, curve = jaxran.train_in_folder(counting(rate=1), key, tmp_path)
     assert curve["draw"].tolist() == counting().run(key)[1]["draw"].tolist()
+
+
+def test_old_weights_stay_until_the_training_that_replaces_them_ends(tmp_path):
+    def saved():
+        return store.read_settings(tmp_path / "weights.safetensors", "count")
+
+    key = jax.random.key(0)
+    jaxran.train_in_folder(counting(rate=1), key, tmp_path, {"note": "old"})
+    new = key, tmp_path, {"note": "new"}
+    with pytest.raises(KeyboardInterrupt):
+        jaxran.train_in_folder(counting(2, rate=2), *new, overwrite=True, checkpoint_s=0)
+    assert saved() == {"note": "old", "steps_done": 5}
+    # It would stop again if it passed its first step, so it must have resumed.
+    jaxran.train_in_folder(counting(1, rate=2), *new, checkpoint_s=0)
+    assert saved() == {"note": "new", "steps_done": 5} and len(names(tmp_path)) == 4
+
+
+def test_old_results_stay_until_the_sweep_that_replaces_them_ends(tmp_path):
+    def sweep(*rates):
+        return {"task": "queue analyze", "channels": 2, "axes": {"arrival_rate": list(rates)}}
+
+    def stop(points):
+        if points:
+            raise KeyboardInterrupt
+
+    folder = shutil.copytree(RELEASE / "sweep", tmp_path / "out")
+    old = {name: (folder / name).read_bytes() for name in names(folder)}
+    with pytest.raises(KeyboardInterrupt):
+        jaxran.run_sweep(sweep(0.1, 0.2), folder, overwrite=True, progress=stop)
+    assert all((folder / name).read_bytes() == old[name] for name in old)
+    assert jaxran.run_sweep(sweep(0.1, 0.2), folder).resumed > 0
+    assert all((folder / name).read_bytes() != old.get(name) for name in names(folder))
+    assert jaxran.run_sweep(sweep(0.1, 0.2), folder).resumed == 2
+    assert not (folder / ".jaxran-new").exists()
 
 
 @pytest.mark.parametrize("changed", ["log.csv", "w.safetensors"])
