@@ -99,6 +99,8 @@ class Scenario(Settings):
                 f"blocks = {self.blocks} contradicts the phy's bandwidth_mhz, which gives {blocks}",
             )
             vars(self)["blocks"] = blocks
+        if (strongest_w := getattr(self.layout, "power_w", None)) is not None:
+            vars(self)["power_w"] = strongest_w
         super().__post_init__()
 
     def replace(self, **changes: Any) -> Self:
@@ -182,6 +184,10 @@ class Scenario(Settings):
             note(f"under this {name} model", *getattr(model, "ignores", ()))
         if self.layout is not None:
             note("under a layout", *_OF_THE_RING)
+            for name, reason in getattr(self.layout, "without_effect", dict)().items():
+                note(reason, f"layout.{name}")
+        if getattr(self.layout, "power_w", None) is not None:
+            note("while each station has its own power", "power_w")
         if self.noise_dbm_per_prb is not None:
             note("while noise_dbm_per_prb is set", "noise_figure_db")
         placed = [

@@ -8,12 +8,15 @@ from typing import Annotated, Any
 
 import tyro
 
+from jaxran import checks
 from jaxran.cli.flags import flags_for, given
 from jaxran.cli.options import Seeded
-from jaxran.io import presets, traces
+from jaxran.io import model_tables, presets, traces
 from jaxran.io.drive_log import Reading
 from jaxran.io.scenario_file import Tables, build, files_named, read_toml, without_effect
+from jaxran.io.stations import Picking
 from jaxran.models import MODELS
+from jaxran.network.propagation import PROPAGATION
 from jaxran.radio import Nr
 from jaxran.scenario import Scenario
 from jaxran.schedulers import EmbbScheduler, UrllcScheduler, catalog
@@ -24,6 +27,16 @@ ScenarioFlags, SliceFlags, NrFlags = flags_for(Scenario), flags_for(SliceConfig)
 
 def _text(metavar: str) -> Any:
     return tyro.conf.arg(metavar=metavar, help_behavior_hint="")
+
+
+def _pairs(flag: str, words: tuple[str, ...]) -> dict[str, list[str]]:
+    """The values that words of the form NAME=VALUE give each name."""
+    values: dict[str, list[str]] = {}
+    for word in words:
+        name, equals, value = word.partition("=")
+        checks.require(bool(name and equals), f"{flag} takes NAME=VALUE, got {word!r}")
+        values.setdefault(name, []).append(value)
+    return values
 
 
 def _model_flag(table: str) -> tuple[str, Any, None]:
@@ -43,7 +56,21 @@ class ModelFlags(_ModelNames):
     """Models by name, or your own as module:name. A scenario file sets their fields."""
 
     stations: Annotated[Path | None, _text("FILE")] = None
-    """Your own layout: a CSV of the stations' positions, heights and bearings."""
+    """Your own layout: a list of stations in CSV or GeoJSON."""
+    near: Annotated[tuple[float, float] | None, _text("LAT LON")] = None
+    """Take the stations around this place; X Y if the list has no degrees."""
+    within_m: Annotated[float | None, _text("X")] = None
+    """The radius of that area (default: 1000)."""
+    band_mhz: Annotated[tuple[float, ...] | None, _text("X [X]")] = None
+    """Take the stations on this carrier, or on those in this range."""
+    where: Annotated[tuple[str, ...] | None, _text("COLUMN=VALUE [...]")] = None
+    """Take the stations with these values, in which * stands for any text."""
+    column_names: Annotated[tuple[str, ...] | None, _text("QUANTITY=NAME [...]")] = None
+    """The list's columns whose names are not obvious, as in bearing=Dir or power=none."""
+    power_unit: Annotated[str | None, _text("UNIT")] = None
+    """The unit of the list's powers, if it states none: W, mW, kW, dBm or dBW."""
+    skip_faulty: Annotated[bool, tyro.conf.FlagCreatePairsOff] = False
+    """Leave out the list's rows that cannot be read, and name them."""
     neighbour_load: Annotated[float | None, _text("X")] = None
     """Simulate cells one by one, among neighbours that use this share of their PRBs."""
     trace: Annotated[tuple[Path, ...] | None, _text("FILE [FILE ...]")] = None
@@ -70,6 +97,14 @@ class ModelFlags(_ModelNames):
             tables["channel"] = {"model": self.channel or "trace", "files": files}
         if self.stations is not None:
             tables["layout"] = {"model": self.layout or "stations", "file": str(self.stations)}
+            if (name := (self.layout or "").lower().replace("-", "_")) in PROPAGATION:
+                tables["layout"] |= {"model": "stations", "environment": name}
+        tables["layout"] |= {name: flags[name] for name in Picking._fields if name in flags}
+        if self.where is not None:
+            tables["layout"]["where"] = _pairs("--where", self.where)
+        if self.column_names is not None:
+            named = _pairs("--column-names", self.column_names)
+            tables["layout"]["column_names"] = {key: names[-1] for key, names in named.items()}
         if self.neighbour_load is not None:
             model = self.interference or "loaded"
             tables["interference"] = {"model": model, "load": self.neighbour_load}
@@ -103,7 +138,10 @@ class WithScenario(Seeded):
         """The scenario and the config. Flags override the file, which overrides the preset."""
         flags = {"scenario": given(self.scenario), "slices": slices or {}, **self.models.tables()}
         flags["phy"] |= given(self.nr)
-        scenario, config = build(*self.layers, flags, paper=self.paper)
+        logs: dict[str, Any] = {}
+        scenario, config = build(*self.layers, flags, paper=self.paper, logs=logs)
+        for found in model_tables.station_lists(logs):
+            self.note("\n".join(found.sentences()))
         scenario.check_coverage()
         self.files_read += files_named(*self.layers)
         flagged = {*flags["scenario"], *flags["slices"], *given(self.models)}

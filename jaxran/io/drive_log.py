@@ -5,7 +5,6 @@ It needs no JAX. A file with several users gives one log for each.
 
 import csv
 import itertools
-import json
 import math
 import re
 from array import array
@@ -16,13 +15,12 @@ import numpy as np
 
 from jaxran.errors import InputError, unknown
 from jaxran.io import log_columns, log_snr, log_times, log_users
-from jaxran.io.delimited import Table, find_table, number
+from jaxran.io.delimited import Table, find_table, number, read_text
 from jaxran.io.log_columns import SECONDS, SNR_UNITS, Columns
 
 MAX_BYTES = 500_000_000
 MAX_LINES = 2_000_000
 
-_LONGEST_LINE = 100_000
 _ROWS_SEARCHED_FOR_USERS = 2000
 # What became of a row. The first is that it is used.
 _CAUSES = ("", "no SNR", "no time", "not attached", "SNR out of range", "under 1 ms")
@@ -83,22 +81,16 @@ def read_logs(path: Path, reading: Reading | None = None, max_lines: int = MAX_L
     Rows without an SNR or a time are skipped and counted.
     """
     reading = _checked(reading or Reading())
-    if path.stat().st_size > MAX_BYTES:
-        raise InputError(f"{path} is larger than the limit of {MAX_BYTES:,} bytes")
-    with path.open("rb") as file:
-        encoding = json.detect_encoding(file.read(4))
-        blocks = iter(lambda: file.read(2**20), b"")
-        if sum(max(block.count(b"\n"), block.count(b"\r")) for block in blocks) > max_lines:
-            raise InputError(f"{path} passes the limit of {MAX_LINES:,} lines in all logs together")
 
     def columns_found(names: list[str]) -> int:
         options = ("snr_column", "time_column")
         return sum(bool(log_columns.matches(names, key, getattr(reading, key))) for key in options)
 
     try:
-        with path.open(encoding=encoding, errors="replace", newline="") as text:
-            table = find_table(iter(lambda: text.readline(_LONGEST_LINE), ""), columns_found)
-            return _logs(str(path), table, reading)
+        text = read_text(path, MAX_BYTES)
+        if max(text.count("\n"), text.count("\r")) > max_lines:
+            raise InputError(f"it passes the limit of {MAX_LINES:,} lines in all logs together")
+        return _logs(str(path), find_table(text, columns_found), reading)
     except (InputError, csv.Error) as error:
         raise InputError(f"{path}: {error}") from error
 

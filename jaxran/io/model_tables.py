@@ -2,7 +2,6 @@
 
 import dataclasses
 from collections.abc import Mapping
-from pathlib import Path
 from typing import Any
 
 import jax
@@ -12,14 +11,18 @@ from jaxran import checks
 from jaxran.errors import InputError, unknown
 from jaxran.io import traces
 from jaxran.io.drive_log import Reading
+from jaxran.io.stations import Picking, StationList, read_stations
 from jaxran.models import MODELS
 from jaxran.network import OwnStations
+from jaxran.network.propagation import PROPAGATION
 from jaxran.radio import Trace
 from jaxran.run import user_code
 from jaxran.settings import Settings
 
 _READING = ("files", *Reading._fields)
-_FILE_KEYS: dict[Any, tuple[str, ...]] = {Trace: _READING, OwnStations: ("file",)}
+_LISTING = ("file", *Picking._fields)
+_INHERITED = "from earlier layers"  # a key that no file is likely to hold
+_FILE_KEYS: dict[Any, tuple[str, ...]] = {Trace: _READING, OwnStations: _LISTING}
 _UNKEYED = ("part", "label", "derived")
 _ROWS = ("snr_db", "row_ms", "log_rows")
 
@@ -28,16 +31,39 @@ def merge(table: str, earlier: Mapping[str, Any], later: Mapping[str, Any]) -> d
     """`later` over `earlier`. A new model keeps those of the old one's values that it has too."""
     kept = dict(earlier)
     if "file" in later:  # other stations
-        kept = {k: v for k, v in kept.items() if not isinstance(v, list)}
+        kept = {k: v for k, v in kept.items() if k in _LISTING or not isinstance(v, list)}
+    if table == "layout":
+        kept = _under_stations(kept, later)
     if "model" in later and "model" in earlier:
         old, new = (keys_of(find(table, layer["model"])) for layer in (earlier, later))
         kept = {key: value for key, value in kept.items() if key in new or key not in old}
     return kept | dict(later)
 
 
-def build(table: str, values: Mapping[str, Any], logs: dict[str, Trace] | None = None) -> Any:
-    """The model that a table describes. Calls that share `logs` read each trace's files once."""
+def _under_stations(kept: dict[str, Any], later: Mapping[str, Any]) -> dict[str, Any]:
+    """What an earlier layout means for stations that a later layer brings or picks.
+
+    They stand in its surroundings. Its carrier and tilt hold only where their list gives none.
+    """
+    if "model" in kept and "model" in later and find("layout", later["model"]) is OwnStations:
+        old = find("layout", kept["model"])
+        if name := {MODELS["layout"][each]: each for each in PROPAGATION}.get(old):
+            kept["environment"] = name
+    yielding = {"file": ("carrier_ghz", "tilt_deg"), "band_mhz": ("carrier_ghz",)}
+    for name in (name for key in yielding.keys() & later for name in yielding[key]):
+        if name in kept:
+            kept[_INHERITED] = kept.get(_INHERITED, {}) | {name: kept.pop(name)}
+    return kept
+
+
+def build(table: str, values: Mapping[str, Any], logs: dict[str, Any] | None = None) -> Any:
+    """The model that a table describes.
+
+    Calls that share `logs` read each file once, and `station_lists` finds their accounts in it.
+    Without it, a station list warns.
+    """
     values = dict(values)
+    inherited = values.pop(_INHERITED, {})
     name = values.pop("model", next(iter(MODELS[table])))
     model = find(table, name)
     for key in values:
@@ -45,8 +71,9 @@ def build(table: str, values: Mapping[str, Any], logs: dict[str, Trace] | None =
             _refuse(table, name, key, keys_of(model))
     if not _is_settings(model):
         return model
-    if "file" in values and model is OwnStations:
-        return _stations(values)
+    if model is OwnStations and values.keys() & _LISTING:
+        return _stations(values, inherited, logs)
+    values = {key: inherited[key] for key in inherited if key in keys_of(model)} | values
     check_shapes(model, values)
     if model is not Trace or ("snr_db" in values and not values.keys() & _READING):
         return model(**values)
@@ -63,17 +90,29 @@ def build(table: str, values: Mapping[str, Any], logs: dict[str, Trace] | None =
     return logs[key].replace(**values) if values else logs[key]
 
 
-def _stations(values: dict[str, Any]) -> OwnStations:
-    from jaxran.io.stations import load_stations
+def station_lists(logs: Mapping[str, Any]) -> list[StationList]:
+    """The lists that were read by the calls of `build` that shared `logs`."""
+    return [each for each in logs.values() if isinstance(each, StationList)]
 
-    file = values.pop("file")
+
+def _stations(
+    values: dict[str, Any], inherited: dict[str, Any], logs: dict[str, Any] | None
+) -> OwnStations:
+    if "file" not in values:
+        key = min(values.keys() & _LISTING)
+        raise InputError(f'{key} needs --stations FILE, or file = "list.csv" under [layout]')
+    key, file = repr((values, inherited)), values.pop("file")
     checks.require(isinstance(file, str), f"file must be a path in quotes, got {file!r:.80}")
     checks.require(
         not values.keys() & {"x_m", "y_m"},
         "stations come from a file or from x_m and y_m, not both",
     )
-    check_shapes(OwnStations, values)
-    return load_stations(Path(file), **values)
+    check_shapes(OwnStations, inherited | values)
+    if logs is None:
+        return read_stations(file, defaults=inherited, **values).warned()
+    if key not in logs:
+        logs[key] = read_stations(file, defaults=inherited, **values)
+    return logs[key].layout
 
 
 def describe(table: str, model: Any) -> dict[str, Any]:

@@ -43,7 +43,8 @@ def geometry(
         layout: A layout, or one of "uma", "umi", "inf_sl", "inf_dl", "inf_sh" and "inf_dh".
         users: Users in the whole network.
         carrier_ghz: Unset, a layout's own. For a name, 6 if urban and 3.5 in a factory.
-        power_dbm: Each cell's power. Unset, 49 for UMa, 44 for UMi and 30 in a factory.
+        power_dbm: Each cell's power, or the strongest's if they have their own. Unset, that own
+            power, or else 49 for UMa, 44 for UMi and 30 in a factory.
         bandwidth_mhz: The band that noise fills. Unset, 20 if urban and 100 in a factory.
 
     Example:
@@ -58,6 +59,8 @@ def geometry(
         raise InputError(f"layout must be a layout or its name, got {layout!r}")
     if carrier_ghz is not None:
         layout = layout.replace(carrier_ghz=carrier_ghz)
+    if power_dbm is None and layout.power_w is not None:
+        power_dbm = 30 + 10 * jnp.log10(layout.power_w)
     power_dbm = layout.propagation.power_dbm if power_dbm is None else power_dbm
     bandwidth_mhz = layout.propagation.bandwidth_mhz if bandwidth_mhz is None else bandwidth_mhz
     users = checks.size("users", users, 1, MAX_GEOMETRY_USERS)

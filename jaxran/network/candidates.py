@@ -37,8 +37,19 @@ def draw_candidates(layout: Layout, key: Array, serials: Array) -> Candidates:
     gain_db = -_loss_db(layout, _uniform(link_key, link_rows, serials), paths, masts, user)
     if antennas:
         bearing_deg = stations.bearing_deg.reshape(-1, per_mast, 1)
-        gain_db = gain_db[:, None] + _antenna_db(paths, bearing_deg, antennas.tilt_deg)
-    return Candidates(gain_db.reshape(layout.cells, -1).T, point_m.T, user.indoors, allowed)
+        tilt_deg = antennas.tilt_deg
+        tilt_deg = tilt_deg.reshape(bearing_deg.shape) if jnp.ndim(tilt_deg) else tilt_deg
+        if antennas.isotropic is None:
+            antenna_db = _antenna_db(paths, bearing_deg, tilt_deg)
+        else:
+            isotropic = antennas.isotropic.reshape(bearing_deg.shape)
+            antenna_db = _antenna_db(paths, jnp.where(isotropic, 0, bearing_deg), tilt_deg)
+            antenna_db = jnp.where(isotropic, 0, antenna_db)
+        gain_db = gain_db[:, None] + antenna_db
+    gain_db = gain_db.reshape(layout.cells, -1).T
+    if (offsets_db := layout.power_offsets_db()) is not None:
+        gain_db += offsets_db
+    return Candidates(gain_db, point_m.T, user.indoors, allowed)
 
 
 @kernel

@@ -43,7 +43,8 @@ class Antennas(NamedTuple):
     """A layout's sectors. Each mast has `per_mast` cells in a row."""
 
     per_mast: int
-    tilt_deg: Any
+    tilt_deg: Any  # [] or [cells]
+    isotropic: Any = None  # [cells] which are no sectors, if any
 
 
 class Layout(Settings):
@@ -68,6 +69,19 @@ class Layout(Settings):
     def antennas(self) -> Antennas | None:
         """The sectors, or None if antennas are isotropic."""
         return None
+
+    @property
+    def power_w(self) -> Any:
+        """The strongest cell's power, or None if the scenario gives every cell its `power_w`."""
+        return None
+
+    def power_offsets_db(self) -> Any:
+        """[cells] each cell's power less the strongest's, which is part of its gains; or None."""
+        return None
+
+    def without_effect(self) -> dict[str, str]:
+        """The fields that cannot change a drop, each with the reason."""
+        return {}
 
     def stations(self) -> Stations:
         """Each cell's position, height, bearing and site."""

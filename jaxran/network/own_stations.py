@@ -14,11 +14,11 @@ from jaxran.radio.channel.urban import FARTHEST_M, USER_HEIGHT_M
 from jaxran.settings import Real, choice, number, series
 
 REACH_M = 100_000  # from the origin; 32-bit floats still resolve a centimetre there
-_ONE_MAST_M, _ONE_BEARING_DEG = 1.0, 1.0  # any closer counts as the same
+ONE_MAST_M, ONE_BEARING_DEG = 1.0, 1.0  # any closer counts as the same
 
 
 class OwnStations(Layout):
-    """Stations at given places. `jaxran.io.stations.load_stations` reads them from a CSV file.
+    """Stations at given places. `jaxran.io.stations.load_stations` reads them from a list.
 
     Under an urban model users are within `margin_m` of a mast. Under a factory model they are in a
     rectangular hall whose walls are `margin_m` beyond the outermost stations.
@@ -36,6 +36,9 @@ class OwnStations(Layout):
     )
     indoor_share: Real = number(0.8, 0, 1, doc="Share of users inside buildings, if urban")
     tilt_deg: Real = number(12.0, -30, 60, doc="Electrical tilt of sectors below the horizon")
+    tilts_deg: Any = series(-30, 60, doc="Each sector's own tilt, in place of tilt_deg")
+    powers_w: Any = series(1e-6, 1e4, doc="Each cell's own power, in place of power_w")
+    isotropic: Any = series(0, 1, whole=True, doc="1 for each isotropic antenna among sectors")
 
     @property
     def cells(self) -> int:
@@ -47,13 +50,32 @@ class OwnStations(Layout):
 
     @property
     def antennas(self) -> Antennas | None:
-        return None if self.bearing_deg is None else Antennas(1, self.tilt_deg)
+        tilt_deg = self.tilt_deg if self.tilts_deg is None else self.tilts_deg
+        return None if self.bearing_deg is None else Antennas(1, tilt_deg, self.isotropic)
+
+    @property
+    def power_w(self) -> Any:
+        return None if self.powers_w is None else self.powers_w.max(axis=-1)
+
+    def power_offsets_db(self) -> Any:
+        return None if self.powers_w is None else 10 * jnp.log10(self.powers_w / self.power_w)
+
+    def without_effect(self) -> dict[str, str]:
+        reasons = {}
+        if self.bearing_deg is None:
+            reason = "on isotropic stations, which have no bearings"
+            reasons = dict.fromkeys(("tilt_deg", "tilts_deg"), reason)
+        elif self.tilts_deg is not None:
+            reasons["tilt_deg"] = "while each sector has its own tilt"
+        if isinstance(self.propagation, Factory):
+            reasons["indoor_share"] = "in a factory"
+        return reasons
 
     def check(self) -> checks.Flag:
         if self.x_m is None or self.y_m is None or self.cells == 0:
             raise InputError("the layout has no stations: give a file of them, or x_m and y_m")
         check_cells("the number of stations", self.cells)
-        for name in ("y_m", "height_m", "bearing_deg"):
+        for name in ("y_m", "height_m", "bearing_deg", "tilts_deg", "powers_w", "isotropic"):
             if (values := getattr(self, name)) is not None and values.shape[-1] != self.cells:
                 raise InputError(f"{name} has {values.shape[-1]} values, and x_m has {self.cells}")
         valid, model = super().check(), self.propagation
@@ -65,7 +87,9 @@ class OwnStations(Layout):
     def stations(self) -> Stations:
         height_m = self.propagation.mast_m if self.height_m is None else self.height_m
         bearing_deg = jnp.nan if self.bearing_deg is None else self.bearing_deg
-        first = jnp.argmax(self._apart_m() < _ONE_MAST_M, axis=1)
+        if self.isotropic is not None:
+            bearing_deg = jnp.where(self.isotropic, jnp.nan, bearing_deg)
+        first = jnp.argmax(self._apart_m() < ONE_MAST_M, axis=1)
         for _ in range(MAX_CELLS.bit_length()):  # a chain of close stations is one mast
             first = first[first]
         return Stations(
@@ -108,16 +132,21 @@ class OwnStations(Layout):
         return (_differences(self.x_m) ** 2 + _differences(self.y_m) ** 2) ** 0.5
 
     def _check_apart(self) -> checks.Flag:
-        same = (self._apart_m() < _ONE_MAST_M) & np.tri(self.cells, k=-1, dtype=bool)
+        same = (self._apart_m() < ONE_MAST_M) & np.tri(self.cells, k=-1, dtype=bool)
         if self.bearing_deg is not None:
             turn_deg = (_differences(self.bearing_deg) + 180) % 360 - 180
-            same = same & (abs(turn_deg) < _ONE_BEARING_DEG)
+            alike = abs(turn_deg) < ONE_BEARING_DEG
+            if self.isotropic is not None:
+                alike = (alike | (self.isotropic[..., None] > 0)) & (
+                    _differences(self.isotropic) == 0
+                )
+            same = same & alike
         if checks.is_traced(same):
             return ~same.any()
         if same.any():
             *_, second, first = np.argwhere(same)[0] + 1
             raise InputError(
-                f"stations {first} and {second} are in one spot (under {_ONE_MAST_M:g} m apart): "
+                f"stations {first} and {second} are in one spot (under {ONE_MAST_M:g} m apart): "
                 "remove one, or give sectors on one mast different bearings"
             )
         return True

@@ -12,6 +12,7 @@ from jax import Array, lax
 from jaxran.radio.channel.urban import USER_HEIGHT_M, Law, UrbanMacro, UrbanMicro
 
 USER_DRAWS, LINK_DRAWS = 7, 3  # uniform draws that a model may use
+SECTOR_DBI = 18.0  # the peak of `sector_gain_db`, with no tilt
 _INDOOR_SHADOWING_DB = 7.0
 _FACTORY_IN_SIGHT = Law(31.84, 21.5, 19.0, shadowing_db=4.3)
 

@@ -54,7 +54,7 @@ class SweepFile(NamedTuple):
     max_core_days: float
     file: Path | None
     named: list[Path]  # the scenario file, traces, weights and modules that it names
-    ignored: tuple[str, ...] = ()  # a line for each table that the task does not read
+    ignored: tuple[str, ...] = ()  # lines on tables, rows and columns that the task does not read
 
     @property
     def inputs(self) -> list[Path]:
@@ -124,6 +124,14 @@ def read(source: str | Path | Mapping[str, Any]) -> SweepFile:
     parsed = _axes(tables.get("axes", {}), kind, find, values["random"])
     sweep = _laid_out(tables, values, kind, parsed, set_up)
     has_slices = "slices" not in kind.TABLES and any(layer.get("slices") for layer in layers)
+    lists = model_tables.station_lists(logs)
+    carrier = "layout.carrier_ghz"
+    checks.require(
+        not any(found.chosen_by_carrier for found in lists)
+        or not any(carrier in axis.traced and axis.varies(carrier) for axis in sweep.axes),
+        f"the station list has several carriers: vary layout.band_mhz in place of {carrier}",
+    )
+    accounts = dict.fromkeys(line for found in lists for line in found.sentences())
     named += [Path(path) for trace in logs.values() for path in traces.files(trace)]
     return SweepFile(
         sweep,
@@ -134,7 +142,7 @@ def read(source: str | Path | Mapping[str, Any]) -> SweepFile:
         max_core_days=values["max_core_days"],
         file=file,
         named=[*named, *_weights_and_modules(sweep)],
-        ignored=(_SLICES_IGNORED,) if has_slices else (),
+        ignored=(*accounts, *[_SLICES_IGNORED] * has_slices),
     )
 
 

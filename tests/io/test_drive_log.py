@@ -101,6 +101,10 @@ def test_durations_match_a_replay_by_the_clock(read):
     [
         ("", "not a CSV"),
         ("PK\3\4\0\0", "not a CSV"),
+        ("PK\3\4\n\0\0time,snr\n0,1\n", "not a CSV"),
+        ("<?xml version='1.0'?>\n<Workbook>\n", "not a CSV"),
+        ("t cell snr rsrp\n0 A 12 -80\n1  0 0\n2  0 0\n3 B 9 -70\n", "line 3 has 3 .* line 4"),
+        ("t snr\n0 8 -90\n1 9 -90\n2 9 -90\n", "line 2 has 3 fields .* lines 3-4"),
         ("time,snr\n0,-\n1,-\n", "no row has both an SNR"),
         ("time,rsrp\n0,-90\n", "set snr_column: the columns are 'time', 'rsrp'"),
         ("when,snr\n0,1\n", "set time_column"),

@@ -37,9 +37,10 @@ def test_a_file_as_people_save_it_reads_as_the_clean_one(load, text):
     assert load(text) == CLEAN
 
 
-def test_names_in_another_encoding_do_no_harm(load):
+@pytest.mark.parametrize("encoding", ["cp1252", "utf-16"])
+def test_names_in_another_encoding_do_no_harm(load, encoding):
     text = "Site;x;y;height;Azimuth (°)\nKöln;0;-40,5;25;0°\nSüd;1250;300;30;90°"
-    assert load(text, "cp1252", environment="umi") == CLEAN.replace(environment="umi")
+    assert load(text, encoding, environment="umi") == CLEAN.replace(environment="umi")
 
 
 def test_bearings_are_optional_and_units_convert(load):
@@ -60,20 +61,20 @@ def test_map_coordinates_keep_their_distances(load):
     [
         ("", "not a CSV file"),
         ("x,y,height\n", "no stations"),
-        ("x,y\n0,0", "no height column"),
+        ("x,height\n0,9", "no columns of positions"),
         ("x,y,height,bearing (mil)\n0,0,25,800", "no bearing column"),
-        ("x,y,height,z\n0,0,25,140", "several columns could be the height"),
+        ("x,y,height,height_m\n0,0,25,140", "several columns could be the height"),
         ("x,y,height\n0,0,25\n9,,25", "line 3: y is empty"),
-        ("x,y,height\n0,0,25 ft", "line 2: height is '25 ft', not a number"),
+        ("x,y,height\n0,0,25 yd", "line 2: height is '25 yd', not a number"),
         ("x;y;height\n0;0;25\n1,250;0;25", "line 3: x is '1,250', which could hold thousands"),
         ("x,y,height\n0,0,25,5", "decimal commas"),
         ("x,y,height,bearing\n0,0,25,0\n90,0,25,", "line 3: .* every station a bearing"),
         ("id,x,y,height\nA,9,0,8\nB,7,0,8\nTotal,16,0,16", "line 4 looks like a row of totals"),
-        ("lat,lon,height\n51.5,0°07',25", "line 2: lon is .*, not a number"),
+        ("lat,lon,height\n51.5,Soho,25", "line 2: lon is .*, not a number"),
         ("lat,lon,height\n120,30,25", "beyond 90 degrees"),
-        ("x,y,height\n5,5,25\n5,5,30", "stations 1 and 2 are in one spot"),
-        pytest.param("x,y,height\n" + "0,0,25\n" * 300, "limit of 256 cells", id="many"),
-        pytest.param("x,y,height\n" + "0,0,25\n" * 200_000, "limit of 1,000,000", id="large"),
+        ("x,y,height\n5,5,25\n5,5,30", "line 3 has the spot and bearing of line 2"),
+        pytest.param("x,y" + "".join(f"\n{x},0" for x in range(300)), "limit of 256", id="many"),
+        pytest.param("x,y\n" + "0,0\n" * 50_001, "limit of 50,000 rows", id="large"),
     ],
 )
 def test_a_bad_file_is_refused_with_its_cause(load, text, message):
