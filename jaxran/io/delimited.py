@@ -16,7 +16,9 @@ _HEADER_LINES = 100  # a header must be this near the top
 _DELIMITERS = ",;\t|"
 _ENCODINGS = ["utf_8", "utf_16", "utf_32", "cp1252", "latin_1"]
 _LINE = re.compile(r"[^\r\n]{1,100000}(?:\r\n?|\n)?|\r\n?|\n")
-_ANOTHER_FORMAT = re.compile(r"(?is).{0,200}?[\0-\x08]|\s*(<\?xml|<html|<!doctype|%pdf)")
+_ANOTHER_FORMAT = re.compile(
+    r"(?is)[^\r\n]{0,200}\0|.{0,200}[\1-\x08]|\s*(<\?xml|<html|<!doc|%pdf)"
+)
 _MOST_SPANS = 200  # of line numbers in a message
 
 

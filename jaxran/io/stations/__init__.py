@@ -100,7 +100,7 @@ def _read(
     faults = cells.faults
     picked = pick(cells, header, every_row, picking)
     _refuse_totals(picked.rows)
-    carrier_mhz = 1000 * blank.carrier_ghz if "carrier_ghz" in known else None
+    carrier_mhz = 1000 * np.asarray(blank.carrier_ghz).item(0) if "carrier_ghz" in known else None
     rows, mhz, on_others = bands.choose(cells, picked.rows, picking.band_mhz, carrier_mhz)
     filtered = {position_of(name, header) for name in picking.where}
     bands.refuse_several_networks(cells, rows, mhz, filtered)
@@ -136,7 +136,8 @@ def _read(
     if unused := _unused(header, rows, taken | filtered):
         notes.append(f"columns not used: {listed(unused, 1000)}")
     left = {"on other carriers": on_others, "repeating an antenna": len(rows) - len(kept)}
-    summary = _summary(layout, picked.total, mhz, left)
+    read = [column.name for key, column in cells.columns.items() if key in antennas.used]
+    summary = _summary(layout, picked.total, mhz, left, read)
     lines = tuple(rows[at].line for at in kept)
     return StationList(
         layout, lines, summary, tuple(notes), bool(on_others and not picking.band_mhz)
@@ -154,7 +155,7 @@ def _opened(text: str, picking: Picking) -> tuple[Cells, list[str], Iterator[Row
     header, columns = table.header, find_columns(table.header, picking.column_names)
 
     def is_station(row: Row) -> bool:
-        is_comment = row.fields[0].startswith("#") and not any(row.fields[1:])
+        is_comment = row.fields[0].startswith(("#", "```")) and not any(row.fields[1:])
         return not is_comment and row.fields != header
 
     rows = filter(is_station, map(Row._make, table.rows))
@@ -217,12 +218,13 @@ def _unused(header: list[str], rows: list[Row], taken: set[int]) -> list[str]:
     ]
 
 
-def _summary(layout: OwnStations, total: int, mhz: float | None, left: dict[str, int]) -> str:
+def _summary(
+    layout: OwnStations, total: int, mhz: float | None, left: dict[str, int], read: list[str]
+) -> str:
     kind = "isotropic cells" if layout.bearing_deg is None else "cells"
-    own = [noun for name, noun in _NOUNS.items() if getattr(layout, name) is not None]
     causes = ", ".join(f"{cause}: {rows:,}" for cause, rows in left.items() if rows)
     return (
         f"{layout.cells} {kind}{f' at {mhz:g} MHz' if mhz else ''} from {total:,} rows"
         f"{f' ({causes})' if causes else ''}, under {layout.environment}"
-        + (f"; each has its own {', '.join(own)}" if own else "")
+        + (f"; antennas from {listed(read)}" if read else "")
     )

@@ -39,7 +39,7 @@ class Antennas:
             self._use("height_m", self._height_m, "height")
         elif "height_m" not in given:
             self.notes.append(f"it gives no heights, so every antenna is {model.mast_m:g} m high")
-        self.used |= {"bearing", "omni"}
+        self.used |= {each for each in ("bearing", "omni") if cells.has(rows, each)}
         sectors = [row for row in rows if not self._is_omni(row)]
         if cells.has(sectors, "bearing"):
             self._use("bearing_deg", self._bearing_deg)

@@ -187,7 +187,9 @@ def position_of(name: str, header: Sequence[str]) -> int:
 def under_units(columns: Columns, row: list[str]) -> Columns | None:
     """The columns with the units that `row` gives them, or None if it is no row of units."""
     units = {name: plain(row[columns[name].at]) for name in columns.keys() & QUANTITIES}
-    if not any(units.values()) or any(units[name] not in QUANTITIES[name].units for name in units):
+    if not any(row[columns[name].at].strip() for name in units):
+        return None
+    if any(units[name] not in QUANTITIES[name].units for name in units):
         return None
     return {name: old._replace(unit=units.get(name) or old.unit) for name, old in columns.items()}
 

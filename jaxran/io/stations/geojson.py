@@ -15,8 +15,8 @@ _IN_DEGREES = r"CRS:*8[34]|\b4\d{3}\b"  # EPSG numbers its geographic systems fr
 
 
 def is_json(text: str) -> bool:
-    """Whether a file's text starts as a JSON object, or a list of them."""
-    return bool(re.match(r'\s*(\[\s*)?\{\s*["}]', text))
+    """Whether a file's text starts as a JSON object, or is meant to be GeoJSON."""
+    return bool(re.match(r'\s*(\[\s*)?\{\s*["}]', text)) or '"FeatureCollection"' in text[:500]
 
 
 def table_of(text: str, faults: Faults) -> Table:

@@ -2,6 +2,7 @@
 
 import fnmatch
 import math
+import unicodedata
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any, NamedTuple
 
@@ -115,8 +116,12 @@ def pick(cells: Cells, header: Sequence[str], rows: Iterable[Row], picking: Pick
 
 
 def _test(at: int, values: list[str]) -> tuple[int, Callable[[str], bool]]:
-    patterns = [value.strip().casefold().replace("[", "[[]") for value in values]
-    return at, lambda text: any(fnmatch.fnmatchcase(text.strip().casefold(), p) for p in patterns)
+    patterns = [_folded(value).replace("[", "[[]") for value in values]
+    return at, lambda text: any(fnmatch.fnmatchcase(_folded(text), p) for p in patterns)
+
+
+def _folded(text: str) -> str:
+    return unicodedata.normalize("NFKC", text).strip().casefold()
 
 
 def _numbers(name: str, value: Any, *counts: int) -> list[float]:

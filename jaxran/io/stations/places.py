@@ -17,7 +17,10 @@ Place = tuple[float, float]  # east and north: longitude and latitude, or metres
 _EARTH_RADIUS_M, _EARTH_ECCENTRICITY_SQUARED = 6_378_137.0, 0.00669438  # WGS 84
 _AXES = {"longitude": ("E", "W", 180), "latitude": ("N", "S", 90)}
 _NUMBER = r"\d+(?:[.,]\d+)?"
-_SEXAGESIMAL = re.compile(rf"({_NUMBER})(?:[^\w.,]+({_NUMBER})(?:[^\w.,]+({_NUMBER}))?)?[^\w.,]*")
+_MARK = r"""[-\s:*'"`\u00b0\u02da\u00b4\u2019\u201d\u2032\u2033]"""
+_SEXAGESIMAL = re.compile(
+    rf"({_NUMBER})(?:{_MARK}+({_NUMBER})(?:{_MARK}+({_NUMBER}))?)?{_MARK}*(?<!-)"
+)
 _PACKED = re.compile(r"(\d{1,3})([NSEW])(\d\d)(\d\d)[.,]?(\d*)")  # 47N123600 is 47 12' 36.00"
 _EAST_IN_THE_MIDDLE = re.compile(r"\s*\d+[Ee]\d")  # and so no exponent
 _POINT = re.compile(r"(?i)(?:.*;)?point\s*z?\s*\(\s*(\S+)\s+([^\s)]+).*")
@@ -55,7 +58,14 @@ def degrees(text: str, axis: str, quantity: str) -> float:
     """An angle in decimal degrees, or with minutes, seconds and the letter of a hemisphere."""
     positive, negative, limit = _AXES[axis]
     if math.isnan(value := number(text)) or _EAST_IN_THE_MIDDLE.match(text):
-        text = text[:100].strip().upper().replace("\u2212", "-").replace("\u00ba", " ")
+        text = (
+            text[:100]
+            .strip()
+            .upper()
+            .replace("\uff0e", ".")
+            .replace("\u2212", "-")
+            .replace("\u00ba", " ")
+        )
         text = re.sub(r"(?<=\d)D\s*(\d+)M\s*([\d.]+)S", r" \1 \2 ", text)
         if packed := _PACKED.fullmatch(text):
             text = packed.expand(r"\1 \3 \4.\g<5>0\2")
