@@ -100,3 +100,10 @@ def test_a_finished_sweep_opens_with_its_points(tmp_path):
         after = jaxran.run_sweep(stored.SWEEP, folder)
         for name, values in before.data_vars.items():
             np.testing.assert_array_equal(after[name], values, err_msg=name)
+
+
+@pytest.mark.parametrize("name", ["factory", "urban", "simple", "simple_tdd"])
+def test_a_seed_gives_the_same_results_under_nr(name):
+    found = seeded.network_run(seeded.nr_runs()[name])
+    for metric, value in json.loads((FIRST.parent / "nr.json").read_text())[name].items():
+        np.testing.assert_allclose(found[metric], value, rtol=0.02, atol=1e-6, err_msg=metric)
