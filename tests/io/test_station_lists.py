@@ -213,6 +213,7 @@ def test_a_list_loads_as_published_and_names_what_it_leaves(write, name):
         ),
         "lat,lon\n-,-\n47.21,\uff18\uff0e\uff14\uff13\n47.214,8.433\n47.2095,8.4375\n```",
         rows("lat,lon,site", "{lat},{lon},a\0"),
+        rows("Lat (deg min sec),lon,installations,simulation_min", "{lat},{lon},S,5"),
         rows("WKT,name", "POINT ({lon} {lat}),a"),
         rows("lat,lon,x,y", "{lat},{lon},{x},{y}"),
         rows("lat,lon,x,y", "{lat},{lon},{y},{x}"),

@@ -15,7 +15,7 @@ from jaxran.io.stations.geojson import GEOMETRY
 LENGTHS = {"": 1.0, "km": 1000.0, "cm": 0.01, "mm": 0.001, "ft": 0.3048, "feet": 0.3048}
 LENGTHS |= dict.fromkeys(("m", "metres", "meters"), 1.0)
 ANGLES = dict.fromkeys(("", "deg", "degs", "degree", "degrees", "grad", "graus", "dd", "dms"), 1.0)
-ANGLES |= dict.fromkeys(("rad", "radians"), 180 / math.pi)
+ANGLES |= {"degminsec": 1.0} | dict.fromkeys(("rad", "radians"), 180 / math.pi)
 MEGAHERTZ = {"": 1.0, "hz": 1e-6, "khz": 1e-3, "mhz": 1.0, "ghz": 1e3}
 WATTS = {"": 1.0, "w": 1.0, "watt": 1.0, "watts": 1.0, "mw": 1e-3, "kw": 1e3}
 WATTS |= {"dbm": 1e-3, "dbw": 1.0}  # at 0 dB
@@ -231,7 +231,9 @@ def _matches(header: Sequence[str], quantity: str) -> list[Column]:
 
 def _parts(header: Sequence[str], axis: str, whole: list[Column]) -> dict[str, list[Column]]:
     """The columns of an angle's degrees, minutes, seconds and hemisphere, where it has them."""
-    own = [Column(at, name) for at, name in enumerate(header) if axis[:3] in bare(name)]
+    word = rf"(?i)(?<![a-z])({axis}|{axis[:3]}g?)(?![a-z])|^({axis}|{axis[:3]}g?)(deg|min|sec|hem)"
+    named = (Column(at, name) for at, name in enumerate(header) if re.search(word, name[:100]))
+    own = [column for column in named if "degmin" not in bare(column.name)]
     parts = {
         f"{axis} {part}": [column for column in own if re.search(pattern, bare(column.name))]
         for part, pattern in _PARTS.items()
