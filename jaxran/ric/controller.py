@@ -108,7 +108,7 @@ class Controller:
     def check_trains_in(self, env: Any) -> None:
         """Refuse an environment whose actions are not the controller's own, one for one."""
         same = len(self.agent.codes) == env.num_actions
-        if same and isinstance(env, SlicingEnv):
+        if same and isinstance(env, SlicingEnv) and not checks.is_traced(self.configs):
             same = np.array_equal(self._places_in(env), np.arange(env.num_actions))
         checks.require(same, TRAINED_FOR_OTHERS)
 

@@ -60,3 +60,12 @@ def test_its_own_configs_play_in_any_band_and_across_a_reset(blocks):
     seen = after(SlicingEnv(Scenario(blocks=blocks)), action)
     seen[0, :15] = 0
     assert np.isin(SHIPPED(memory, seen)[1], CHOICES).all()
+
+
+def test_a_training_can_start_from_a_traced_controller():
+    def first_actor(start):
+        trainer = jaxran.online_trainer(SlicingEnv(slots=1), jaxran.Online(), start=start)
+        return trainer.init(jax.random.key(0)).weights.actor
+
+    shapes = jax.tree.map(np.shape, (jax.eval_shape(first_actor, SHIPPED), SHIPPED.actor))
+    assert shapes[0] == shapes[1]
