@@ -87,8 +87,11 @@ def fades(snr_db: float = 82.0) -> Case:
 
 
 def slow_fades(snr_db: float = 95.0, speed_kmh: float = 30.0) -> Case:
-    """A packet a ms with a deadline of 2 ms, on one PRB whose fades last. A good slot sends it."""
-    fields = {"urllc_users": 1, "urllc_packets_per_ms": 1, "deadline_ms": 2}
+    """Packets with a deadline of 2 ms, on one PRB whose fades last. A good slot sends them.
+
+    The period is just over a slot, so they come in every mini-slot alike.
+    """
+    fields = {"urllc_users": 1, "urllc_packets_per_ms": 0.971, "deadline_ms": 2}
     models = {
         "traffic": radio.Periodic(jitter_ms=0),
         "fading": radio.GaussMarkov(speed_kmh=speed_kmh),

@@ -107,3 +107,12 @@ def test_a_seed_gives_the_same_results_under_nr(name):
     found = seeded.network_run(seeded.nr_runs()[name])
     for metric, value in json.loads((FIRST.parent / "nr.json").read_text())[name].items():
         np.testing.assert_allclose(found[metric], value, rtol=0.02, atol=1e-6, err_msg=metric)
+
+
+@pytest.mark.parametrize("name", ["reliability", "plan"])
+def test_a_study_or_plan_of_version_1_can_be_run_again_and_replaced(name, jaxran_cli, tmp_path):
+    folder = shutil.copytree(SECOND / name, tmp_path / name)
+    cell = shutil.copy(folder / "scenario.toml", tmp_path)
+    flags = "--cells=2", "--target=1e-2", "--budget=5000", "--out", folder, "--overwrite"
+    assert jaxran_cli("reliability", cell, *flags)[0] == 0
+    assert json.loads((folder / "summary.json").read_text())["format_version"] == 2

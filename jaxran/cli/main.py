@@ -13,7 +13,7 @@ from jaxran.errors import InputError
 COMMANDS = {
     "simulate": "Run many cells under one slice config",
     "preset": "Print a built-in scenario file, to edit",
-    "reliability": "Estimate each URLLC user's loss, however rare, against a target",
+    "reliability": "Count each URLLC user's loss against a target, and estimate rarer ones",
     "plan": "Find the slice config that meets an SLA, and up to what load",
     "sweep": "Run a grid, a random search or a tuning, here or on a cluster",
     "train urllc": "Train the URLLC attention scheduler",

@@ -16,6 +16,7 @@ from jaxran.cli.flags import flags_for, given
 from jaxran.io import files, scenario_file
 from jaxran.plan.capacity import Capacity, climb
 from jaxran.plan.ladder import ladder
+from jaxran.plan.measure import changes_slowly
 from jaxran.plan.runner import candidates, link_setting
 from jaxran.plan.search import Planner, planner
 from jaxran.plan.sla import Sla
@@ -26,7 +27,7 @@ from jaxran.report import console, plan_tables, plan_user_tables
 from jaxran.scenario import Scenario
 from jaxran.slices import POWER_SHARES, SliceConfig
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 FILES = ("scenario.toml", "configs.csv", "configs.png", "capacity.csv", "capacity.png")
 SlaFlags = flags_for({"by cells": Sla, "by users": UserSla})
 _NUMEROLOGIES = ("embb_numerology", "urllc_numerology")
@@ -53,7 +54,7 @@ class Args(WithSchedulers):
     """By users: the values of urllc_margin_db, or of snr_threshold_db, to try. By default three,
     unless a file or a flag gives one."""
     budget: float = BUDGET
-    """By users: the most slots that a confirmation spends on rare losses."""
+    """The most slots that a confirmation spends on counting and estimating losses."""
     exhaustive: bool = False
     """Run every config on every cell, which takes about five times as long."""
 
@@ -65,6 +66,10 @@ def run(args: Args) -> None:
     options = {name: getattr(args, name) for name in ("cells", "slots", "budget", "exhaustive")}
     searched = _configs(args, scenario, own), _link_db(args, scenario, sla)
     steps = planner(args.key(), scenario, sla, *searched, embb, urllc, **options)
+    if isinstance(steps, Planner) and args.budget != BUDGET:
+        is_slow = changes_slowly(steps.runner, scenario, steps.slots_for(scenario))
+        if not is_slow:
+            args.note("--budget has no effect on an SLA by cells that do not change slowly")
     of = args.capacity_of or ("load" if args.capacity else None)
     rungs = ladder(of, scenario, urllc) if of else None
     args.claim(*FILES, *reliability.FILES[1:])
@@ -135,8 +140,6 @@ def _configs(args: Args, scenario: Scenario, own: SliceConfig) -> SliceConfig:
 
 
 def _link_db(args: Args, scenario: Scenario, sla: Sla | UserSla) -> tuple[float, ...] | None:
-    if isinstance(sla, Sla) and args.budget != BUDGET:
-        args.note("--budget has no effect on an SLA by cells")
     name = link_setting(scenario)
     if args.link_db is not None or isinstance(sla, Sla) or name is None:
         return args.link_db

@@ -14,34 +14,36 @@ from jaxran.rare.runner import Runner
 from jaxran.rare.study import BUDGET, MAX_BUDGET, TARGET, Study, drops_for
 from jaxran.report import console, reliability_tables
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 FILES = ("scenario.toml", "users.csv", "deadlines.csv", "users.png", "deadlines.png")
 
 
 @dataclasses.dataclass(kw_only=True)
 class Args(WithSchedulers):
-    """Estimate each URLLC user's loss, however rare, and say how many users meet a target."""
+    """Count each URLLC user's loss, estimate what is rarer, and say who meets a target."""
 
     target: float = TARGET
     """The share of its packets that a user may lose."""
     cells: int | None = None
     """Cells, each with its own users; coupled ones round up to whole networks. By default enough
-    for 512 URLLC users."""
+    for 512 URLLC users, or fewer if the budget can then decide them."""
     budget: float = BUDGET
     """The most slots to run, over all cells."""
     slots: int | None = None
     """The budget as slots for each cell, if that is less."""
     episode_slots: int | None = None
-    """The length that episodes start with. Raise it for a model or scheduler with a long memory."""
+    """The length that episodes start with; plain runs warm up for twice as long. Raise it for a
+    scheduler with a long memory."""
     slices: SliceFlags = SliceFlags()  # type: ignore[valid-type]
     """How the band and the power are sliced."""
 
 
 def run(args: Args) -> None:
-    """Estimate, save and print."""
+    """Count, estimate, save and print."""
     scenario, config = args.load(given(args.slices))
-    keys = batch.cell_keys(args.key(), 0, drops_for(args.cells, scenario))
-    runner = Runner(keys, scenario, config, *args.schedulers())
+    schedulers, question = args.schedulers(), (scenario, config, args.target, args.budget)
+    drops = drops_for(args.cells, *question, *schedulers, slots=args.episode_slots)
+    runner = Runner(batch.cell_keys(args.key(), 0, drops), scenario, config, *schedulers)
     cells, budget = runner.drops * runner.cells, args.budget
     if args.slots is not None:
         budget = min(budget, cells * checks.size("slots", args.slots, 1, MAX_BUDGET))
@@ -49,7 +51,7 @@ def run(args: Args) -> None:
     args.claim(*FILES)
 
     began = time.perf_counter()
-    with console.progress_bar("Sampling, of the budget", budget) as runner.progress:
+    with console.progress_bar("Running, of the budget", budget) as runner.progress:
         losses = study.run()
     seconds = time.perf_counter() - began
 

@@ -67,7 +67,9 @@ def run(args: Args) -> None:
     settings |= scenario_file.describe(scenario, config)
     origin = files.provenance("simulate", FORMAT_VERSION)
     grid = cell_tables.describe_grid(scenario, config)
-    results = cell_tables.describe_cells(metrics, scenario) | {"slots_run": cells * slots}
+    results = cell_tables.describe_cells(metrics, scenario, config, slots) | {
+        "slots_run": cells * slots
+    }
     if args.out is not None:
         attributes = origin | {"seed": args.seed, "settings": console.to_json(settings)}
         _save_cells(args.out, metrics, scenario, attributes)

@@ -5,13 +5,14 @@ from typing import Literal, NamedTuple
 
 import numpy as np
 
+from jaxran.plan.measure import measure
 from jaxran.plan.runner import ConfigRunner
 from jaxran.plan.sla import Sla, cell_share
 from jaxran.radio import Trace
 from jaxran.radio.grid import BLOCK_MHZ
 from jaxran.run.intervals import Interval
 from jaxran.scenario import Scenario
-from jaxran.slices import MAX_BLOCKS, pick
+from jaxran.slices import MAX_BLOCKS
 
 MACRO_POWER_W = 40.0  # 46 dBm
 _LIGHT_BITS_PER_HZ, _LIGHT_PACKETS_PER_MS_A_BLOCK, _LIGHT_BYTES = 0.25, 0.1, 32
@@ -36,6 +37,7 @@ def find_limit(
     chosen: Sequence[int],
     cells: int,
     slots: int,
+    budget: float,
 ) -> Limit:
     """Try the best of the `chosen` configs with twice the band, then with more power.
 
@@ -51,7 +53,8 @@ def find_limit(
         length, first = max(slots, sla.slots_needed(changed)), range(min(cells, _CELLS_TO_CHOOSE))
         tried = runner.run(changed, chosen, first, length, widen)
         best = chosen[sla.complies(tried, changed.block_error).sum(axis=1).argmax()]
-        metrics = pick(runner.run(changed, [best], range(cells, 2 * cells), length, widen), 0)
+        fresh = range(cells, 2 * cells)
+        metrics = measure(runner, changed, sla, best, fresh, length, budget, widen).metrics
         shares[name] = cell_share(sla.complies(metrics, changed.block_error), metrics)
         return shares[name]
 

@@ -49,8 +49,7 @@ class ConfigRunner:
         self, scenario: Scenario, chosen: Sequence[int], cells: range, slots: int, widen: int = 1
     ) -> Metrics:
         """[chosen, cells] metrics. `widen` multiplies each config's blocks."""
-        names = ("embb_blocks", "shared_blocks", "urllc_blocks")
-        configs = self.configs.replace(**{n: widen * getattr(self.configs, n) for n in names})
+        configs = self._widened(widen)
         shape = shape_of(configs, scenario)
         per_device = batch.cells_per_device(scenario, shape)
         if on_cpu():
@@ -71,13 +70,14 @@ class ConfigRunner:
         )
         return batch.in_rows(metrics, len(chosen))
 
-    def sampler(self, scenario: Scenario, chosen: Sequence[int], cells: range) -> Runner:
-        """What samples the rare losses of the same [chosen x cells] drops."""
-        keys, vary = self._rows(self.configs, chosen, cells)
-        shape = shape_of(self.configs, scenario)
-        return Runner(
-            keys, scenario, self.config(0), self.embb, self.urllc, vary, shape, self.progress
-        )
+    def sampler(
+        self, scenario: Scenario, chosen: Sequence[int], cells: range, widen: int = 1
+    ) -> Runner:
+        """What counts and samples the losses of the same [chosen x cells] drops."""
+        configs = self._widened(widen)
+        (keys, vary), shape = self._rows(configs, chosen, cells), shape_of(configs, scenario)
+        first = pick(configs, 0).replace()
+        return Runner(keys, scenario, first, self.embb, self.urllc, vary, shape, self.progress)
 
     def config(self, index: int) -> SliceConfig:
         """One candidate, with plain Python numbers."""
@@ -86,6 +86,10 @@ class ConfigRunner:
     def link(self, index: int) -> dict[str, float]:
         """That candidate's settings of the link, by name."""
         return {name: float(values[index]) for name, values in self.links.items()}
+
+    def _widened(self, factor: int) -> SliceConfig:
+        names = ("embb_blocks", "shared_blocks", "urllc_blocks")
+        return self.configs.replace(**{n: factor * getattr(self.configs, n) for n in names})
 
     def _rows(
         self, configs: SliceConfig, chosen: Sequence[int], cells: range

@@ -13,6 +13,7 @@ from jaxran.cell.batch import cells_a_sample, samples_for
 from jaxran.cell.metrics import Metrics
 from jaxran.cell.timeline import MAX_SLOTS
 from jaxran.plan.limits import Limit, find_limit
+from jaxran.plan.measure import measure
 from jaxran.plan.race import Standings, race
 from jaxran.plan.runner import MAX_CONFIGS, ConfigRunner, candidates, with_links
 from jaxran.plan.sla import FRESH, Score, Sla, Verdict, cell_share, score
@@ -22,7 +23,7 @@ from jaxran.rare import study
 from jaxran.run.chunks import Progress, no_progress
 from jaxran.scenario import Scenario
 from jaxran.schedulers import EmbbScheduler, UrllcScheduler, guarantee, serve_first
-from jaxran.slices import SliceConfig, pick, stack
+from jaxran.slices import SliceConfig, stack
 
 CELLS, MAX_CELLS = 256, 20_000
 USUAL_SLOTS, MOST_SLOTS_UNASKED = 100, 1000
@@ -50,6 +51,7 @@ class CellPlan(NamedTuple):
     slots: int  # in each cell
     slots_run: int
     slots_exhaustive: int  # to run every candidate on every cell of the search
+    budget_needed: float | None = None  # to judge a cell that changes slowly, if that is more
 
 
 @dataclasses.dataclass
@@ -61,6 +63,8 @@ class Planner:
     cells: int  # or whole networks, if cells are coupled
     slots: int | None
     exhaustive: bool
+    budget: float = study.BUDGET  # of each confirmation, for cells that change slowly
+    budget_needed: float | None = None  # by the last one, if that is more
 
     def slots_for(self, scenario: Scenario) -> int:
         """The slots asked for, or by default enough to judge the loss if that is affordable."""
@@ -86,10 +90,13 @@ class Planner:
 
     def confirm(self, scenario: Scenario, index: int) -> tuple[Verdict, Score]:
         """Judge one config on fresh cells."""
-        metrics = pick(self.run(scenario, [index], range(self.cells, (1 + FRESH) * self.cells)), 0)
+        fresh, slots = range(self.cells, (1 + FRESH) * self.cells), self.slots_for(scenario)
+        metrics, can_judge, event, self.budget_needed = measure(
+            self.runner, scenario, self.sla, index, fresh, slots, self.budget
+        )
         result = score(self.sla, metrics, scenario.block_error)
-        if self.slots_for(scenario) < self.sla.slots_needed(scenario):
-            hope = cell_share(self.sla.might_comply(metrics, scenario.block_error), metrics)
+        if not can_judge:
+            hope = cell_share(self.sla.might_comply(metrics, event), metrics)
             return ("not met" if hope.high < self.sla.cell_share else "too few slots"), result
         if result.cell_share.low >= self.sla.cell_share:
             return "met", result
@@ -115,10 +122,12 @@ class Planner:
     ) -> CellPlan:
         """Put a plan together, with the cause of a shortfall if the run is long enough to tell."""
         limit, slots = None, self.slots_for(scenario)
-        can_judge = slots >= self.sla.slots_needed(scenario)
+        can_judge = slots >= self.sla.slots_needed(scenario) and not self.budget_needed
         if can_judge and confirmed.cell_share.mean < self.sla.cell_share:
             nearest = standings.safest[:3]
-            limit = find_limit(self.runner, scenario, self.sla, nearest, self.cells, slots)
+            limit = find_limit(
+                self.runner, scenario, self.sla, nearest, self.cells, slots, self.budget
+            )
         scores = [score(self.sla, each, scenario.block_error) for each in standings.metrics]
         others = sorted(
             range(len(scores)), key=lambda i: (-scores[i].cells, -scores[i].cell_share.mean)
@@ -134,6 +143,7 @@ class Planner:
             slots,
             self.runner.slots_run,
             self.runner.size * self.cells * cells_a_sample(scenario) * slots,
+            self.budget_needed,
         )
 
 
@@ -176,9 +186,9 @@ def planner(
     if isinstance(sla, Sla):
         checks.require(link_db is None, "link_db is searched only for an SLA by users")
         sla.slots_needed(scenario)
-        return Planner(
-            ConfigRunner(key, configs, embb, urllc, progress), sla, drops, slots, exhaustive
-        )
+        checks.in_range("budget", budget, 1, study.MAX_BUDGET)
+        runner = ConfigRunner(key, configs, embb, urllc, progress)
+        return Planner(runner, sla, drops, slots, exhaustive, budget)
     sla.check_in(scenario)
     most = study.MAX_USERS // FRESH // max(scenario.urllc_users, 1)
     checks.size("cells", drops * cells_a_sample(scenario), 1, most)
@@ -215,7 +225,7 @@ def plan_cell(
         cells: Cells to search on. Four times as many fresh ones confirm the result. By default 256,
             or for a `UserSla` enough drops to show its shares.
         slots: Slots in each cell. By default 100, or up to 1000 if an `Sla`'s loss needs them.
-        budget: For a `UserSla`, the most slots that a confirmation spends on rare losses.
+        budget: The most slots that a confirmation spends on counting and estimating losses.
         embb, urllc: The schedulers.
         exhaustive: Run every candidate on every cell.
         progress: Called with each number of cell-slots done.

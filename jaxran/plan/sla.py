@@ -52,11 +52,12 @@ class Sla(Settings):
         """Whether each cell meets both targets."""
         return np.logical_and(*self.judge(metrics, block_error))
 
-    def might_comply(self, metrics: Metrics, block_error: Any) -> np.ndarray:
-        """`complies`, giving a cell with few packets the benefit of the doubt."""
-        lost, allowed = np.asarray(metrics.urllc_lost), self.urllc_loss * metrics.urllc_arrived
-        by_chance = (lost == 0) | (special.gammainc(np.maximum(lost, 1), allowed) > 0.025)
-        return self.judge(metrics, block_error)[0] & by_chance
+    def might_comply(self, metrics: Metrics, event: float = 1.0) -> np.ndarray:
+        """`complies`, in favour of a cell with few packets, which it may lose `event` at a time."""
+        lost = np.asarray(metrics.urllc_lost) / event
+        allowed = self.urllc_loss * metrics.urllc_arrived / event
+        by_chance = (lost == 0) | (special.gammainc(np.maximum(lost, 1 / event), allowed) > 0.025)
+        return self.judge(metrics, 0.0)[0] & by_chance
 
     def closeness(self, metrics: Metrics, block_error: Any) -> np.ndarray:
         """From 0 to 1, how near each cell is to the targets. It orders configs that tie."""

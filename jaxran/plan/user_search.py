@@ -1,8 +1,8 @@
 """Find the best config for a `UserSla`: race on cheap estimates, and confirm on fresh drops.
 
 In the race a user's loss is the larger of what a plain run counts and what a few untuned episodes
-of `jaxran.rare` estimate. Each round doubles the cells and the episodes. Only fresh drops, under
-the whole estimator, give a verdict.
+of `jaxran.rare` estimate. Each round doubles the cells and the episodes. Only a count of plain runs
+on fresh drops gives a verdict.
 """
 
 import dataclasses
@@ -19,9 +19,8 @@ from jaxran.cell.mini_slots import CAUSES
 from jaxran.plan.runner import ConfigRunner
 from jaxran.plan.sla import FRESH, Verdict
 from jaxran.plan.user_sla import RoughScore, UserScore, UserSla, gets_rate
-from jaxran.rare import mixture, study
+from jaxran.rare import counter, mixture, study
 from jaxran.rare.episode import shortest
-from jaxran.rare.ledger import episodes_to_rely_on
 from jaxran.rare.results import Losses, user_share
 from jaxran.run.intervals import Interval, mean_interval
 from jaxran.scenario import Scenario
@@ -31,9 +30,10 @@ FINALISTS = 4
 _ROUNDS, _KEPT = 3, 4  # a round keeps one candidate in `_KEPT`
 _FEWEST_DROPS = 3
 _RARE_SLOTS = 128  # of episodes, for each cell of the first round
-_GLANCE = 32  # episodes of each fresh drop, where the verdict cannot be "met"
+_SHORT_STUDY = 32  # runs that a budget holds for each fresh drop, where the verdict cannot be "met"
 _SAFE_SLACK = 0.5  # fresh drops seldom confirm a config that fails more of the users that it may
 _TIE = 1e-3
+_PROMISE = {"met": 2, "too few slots": 1, "too few cells": 1, "not met": 0}
 
 
 class UserCandidate(NamedTuple):
@@ -42,6 +42,14 @@ class UserCandidate(NamedTuple):
     config: SliceConfig
     link: dict[str, float]  # the margin or the threshold, by name, if it was searched
     score: RoughScore
+
+
+class Confirmation(NamedTuple):
+    """One candidate on fresh cells."""
+
+    verdict: Verdict
+    score: UserScore
+    losses: Losses
 
 
 class UserPlan(NamedTuple):
@@ -56,6 +64,7 @@ class UserPlan(NamedTuple):
     entries: list[UserCandidate]  # every candidate: the finalists in order, then the rest
     slots: int  # in each cell's plain run
     slots_run: int
+    passed_over: Confirmation | None = None  # the race's winner on fresh cells, if `config` is not
 
 
 class UserStandings(NamedTuple):
@@ -64,14 +73,6 @@ class UserStandings(NamedTuple):
     ranked: list[int]  # every candidate, best first
     safest: list[int]  # the finalists, by their room inside the SLA
     scores: dict[int, RoughScore]
-
-
-class Confirmation(NamedTuple):
-    """One candidate on fresh cells."""
-
-    verdict: Verdict
-    score: UserScore
-    losses: Losses
 
 
 @dataclasses.dataclass
@@ -105,11 +106,11 @@ class UserPlanner:
 
     def rough_slots(self, scenario: Scenario) -> float:
         """About the slots that a plan takes for each cell of its race."""
-        episode = shortest(scenario, self.runner.embb, self.runner.urllc)
         raced = self.runner.size * (self.slots + _RARE_SLOTS) * (3 if self.exhaustive else 0.7)
-        return raced + FRESH * episode * 1.5 * episodes_to_rely_on(
-            cells_a_sample(scenario) * scenario.urllc_users
-        )
+        if not scenario.urllc_users:
+            return raced
+        needed = self._study(scenario, 0, self.budget).counter.budget_to_pass()
+        return raced + min(needed, self.budget) / (self.cells * cells_a_sample(scenario))
 
     def seems_met(self, scenario: Scenario, chosen: Sequence[int]) -> bool:
         """Whether any of some candidates seems to meet the SLA on the cells of the race."""
@@ -126,12 +127,11 @@ class UserPlanner:
     def confirm(self, scenario: Scenario, index: int) -> Confirmation:
         """Judge one candidate on fresh cells.
 
-        If eMBB's share is not shown, URLLC gets a glance. It gets the whole estimator only if that
-        glance says that it may rule the candidate out.
+        If eMBB's share is not shown, the verdict cannot be "met", so a short study of URLLC's loss
+        comes first. The whole budget follows only if that loss may rule the candidate out.
         """
         sla, fresh, together = self.sla, self._fresh(), cells_a_sample(scenario)
         metrics, embb = self._embb(scenario, index)
-        episode = shortest(scenario, self.runner.embb, self.runner.urllc)
 
         def verdict_on(losses: Losses) -> Verdict:
             urllc = losses.users_meeting_target()
@@ -144,19 +144,19 @@ class UserPlanner:
 
         def is_clear(losses: Losses) -> bool:
             verdict = verdict_on(losses)
-            is_final = verdict in ("met", "not met") or study.answered(losses)
             if verdict == "too few slots":
-                is_final = not losses.pursued().any()
-            return bool(losses.episodes.all() and is_final)
+                return not losses.pursued().any()
+            return verdict in ("met", "not met") or study.answered(losses)
 
         def estimate(budget: float) -> Losses:
-            sampler = self.runner.sampler(scenario, [index], fresh)
-            losses = study.Study(sampler, sla.urllc_loss, budget).run(False, is_clear)
+            losses = self._study(scenario, index, budget).run(False, is_clear)
             self.runner.slots_run += losses.slots_run
             return losses
 
         if embb.low < sla.embb_user_share:
-            losses = estimate(min(_GLANCE * len(fresh) * together * episode, self.budget))
+            episode = shortest(scenario, self.runner.embb, self.runner.urllc)
+            run = counter.run_slots(scenario, episode) * len(fresh) * together
+            losses = estimate(min(_SHORT_STUDY * run, self.budget))
             seems_lossy = losses.users.mean.sum() > sla.urllc_loss * losses.sends.sum()
             if seems_lossy and verdict_on(losses) != "not met":
                 losses = estimate(self.budget)
@@ -174,12 +174,24 @@ class UserPlanner:
         return Confirmation(verdict_on(losses), score, losses)
 
     def decide(self, scenario: Scenario, standings: UserStandings) -> UserPlan:
-        """Confirm the winner or, failing that, the finalist with the most room."""
-        for index in dict.fromkeys((standings.ranked[0], standings.safest[0])):
-            confirmation = self.confirm(scenario, index)
-            if confirmation.verdict == "met":
-                break
-        return self.conclude(scenario, standings, index, confirmation)
+        """Confirm the winner or, failing that, the finalist with the most room.
+
+        The winner stays unless the other fares better, or both clearly miss the SLA.
+        """
+        winner, safest = standings.ranked[0], standings.safest[0]
+        first = self.confirm(scenario, winner)
+        # No other candidate can be shown to meet a target that the budget cannot count down to.
+        can_pass = (
+            self._study(scenario, winner, self.budget).counter.budget_to_pass() <= self.budget
+        )
+        is_open = first.verdict != "met" and (can_pass or first.verdict == "not met")
+        if is_open and safest != winner:
+            second = self.confirm(scenario, safest)
+            if _PROMISE[second.verdict] > _PROMISE[first.verdict] or first.verdict == "not met":
+                return self.conclude(scenario, standings, safest, second)._replace(
+                    passed_over=first
+                )
+        return self.conclude(scenario, standings, winner, first)
 
     def conclude(
         self, scenario: Scenario, standings: UserStandings, index: int, found: Confirmation
@@ -200,6 +212,10 @@ class UserPlanner:
             slots=self.slots,
             slots_run=runner.slots_run,
         )
+
+    def _study(self, scenario: Scenario, index: int, budget: float) -> study.Study:
+        sampler = self.runner.sampler(scenario, [index], self._fresh())
+        return study.Study(sampler, self.sla.urllc_loss, budget)
 
     def _fresh(self) -> range:
         return range(self.cells, (1 + FRESH) * self.cells)
@@ -243,7 +259,7 @@ class UserPlanner:
             lambda x: np.broadcast_to(x, (sampler.drops, *x.shape)), mixture.untuned(scenario)
         )
         episodes, unweighted = each * max(slots // length, 8), np.zeros(start.aims.shape[:-1])
-        tally = sampler.run(start, unweighted, 0 * each, episodes, each * length)
+        tally = sampler.sample(start, unweighted, 0 * each, episodes, each * length)
         self.runner.slots_run += sampler.slots_run
         # Few users are seen in a cell's few overflows, though all but perhaps the worst share them.
         overflows = np.sort(tally.causes[..., CAUSES.index("prbs"), :])[..., :-1].sum(axis=-1)

@@ -15,6 +15,8 @@ A model may also have:
 - `check_in(scenario)`, which refuses a scenario that it does not hold for, like `Settings.check`;
 - `ignores`, the names of scenario fields that have no effect under it;
 - `peak_to_mean`, for traffic whose load in a burst is that many times the mean;
+- `memory_ms`, how long its values stay alike, and for a channel or traffic `later(key, state,
+  link)`, the drop's state at a random time. The count of rare losses reads both;
 - `coupled = True`, for interference that depends on what cells send. It is then also called for
   each TTI and mini-slot, with `link.power_w`.
 """

@@ -1,6 +1,6 @@
-"""Losses too rare to count, by importance sampling in the full cell.
+"""Each URLLC user's loss in the full cell: counted first, and below that by importance sampling.
 
-`estimate_losses` tunes itself and gives intervals. `sample` is the pure function beneath it.
+`estimate_losses` does both and gives intervals. `sample` is the pure function beneath its estimate.
 """
 
 from jaxran.rare.evidence import Estimates

@@ -1,21 +1,25 @@
-"""One episode: a drop's users with empty queues, a warm-up, and one slot that is measured.
+"""One episode: a restart of a drop, a warm-up, and one slot that is measured.
 
 The slot is the simulator's own. Only its draws come from the tilts, so any scheduler runs in it.
+Plain runs restart and are measured in the same way, by `restart` and `departures`.
 """
 
 import math
 from typing import Any, NamedTuple
 
+import jax
 import jax.numpy as jnp
 from jax import Array, lax
 
 from jaxran.cell import slot
 from jaxran.cell.draw import Channel, Draws, draw_channel, keys_of, mean_gain
 from jaxran.cell.mini_slots import CAUSES
-from jaxran.cell.state import SLICES, Dynamics, fresh, with_schedulers
+from jaxran.cell.state import SLICES, Dynamics, fresh, link_of, with_schedulers
+from jaxran.cell.timeline import CellState, redraw
 from jaxran.ops import draws
 from jaxran.radio.grid import MINI_SLOTS
 from jaxran.radio.model import CELLS_AXIS, hook
+from jaxran.rare import clocks
 from jaxran.rare.mixture import Mixture, choose, weigh
 from jaxran.rare.tilts import Aim, Tilt, catalog, recent_slots, retries
 from jaxran.scenario import Scenario
@@ -58,6 +62,29 @@ def shortest(scenario: Scenario, *schedulers: Any) -> int:
     return max(scenario.is_coupled + reports + life, queue, states + life)
 
 
+def restart(drop: CellState, key: Array, scenario: Scenario) -> CellState:
+    """A state from `init` at a random time, with empty queues and all that is random drawn anew."""
+    fresh_key, time_key = draws.slot_keys(key, jnp.int32(0), 2)
+    state, floats = redraw(drop, fresh_key, scenario), scenario.as_floats()
+
+    def moved(drop: Dynamics, now: Dynamics) -> Dynamics:
+        return _at_another_time(drop, now, time_key, floats)
+
+    move = jax.vmap(moved) if scenario.network_cells else moved
+    return state._replace(dynamics=move(drop.dynamics, state.dynamics))
+
+
+def departures(played: slot.Slot) -> tuple[Array, Array, Array]:
+    """The first three fields of a slot's `Outcome`."""
+    lost, attempts = played.lost_by_cause.astype(float), played.attempts
+    if attempts is not None:
+        certain = lost[:, _DECODING] - attempts.failed * attempts.last
+        lost = lost.at[:, _DECODING].set(certain + attempts.error * attempts.last)
+    packets = (played.delivered[:, 0] + played.lost).sum(axis=0)
+    delivered = played.delivered.sum(axis=(0, 2))
+    return lost.sum(axis=0), packets.astype(float), delivered.astype(float)
+
+
 class Episodes:
     """Plays episodes of `slots` slots around the users of `drop`, one cell's state."""
 
@@ -76,7 +103,7 @@ class Episodes:
         The cells of a network must be given the same key.
         """
         scenario, is_coupled = self.scenario, bool(self.scenario.network_cells)
-        aim_key, phase_key, cells_key = draws.slot_keys(key, jnp.int32(0), 3)
+        aim_key, time_key, cells_key = draws.slot_keys(key, jnp.int32(0), 3)
         aim = choose(aim_key, mixture, is_coupled)
         cell = lax.axis_index(CELLS_AXIS) if is_coupled else jnp.int32(0)
         fresh_key, *tilt_keys = draws.slot_keys(cells_key, cell, 1 + len(self.tilts))
@@ -84,6 +111,7 @@ class Episodes:
             fresh_key, scenario, {name: getattr(self.drop, name).channel for name in SLICES}
         )
         now = with_schedulers(now, scenario, {"embb": self.setup.embb, "urllc": self.setup.urllc})
+        now = _at_another_time(self.drop, now, time_key, scenario)
         plain = {
             "traffic": now.traffic,
             "fading": now.urllc.fading,
@@ -95,9 +123,7 @@ class Episodes:
         }
         if self.has_retries:
             states["retries"] = retries.start(scenario)
-        now = now._replace(
-            slot=_first_slot(phase_key, scenario), traffic=(), urllc=now.urllc._replace(fading=())
-        )
+        now = now._replace(traffic=(), urllc=now.urllc._replace(fading=()))
         users, none = scenario.urllc_users, jnp.int32(0)
         nothing = Outcome(
             jnp.zeros((len(CAUSES), users)), jnp.zeros(users), jnp.zeros(scenario.ages), none, none
@@ -147,21 +173,29 @@ class Episodes:
         return now, states, played
 
 
-def _first_slot(key: Array, scenario: Scenario) -> Array:
-    """A random phase of the reports, the TDD frame and any short cycle of a user's model."""
+def _at_another_time(drop: Dynamics, now: Dynamics, key: Array, scenario: Scenario) -> Dynamics:
+    """A fresh state of one cell, moved to a random time. A network's cells share `key`."""
+    time, _ = draws.threefry(key, jnp.uint32(0), jnp.uint32(0))
+    number = (time % _cycle(scenario)).astype(jnp.int32)
+    traffic_key, *keys = draws.slot_keys(now.key, jnp.int32(-2), 1 + len(SLICES))
+    for name, own in zip(SLICES, keys, strict=True):
+        radio, link = getattr(now, name), link_of(scenario, name)._replace(slot=number)
+        channel = clocks.channel_later(radio.channel, own, time, link)
+        now = now._replace(**{name: radio._replace(channel=channel)})
+    link = link_of(scenario, "urllc")._replace(slot=number, channel=now.urllc.channel)
+    traffic = clocks.traffic_later(drop.traffic, now.traffic, traffic_key, link)
+    return now._replace(slot=number, traffic=traffic)
+
+
+def _cycle(scenario: Scenario) -> int:
+    """Slots that hold whole cycles of the reports, the TDD frame and any short one of a model."""
     frame = len(scenario.phy.timing().downlink) // MINI_SLOTS
     cycle = math.lcm(frame, getattr(scenario.phy, "report_period_ms", 1))
-    if (longer := math.lcm(cycle, _SMALL_PERIODS)) < 2**24:
-        cycle = longer
-    word, _ = draws.threefry(key, jnp.uint32(0), jnp.uint32(0))
-    return (word % cycle).astype(jnp.int32)
+    longer = math.lcm(cycle, _SMALL_PERIODS)
+    return longer if longer < 2**24 else cycle
 
 
 def _outcome(played: slot.Slot, before: Outcome) -> Outcome:
-    lost, attempts = played.lost_by_cause.astype(float), played.attempts
-    if attempts is not None:
-        certain = lost[:, _DECODING] - attempts.failed * attempts.last
-        lost = lost.at[:, _DECODING].set(certain + attempts.error * attempts.last)
     backlog, climb = before.backlog, before.climb
     if played.delivered.shape[1] > 1:
         is_calm = played.urllc_problem.usable.any(axis=1) & ~played.waited.any(axis=1)
@@ -169,6 +203,4 @@ def _outcome(played: slot.Slot, before: Outcome) -> Outcome:
         for mini in range(MINI_SLOTS):
             backlog = jnp.where(is_calm[mini], 0, backlog + 1)
             climb = jnp.where(is_calm[mini], 0, climb + (climb == 0) * overflows[mini] * backlog)
-    packets = (played.delivered[:, 0] + played.lost).sum(axis=0)
-    delivered = played.delivered.sum(axis=(0, 2))
-    return Outcome(lost.sum(axis=0), packets.astype(float), delivered.astype(float), backlog, climb)
+    return Outcome(*departures(played), backlog, climb)

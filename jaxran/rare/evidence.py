@@ -1,28 +1,20 @@
-"""From weighted episodes to a loss and its limits, on the host.
+"""From independent runs, or weighted episodes, to a loss and its limits, on the host.
 
-An estimate is settled when no few weights carry it: its effective number of episodes, the square of
-their sum over the sum of their squares, is `SETTLED_AT` or more. Its limits then come from its
-variance. Otherwise the variance is not to be trusted either. The lower limit is 0, and the upper
-one is what the loss would be if every episode had weighed as much as the heaviest. Where even the
-strongest tilts lose no packet, it is at least `UNSEEN_LOSS`.
-
-Both need tilts that reach every cause. Where they may not, the upper limit is that of counting: it
-allows for an unseen loss at the largest weight that the mixture can give.
+A loss is settled when no few samples carry it: their effective number, the square of their sum over
+the sum of their squares, is `SETTLED_AT` or more. The limits come from the variance across samples.
+The upper one allows for one more event, as large as any that was seen or that may have gone unseen.
 """
 
 from typing import Any, NamedTuple
 
 import numpy as np
+from scipy import special
 
+from jaxran.cell.mini_slots import CAUSES
 from jaxran.rare.sampling import Sums
 from jaxran.run.intervals import weighted_limits
 
 SETTLED_AT = 10
-SMALLEST_LOSS = 1e-13  # no upper limit is lower, since the ladders of tilts end about here
-UNSEEN_LOSS = 1e-9  # the limit of a user that no tilt has harmed, when they are first relied on
-FEWEST_HITS = 3  # episodes in which the tilts made a user lose a packet, for a bound
-THOROUGH = 4  # times the episodes, after which that limit falls to the smallest
-_TAIL = 0.0125  # half of a 95 % interval's, since a study stops when it likes what it sees
 
 
 class Estimates(NamedTuple):
@@ -31,7 +23,7 @@ class Estimates(NamedTuple):
     mean: np.ndarray
     low: np.ndarray
     high: np.ndarray
-    settled: np.ndarray  # false where `mean` rests on a few large weights, or on none
+    settled: np.ndarray  # false where `mean` rests on a few samples, or on none
 
     def at(self, index: Any) -> "Estimates":
         """Some of them."""
@@ -41,6 +33,10 @@ class Estimates(NamedTuple):
         """Whether each is settled, with both limits within that share of it."""
         width = np.maximum(self.high - self.mean, self.mean - self.low)
         return self.settled & (width <= share * self.mean)
+
+    def where(self, condition: Any, other: "Estimates") -> "Estimates":
+        """These where the condition holds, and the others elsewhere."""
+        return Estimates(*(np.where(condition, *both) for both in zip(self, other, strict=True)))
 
 
 class Evidence(NamedTuple):
@@ -53,17 +49,18 @@ class Evidence(NamedTuple):
     covariance: np.ndarray
     packets_variance: np.ndarray
     hits: np.ndarray
-    ceiling: np.ndarray  # `lost`, if each episode had lost as much as the largest
-    largest: np.ndarray  # that one episode added to `lost`
-    unseen: np.ndarray  # that one episode could add
+    largest: np.ndarray  # that one sample added to `lost`
+    unseen: np.ndarray  # that an event which no sample met could add
 
     @classmethod
-    def of(cls, sums: Sums, episodes: Any, heaviest: Any, scale: Any = 1.0) -> "Evidence":
-        """That of some `episodes` with weights up to `heaviest`, each counted `scale` times."""
-        count = np.maximum(episodes, 1)
+    def of(cls, sums: Sums, samples: Any, unseen: Any = 0.0, scale: Any = 1.0) -> "Evidence":
+        """That of some `samples`, each counted `scale` times."""
+        count = np.maximum(samples, 1)
+        spare = np.maximum(count - 1, 1)
+        student = (special.stdtrit(spare, 0.975) / special.ndtri(0.975)) ** 2  # for few samples
 
         def centred(product: Any, first: Any, second: Any) -> np.ndarray:
-            return scale**2 * (product - first * second / count) * count / np.maximum(count - 1, 1)
+            return scale**2 * (product - first * second / count) * count / spare * student
 
         squares = np.maximum(sums.lost_squared, np.square(sums.largest))  # float32 may lose them
         return cls(
@@ -74,9 +71,8 @@ class Evidence(NamedTuple):
             covariance=centred(sums.product, sums.lost, sums.packets),
             packets_variance=centred(sums.packets_squared, sums.packets, sums.packets),
             hits=np.asarray(sums.hits),
-            ceiling=scale * episodes * sums.largest,
             largest=scale * sums.largest,
-            unseen=scale * heaviest * np.maximum(sums.packets / count, 1),
+            unseen=scale * np.broadcast_to(unseen, np.shape(sums.lost)),
         )
 
     def pooled(self) -> "Evidence":
@@ -88,26 +84,36 @@ class Evidence(NamedTuple):
         """Both together."""
         return Evidence(*map(np.stack, zip(self, other, strict=True))).pooled()
 
-    def estimates(self, reach: Any, undrawn_error: Any = 0.0) -> Estimates:
-        """The share of packets lost. From a `reach` of 1 on, the tilts are relied on."""
+    def estimates(self, undrawn_error: Any = 0.0, tails: Any = (0.025, 0.025)) -> Estimates:
+        """The share of packets lost, with limits that leave those chances below and above."""
         packets = np.where(self.packets > 0, self.packets, np.inf)
         mean = np.minimum(self.lost / packets, 1)
         variance = self.lost_variance - 2 * mean * self.covariance + mean**2 * self.packets_variance
-        variance, unseen = np.maximum(variance, 0), np.maximum(self.largest, self.unseen)
-        low, high = weighted_limits(self.lost, variance, self.largest, _TAIL) / packets
-        counted = weighted_limits(self.lost, variance, unseen, _TAIL)[1] / packets
-        settled = (self.lost**2 >= SETTLED_AT * self.lost_squared) & (mean > SMALLEST_LOSS)
-        unharmed = np.where(reach < THOROUGH, UNSEEN_LOSS, 0)
-        least = np.select([self.hits >= FEWEST_HITS, self.hits == 0], [0, unharmed], 1)
-        bounded = np.maximum(np.maximum(self.ceiling / packets, high), least)
-        high = np.where(reach >= 1, np.minimum(np.where(settled, high, bounded), counted), counted)
+        variance, event = np.maximum(variance, 0), np.maximum(self.largest, self.unseen)
+        low, high = weighted_limits(self.lost, variance, event, tails) / packets
+        settled = (self.lost**2 >= SETTLED_AT * self.lost_squared) & (self.lost_squared > 0)
 
         # Near a loss of 1, it is the packets delivered that may go unseen.
         delivered = np.maximum(self.packets - self.lost, 0)
-        least, most = weighted_limits(delivered, variance, unseen, _TAIL) / packets
-        is_most = settled & (mean > 0.5)
-        low, high = np.where(is_most, 1 - most, low), np.where(is_most, 1 - least, high)
-        low = np.where(settled, np.maximum(low, 0), 0)
-        high = np.where(self.packets > 0, np.clip(high, SMALLEST_LOSS, 1), 1)
+        least, most = weighted_limits(delivered, variance, event, tails[::-1]) / packets
+        low, high = np.where(mean > 0.5, 1 - most, low), np.where(mean > 0.5, 1 - least, high)
+        low, high = np.maximum(low, 0), np.where(self.packets > 0, np.minimum(high, 1), 1)
         mean, low, high = (loss + undrawn_error * (1 - loss) for loss in (mean, low, high))
-        return Estimates(mean, low, high, settled | (high <= 1.01 * undrawn_error))
+        return Estimates(mean, low, high, settled)
+
+
+class Findings(NamedTuple):
+    """What one method, counting or estimating, has found in some drops."""
+
+    users: Estimates  # [drops, cells, users]
+    late: Estimates  # [ages] over all packets; the last is the mean loss
+    user_causes: np.ndarray  # [drops, cells, users, causes] parts of each user's loss
+    causes: np.ndarray  # [causes] parts of the mean
+
+
+def by_cause(lost: np.ndarray, packets: Any, loss: Any) -> np.ndarray:
+    """[..., causes] a loss by cause. What the packets lost leave of it is the undrawn error."""
+    parts = lost / np.where(packets > 0, packets, np.inf)[..., None]
+    rest = loss - parts.sum(axis=-1)
+    parts[..., CAUSES.index("decoding")] += np.where(rest > 1e-5 * loss, rest, 0)
+    return parts

@@ -4,21 +4,34 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from jaxran.rare.evidence import SMALLEST_LOSS, UNSEEN_LOSS, Estimates
+from jaxran.rare.evidence import Estimates
 from jaxran.run.intervals import Interval, share_interval
 
 PRECISION = 0.25  # to which the mean loss counts as known
-_TOO_CLOSE = 0.1  # a user whose loss is known this well is not pursued to a verdict
-_Z = 1.96
-_PACKETS_TO_SHOW = 3  # times one over a target: if none is lost, the loss is below it
+TOO_CLOSE = 0.1  # a user whose loss is known this well is not pursued to a verdict
+COUNTED, ESTIMATED = "counted", "estimated"
+
+
+class Counted(NamedTuple):
+    """What the plain runs behind a study measured."""
+
+    lost: np.ndarray  # [cells, users] packets, with each last attempt's chance of failing
+    packets: np.ndarray  # [cells, users]
+    runs: np.ndarray  # [cells]
+    run_slots: np.ndarray  # [cells] the length of each, with its warm-up
+    mean: Estimates  # [] the loss over all packets, by the count alone
+    slots: int  # over all cells, with any runs that proved too short
 
 
 class Losses(NamedTuple):
-    """Each URLLC user's loss in some drops. Intervals are those of these drops, at 95 %."""
+    """Each URLLC user's loss in some drops. Intervals are those of these drops, at 95 %.
+
+    An estimate may give a loss and its lower limit. No upper limit is below the count's.
+    """
 
     target: float
     users: Estimates  # [cells, users]
-    meets: np.ndarray  # [cells, users] shown to lose at most `target`
+    meets: np.ndarray  # [cells, users] counted to lose at most `target`
     misses: np.ndarray  # [cells, users] shown to lose more. A user may be neither.
     mean: Estimates  # [] over all packets
     by_cause: np.ndarray  # [causes] parts of the mean: prbs, power, decoding, timing
@@ -26,12 +39,23 @@ class Losses(NamedTuple):
     by_deadline: Estimates  # [ages] the share not delivered within each of `deadlines_ms`
     deadlines_ms: np.ndarray  # [ages]
     loads_per_ms: np.ndarray  # [cells, users]
-    episodes: np.ndarray  # [cells] that the estimates rest on
+    method: np.ndarray  # [cells, users] whether each loss is "counted" or "estimated"
+    deadline_method: np.ndarray  # [ages] likewise
+    counted: Counted
+    estimate: Estimates | None  # [] the mean with the estimator's own limits, if it is estimated
+    estimate_disagrees: bool  # the estimator's mean was set aside, since the count rules it out
+    budget_to_decide: np.ndarray  # [cells, users] for the undecided; inf if too close to call
+    episodes: np.ndarray  # [cells] that any estimates rest on
     episode_slots: np.ndarray  # [cells] the length of each
-    too_short: np.ndarray  # [cells] a queue was still filling when episodes could not grow
+    too_short: np.ndarray  # [cells] a queue was still filling when runs could not grow
     network_cells: int  # cells that make one drop
-    untilted: tuple[str, ...]  # the models that were sampled plainly
-    slots_run: int  # over all cells, the pilot's included
+    untilted: tuple[str, ...]  # the models that episodes sample plainly
+    slots_run: int  # over all cells, counted or tilted
+
+    @property
+    def mean_method(self) -> str:
+        """Whether the mean is "counted" or "estimated"."""
+        return str(self.deadline_method[-1])
 
     @property
     def undecided(self) -> np.ndarray:
@@ -44,8 +68,8 @@ class Losses(NamedTuple):
         return self.users.high > 0
 
     def pursued(self) -> np.ndarray:
-        """[cells, users] undecided, and worth more episodes."""
-        return self.undecided & ~self.users.within(_TOO_CLOSE) & ~self.too_short[:, None]
+        """[cells, users] undecided, and worth more slots."""
+        return self.undecided & ~self.users.within(TOO_CLOSE) & ~self.too_short[:, None]
 
     def users_meeting_target(self) -> Interval:
         """The share of users shown to meet the target, with an interval across drops.
@@ -56,36 +80,34 @@ class Losses(NamedTuple):
         return Interval(mean, low, user_share(~self.misses, self.network_cells, self.sends).high)
 
     def mean_is_known(self) -> bool:
-        """Whether the mean is known to `PRECISION`, or is too small to pursue."""
-        is_tiny = self.mean.mean <= SMALLEST_LOSS and self.mean.high <= UNSEEN_LOSS
-        return bool(self.mean.within(PRECISION) or is_tiny)
+        """Whether the mean is known to `PRECISION`, by the method that gave it."""
+        return bool((self.estimate or self.mean).within(PRECISION))
+
+    def budget_for(self, share: float) -> float | None:
+        """The budget that would decide that share of the undecided who are not too close to call.
+
+        It is rounded up to two digits. It is None if there is no such user.
+        """
+        budgets = self.budget_to_decide[np.isfinite(self.budget_to_decide)]
+        if not budgets.size:
+            return None
+        budget = np.quantile(budgets, share, method="inverted_cdf")
+        step = 10 ** (np.floor(np.log10(budget)) - 1)
+        return float(np.ceil(budget / step) * step)
 
     def first_users(self, count: int) -> "Losses":
         """The results of each cell's first users, when the others send nothing."""
-        by_user = ("meets", "misses", "user_causes", "loads_per_ms")
-        kept = {name: getattr(self, name)[:, :count] for name in by_user}
-        return self._replace(users=self.users.at(np.s_[:, :count]), **kept)
+        first: Any = np.s_[:, :count]
+        by_user = ("meets", "misses", "user_causes", "loads_per_ms", "method", "budget_to_decide")
+        kept = {name: getattr(self, name)[first] for name in by_user}
+        lost, packets = self.counted.lost[first], self.counted.packets[first]
+        counted = self.counted._replace(lost=lost, packets=packets)
+        return self._replace(users=self.users.at(first), counted=counted, **kept)
 
     def worst(self, most: int = 5) -> list[tuple[int, int]]:
         """The cells and numbers of the users with the largest losses."""
         order = np.lexsort((-self.users.high.ravel(), -self.users.mean.ravel()))[:most]
         return [divmod(int(index), self.meets.shape[1]) for index in order]
-
-    def slots_by_counting(self) -> float:
-        """The cell-slots that plain counting would need to show as much, at the least.
-
-        Each cell runs until its users who meet the target have sent 3 / target packets, and all
-        run until Poisson's error on the packets lost is that of the mean here, up to `PRECISION`.
-        """
-        sending = self.meets & (self.loads_per_ms > 0)
-        slots = _PACKETS_TO_SHOW / self.target / np.where(sending, self.loads_per_ms, np.inf)
-        by_drop = slots.reshape(len(slots) // self.network_cells, -1).max(axis=1, initial=0)
-        to_decide, load = by_drop.sum() * self.network_cells, self.loads_per_ms.sum(axis=1).mean()
-        mean, low, high, settled = self.mean
-        if not (settled and mean > 0 and load > 0):
-            return float(to_decide)
-        error = max((high - low) / 2 / mean, PRECISION)
-        return float(max(to_decide, (_Z / error) ** 2 / (mean * load)))
 
 
 def user_share(flags: np.ndarray, network_cells: int, counted: Any = True) -> Interval:

@@ -1,4 +1,4 @@
-"""Runs episodes of many drops on every local device, with one compilation."""
+"""Plays plain runs and episodes of many drops on every local device, with one compilation each."""
 
 import dataclasses
 import functools
@@ -16,6 +16,8 @@ from jaxran.cell.timeline import init
 from jaxran.ops import draws
 from jaxran.ops.compiler import on_cpu
 from jaxran.radio.grid import Shape, shape_of
+from jaxran.rare.counting import Count, count
+from jaxran.rare.memory import check_restarts
 from jaxran.rare.mixture import Mixture
 from jaxran.rare.sampling import Sums, Tally, sample
 from jaxran.run.chunks import Progress, as_key, key_words, no_progress, on_devices
@@ -57,13 +59,29 @@ class Runner:
         configs = configs.fitted(self.scenario)
         configs.check_fits(self.scenarios)
         self.scenario.check_coverage()
+        check_restarts(self.scenario, self.config)
         self.drops, self.cells = len(self.keys), batch.cells_a_sample(self.scenario)
         self.slots_run, self._words = 0, key_words(self.keys)
-        shape = self.shape or shape_of(configs, self.scenario)
-        self._per_device, self._call = rows_per_device(self.scenario, shape), _compiled(shape)
+        self._shape = self.shape or shape_of(configs, self.scenario)
+        self._per_device = rows_per_device(self.scenario, self._shape)
         self._rows = self._per_device * jax.local_device_count()
 
-    def run(
+    def loads(self) -> np.ndarray:
+        """[drops, cells, users] each user's packets per ms."""
+        users, loads = self.scenario.urllc_users, np.asarray(self.scenarios.loads_per_ms())
+        loads = loads[..., None] if self.scenario.load_factors is None else loads
+        by_user = np.broadcast_to(loads, (self.drops, users))
+        return np.broadcast_to(by_user[:, None], (self.drops, self.cells, users))
+
+    def undrawn(self) -> np.ndarray:
+        """[drops] the share of delivered packets that is lost on top of those counted."""
+        return np.broadcast_to(self.scenarios.undrawn_error(), self.drops)
+
+    def count(self, first: np.ndarray, runs: np.ndarray, slots: np.ndarray) -> Count:
+        """[drops, ...] counts in float64, of so many runs of each drop from number `first`."""
+        return self._play(_counter(self._shape), (), first, runs, slots)
+
+    def sample(
         self,
         mixture: Mixture,
         importance: np.ndarray,
@@ -72,27 +90,33 @@ class Runner:
         slots: np.ndarray,
     ) -> Tally:
         """[drops, ...] tallies in float64. The arguments are `sample`'s, with one row a drop."""
+        tuning = mixture, importance.astype(np.float32)
+        return self._play(_sampler(self._shape), tuning, first, episodes, slots)
+
+    def _play(
+        self, call: Any, own: Any, first: np.ndarray, episodes: np.ndarray, slots: np.ndarray
+    ) -> Any:
         total = None
         common = self.scenario, self.config, as_pytree(self.embb), as_pytree(self.urllc)
         for length in np.unique(slots[episodes > 0]).tolist():
-            drop, skipped, count = self._jobs(np.where(slots == length, episodes, 0), length)
+            drop, skipped, sizes = self._jobs(np.where(slots == length, episodes, 0), length)
             for start in range(0, len(drop), self._rows):
                 job = np.minimum(start + np.arange(self._rows), len(drop) - 1)
                 real, at = min(self._rows, len(drop) - start), drop[job]
-                by_drop = self._words, dict(self.vary), mixture, importance.astype(np.float32)
+                by_drop = self._words, dict(self.vary), own
                 rows = jax.tree.map(lambda leaf, at=at: leaf[at], by_drop)
-                numbers = np.int32(first[at] + skipped[job]), np.int32(count[job])
-                tally = jax.device_get(self._call((*rows, *numbers), (*common, np.int32(length))))
+                numbers = np.int32(first[at] + skipped[job]), np.int32(sizes[job])
+                tally = jax.device_get(call((*rows, *numbers), (*common, np.int32(length))))
                 if total is None:
                     total = jax.tree.map(lambda x: np.zeros((self.drops, *x.shape[1:])), tally)
                 _add_rows(total, at[:real], tally)
-                done = int(count[job[:real]].sum()) * length * self.cells
+                done = int(sizes[job[:real]].sum()) * length * self.cells
                 self.slots_run += done
                 self.progress(done)
         assert total is not None
         checks.require(
             np.isfinite(total.users.packets),
-            "a drop gave no result: its layout could not fill every cell, or a tilt gave NaN",
+            "a drop gave no result: its layout could not fill every cell, or a model gave NaN",
         )
         return total
 
@@ -115,7 +139,7 @@ def rows_per_device(scenario: Scenario, shape: Shape) -> int:
     return min(rows, batch.samples_for(_MOST_ON_A_CORE, scenario)) if on_cpu() else rows
 
 
-def _add_rows(total: Tally, drops: np.ndarray, rows: Tally) -> None:
+def _add_rows(total: Any, drops: np.ndarray, rows: Any) -> None:
     """Add the first rows to their drops, which are in order."""
     drops, starts, real = *np.unique(drops, return_index=True), len(drops)
     for (path, whole), part in zip(
@@ -127,9 +151,21 @@ def _add_rows(total: Tally, drops: np.ndarray, rows: Tally) -> None:
 
 
 @functools.cache
-def _compiled(shape: Shape) -> Callable[[Any, Any], Tally]:
+def _counter(shape: Shape) -> Callable[[Any, Any], Count]:
+    def one_row(row: tuple[Any, ...], common: tuple[Any, ...]) -> Count:
+        words, vary, _, first, runs = row
+        scenario, config, embb, urllc, slots = common
+        drop_key, cell = as_key(words), batch.varied(scenario, config, vary)
+        (key,) = draws.slot_keys(drop_key, jnp.int32(-2), 1)
+        return count(key, drop_key, *cell, (first, runs, slots), shape, embb=embb, urllc=urllc)
+
+    return on_devices(one_row)
+
+
+@functools.cache
+def _sampler(shape: Shape) -> Callable[[Any, Any], Tally]:
     def one_row(row: tuple[Any, ...], common: tuple[Any, ...]) -> Tally:
-        words, vary, mixture, importance, first, episodes = row
+        words, vary, (mixture, importance), first, episodes = row
         scenario, config, embb, urllc, slots = common
         scenario, config = batch.varied(scenario, config, vary)
         drop_key = as_key(words)

@@ -26,21 +26,41 @@ _A_REAL_LOSS = 0.1  # packets, before the weight
 
 
 class Sums(NamedTuple):
-    """Sums over episodes of weighted packets: y for those lost and n for all, in one slot each."""
+    """Sums of weighted packets over episodes or runs: y for those lost in each, and n for all."""
 
     lost: Array  # y
     packets: Array  # n
     lost_squared: Array
     product: Array
     packets_squared: Array
-    hits: Array  # episodes in which the tilts brought about a loss
-    largest: Array  # y, in any one episode
+    hits: Array  # those in which a packet was lost, or may well have been
+    largest: Array  # y, in any one
+
+    @classmethod
+    def of(cls, lost: Array, packets: Array, weight: Any = 1.0) -> "Sums":
+        """Those of one episode or run."""
+        y, n = weight * lost, jnp.broadcast_to(weight * packets, lost.shape)
+        return cls(y, n, y * y, y * n, n * n, (lost >= _A_REAL_LOSS) * 1.0, y)
+
+    @classmethod
+    def zeros(cls, shape: Any) -> "Sums":
+        """Those of none, on the host."""
+        return cls(*(np.zeros(shape) for _ in cls._fields))  # type: ignore[arg-type]
 
     def plus(self, other: "Sums") -> "Sums":
         """The sums of both sets of episodes."""
         larger = jnp.maximum if isinstance(self.largest, Array) else np.maximum
         both = Sums(*(mine + theirs for mine, theirs in zip(self, other, strict=True)))
         return both._replace(largest=larger(self.largest, other.largest))
+
+
+def added(first: Any, second: Any) -> Any:
+    """Two like trees of `Sums` and of plain totals, together."""
+
+    def add(mine: Any, theirs: Any) -> Any:
+        return mine.plus(theirs) if isinstance(mine, Sums) else mine + theirs
+
+    return jax.tree.map(add, first, second, is_leaf=lambda node: isinstance(node, Sums))
 
 
 class Tally(NamedTuple):
@@ -52,14 +72,6 @@ class Tally(NamedTuple):
     long_climbs: Sums  # [] the cell's overflows, counting only those that took most of an episode
     still_climbing: Array  # [] weighted episodes that ended in a long backlog with no loss
     credit: Mixture  # each choice's part in the losses, for tuning
-
-    def plus(self, other: "Tally") -> "Tally":
-        """The tally of both sets of episodes."""
-
-        def add(mine: Any, theirs: Any) -> Any:
-            return mine.plus(theirs) if isinstance(mine, Sums) else mine + theirs
-
-        return jax.tree.map(add, self, other, is_leaf=lambda node: isinstance(node, Sums))
 
     def loss(self, scenario: Scenario) -> Array:
         """[users] the share of each user's packets that is lost; 0 if it had none."""
@@ -143,7 +155,7 @@ def _sample(
             return _tally(*played, worth, slots, scenario)
 
         nothing = jax.tree.map(jnp.zeros_like, tally.eval_shape(first))
-        total = lax.fori_loop(0, episodes, lambda i, total: total.plus(tally(first + i)), nothing)
+        total = lax.fori_loop(0, episodes, lambda i, total: added(total, tally(first + i)), nothing)
         return checks.nan_unless(state.valid & valid, total)
 
     return timeline.each_cell(one_cell, scenario, config, state, mixture, importance)
@@ -152,18 +164,14 @@ def _sample(
 def _tally(
     outcome: Outcome, weight: Array, drawn_by: Mixture, worth: Array, slots: Array, scenario: Any
 ) -> Tally:
-    def sums(lost: Array, packets: Array) -> Sums:
-        y, n = weight * lost, jnp.broadcast_to(weight * packets, lost.shape)
-        return Sums(y, n, y * y, y * n, n * n, (lost >= _A_REAL_LOSS) * 1.0, y)
-
     lost, overflow = outcome.lost.sum(axis=0), outcome.overflow()
     late = lost.sum() + jnp.append(outcome.delivered[1:], 0)
     late, packets, score = over_network((late, outcome.packets.sum(), worth * lost), scenario)
     return Tally(
-        users=sums(lost, outcome.packets),
-        late=sums(late, packets),
+        users=Sums.of(lost, outcome.packets, weight),
+        late=Sums.of(late, packets, weight),
         causes=weight * outcome.lost,
-        long_climbs=sums(overflow * outcome.climbed_long(slots), overflow),
+        long_climbs=Sums.of(overflow * outcome.climbed_long(slots), overflow, weight),
         still_climbing=weight * outcome.still_climbing(slots),
         credit=jax.tree.map(lambda chance: weight * score.sum() * chance, drawn_by),
     )

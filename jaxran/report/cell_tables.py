@@ -9,6 +9,7 @@ from jaxran.cell import summary, users
 from jaxran.cell.metrics import Metrics
 from jaxran.cell.mini_slots import CAUSES
 from jaxran.radio.grid import BLOCK_MHZ, make_grid, shape_of
+from jaxran.rare.memory import limit_of_none
 from jaxran.report import advice, console
 from jaxran.run.intervals import Interval
 from jaxran.scenario import Scenario
@@ -53,7 +54,9 @@ def show_grid(grid: dict[str, dict[str, Any]]) -> None:
     console.show_table(header, rows)
 
 
-def describe_cells(metrics: Metrics, scenario: Scenario) -> dict[str, Any]:
+def describe_cells(
+    metrics: Metrics, scenario: Scenario, config: SliceConfig, slots: int
+) -> dict[str, Any]:
     """Each metric's mean, 95 % interval and percentiles across cells, then what URLLC met."""
     per_cell = summary.per_cell(metrics, scenario.block_error, scenario.meter)
     results: dict[str, Any] = {
@@ -65,6 +68,10 @@ def describe_cells(metrics: Metrics, scenario: Scenario) -> dict[str, Any]:
     results["urllc_loss"]["loss_seen"] = bool(np.any(metrics.urllc_lost))
     results["urllc_loss"]["packets"] = int(np.sum(metrics.urllc_arrived))
     results["urllc_loss"]["cells_with_loss"] = float(np.mean(metrics.urllc_lost > 0))
+    if not results["urllc_loss"]["loss_seen"]:
+        results["urllc_loss"]["high_in_these_drops"] = limit_of_none(
+            metrics, scenario, config, slots
+        )
     return results | {
         "urllc_loss_by_cause": {cause: results[f"urllc_loss_{cause}"]["mean"] for cause in CAUSES},
         "urllc_latency_ms": summary.latency_ms(metrics, scenario.phy.timing()),
@@ -95,7 +102,7 @@ def _row(name: str, results: dict[str, Any]) -> list[Any]:
     if results["urllc_arrived"]["mean"] == 0:
         return [name, "no packets"]
     if not result["loss_seen"]:
-        row[1] = f"< {interval.high:.2g}"
+        row[1] = f"< {result['high_in_these_drops']:.2g}"
     unseen = [p / 100 <= 1 - result["cells_with_loss"] for p in PERCENTILES]
     return row[:3] + ["none seen" if hide else p for hide, p in zip(unseen, row[3:], strict=True)]
 
@@ -109,9 +116,9 @@ def _show_urllc(
         console.say(f"\nLatency of delivered URLLC packets, ms: {figures}")
     if not results["urllc_loss"]["loss_seen"]:
         console.say(
-            f"None of {results['urllc_loss']['packets']:,} packets was lost. urllc_loss is an "
-            f"upper bound that allows for {samples} that were not drawn.\n"
-            "`jaxran reliability` measures each user's loss, however small."
+            f"None of {results['urllc_loss']['packets']:,} packets was lost. The mean of "
+            f"urllc_loss is an upper bound for the {samples} that were run, and its interval also "
+            f"allows for others.\n`jaxran reliability` judges each user's loss."
         )
         return
     causes = results["urllc_loss_by_cause"]

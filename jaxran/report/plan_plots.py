@@ -13,6 +13,7 @@ from jaxran.plan.user_sla import UserSla
 from jaxran.report import plan_user_tables
 from jaxran.report.figures import figure
 from jaxran.report.plan_tables import name_of, wording
+from jaxran.report.reliability_tables import percent
 
 _SHARE = "Share of cells that comply"
 
@@ -63,7 +64,12 @@ def plot_user_candidates(path: Path, plan: UserPlan, sla: UserSla) -> None:
             axes.scatter(*points, sizes, "0.6", lw=0, label="In the race; larger on more cells")
             x, left, right = getattr(plan.confirmed, name)
             errors = [[y - low], [high - y]], [[x - left], [right - x]]
-            axes.errorbar(x, y, *errors, "D", color="C3", markersize=4, lw=1, label=chosen)
+            undecided = plan.confirmed.undecided if name == "urllc_users" else 0
+            marker = "none" if undecided and not x else "D"
+            axes.errorbar(x, y, *errors, marker, color="C3", markersize=4, lw=1, label=chosen)
+            if undecided:
+                axes.hlines(y, x, x + undecided, "C3", lw=7, alpha=0.25)
+                axes.set_title(f"{percent(undecided)} undecided (shaded)", fontsize=9)
             axes.axvline(target, color="k", ls="--", lw=1, label="Target")
             axes.set(xlabel=label, ylabel="eMBB throughput (Mbit/s)")
         axes.figure.legend(*axes.get_legend_handles_labels(), loc="outside lower center", ncols=3)
@@ -77,9 +83,12 @@ def plot_capacity(path: Path, capacity: Capacity, sla: Sla | UserSla) -> None:
         for number, (name, label, target) in enumerate(_shares(sla)):
             mean, low, high = np.array([getattr(s, name) for s in capacity.curve.values()]).T
             style = {"color": f"C{number}", "lw": 1}
-            if name == "urllc_users":  # a glance leaves most undecided, so its share says nothing
-                is_decided = [score.undecided < 0.5 for score in capacity.curve.values()]
-                mean = np.where(is_decided, mean, np.nan)
+            if name == "urllc_users":
+                undecided = np.array([score.undecided for score in capacity.curve.values()])
+                if undecided.any():
+                    shade = {"color": "0.5", "lw": 7, "alpha": 0.25, "label": "Undecided"}
+                    axes.vlines(values, mean, mean + undecided, **shade)
+                mean = np.where(undecided < 0.5, mean, np.nan)
             errors = mean - low, high - mean
             axes.errorbar(values, mean, errors, marker="o", markersize=3, label=label, **style)
             axes.axhline(target, ls="--", **style)

@@ -30,6 +30,7 @@ def describe(plan: CellPlan, sla: Sla) -> dict[str, Any]:
         "best": [{"config": config.values(), **score._asdict()} for config, score in _best(plan)],
         "candidates": len(plan.entries),
         "slots_needed": sla.slots_needed(plan.scenario),
+        "budget_to_decide": plan.budget_needed,
         "slots_run": plan.slots_run,
         "slots_exhaustive": plan.slots_exhaustive,
     }
@@ -83,6 +84,11 @@ def show(plan: CellPlan, sla: Sla) -> None:
     console.say(
         "In brackets are 95 % intervals. Throughput, SSR and loss are over all the cells.\n"
     )
+    if plan.config != plan.entries[0].config:
+        winner = name_of(plan.entries[0].config, plan.scenario)
+        console.say(
+            f"The race's winner, {winner}, was passed over: fresh cells did not confirm it."
+        )
     console.say(_verdict(plan, sla))
     if plan.limit:
         embb, urllc = plan.confirmed.embb_cell_share, plan.confirmed.urllc_cell_share
@@ -94,7 +100,9 @@ def show(plan: CellPlan, sla: Sla) -> None:
             mean, low, high = map(_percent, share)
             console.say(f"  With {change}, {mean} of cells comply ({low} to {high}).")
     elif plan.verdict == "not met":
-        console.say(f"To see what limits the cell, use --slots {sla.slots_needed(plan.scenario)}.")
+        flag = f"--slots {sla.slots_needed(plan.scenario)}"
+        flag = f"--budget {plan.budget_needed:.0f}" if plan.budget_needed else flag
+        console.say(f"To see what limits the cell, use {flag}.")
 
 
 def show_capacity(capacity: Capacity) -> None:
@@ -123,12 +131,14 @@ def wording(sla: Sla) -> str:
 def _verdict(plan: CellPlan, sla: Sla) -> str:
     name, share = name_of(plan.config, plan.scenario), plan.confirmed.cell_share
     if plan.verdict == "met":
-        is_first = plan.config == plan.entries[0].config
-        return f"The SLA is met by {name}." + " The first choice was not confirmed." * (
-            not is_first
-        )
+        return f"The SLA is met by {name}."
     if plan.verdict == "not met":
         return f"No config meets the SLA. The nearest is {name}."
+    if plan.verdict == "too few slots" and plan.budget_needed:
+        return (
+            f"The count is too short to tell: these cells change slowly, and need --budget "
+            f"{plan.budget_needed:.0f} to show a loss of {sla.urllc_loss:g}."
+        )
     if plan.verdict == "too few slots":
         return (
             f"The run is too short to tell: a cell needs --slots {sla.slots_needed(plan.scenario)}"

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from jaxran.rare.evidence import Estimates
-from jaxran.rare.results import Losses
+from jaxran.rare.results import ESTIMATED, Losses
 from jaxran.report.figures import figure
 
 
@@ -23,7 +23,8 @@ def plot_users(path: Path, losses: Losses) -> None:
     )
     with figure(path, panel_inches=(6.4, 4.0)) as (axes,):
         for flags, color, label in verdicts:
-            _draw(axes, share[flags[sends]], users.at(flags[sends]), color, label, 2)
+            shown, methods = flags[sends], losses.method[sends & flags]
+            _draw(axes, share[shown], users.at(shown), methods, color, label, 2)
         axes.set(xlabel="URLLC users, by rising loss (%)", ylabel="Loss", xlim=(0, 100))
         _finish(axes, losses)
 
@@ -35,7 +36,7 @@ def plot_deadlines(path: Path, losses: Losses) -> None:
     with figure(path, panel_inches=(6.0, 3.8)) as (axes,):
         deadlines_ms = losses.deadlines_ms[sends]
         axes.plot(deadlines_ms[late.settled], late.mean[late.settled], color="C0", lw=1)
-        _draw(axes, deadlines_ms, late, "C0", "All packets", 4)
+        _draw(axes, deadlines_ms, late, losses.deadline_method[sends], "C0", "All packets", 4)
         axes.set(xlabel="Deadline (ms)", ylabel="Share lost or late")
         _finish(axes, losses)
 
@@ -44,12 +45,16 @@ def _shown(losses: Estimates) -> np.ndarray:
     return np.where(losses.settled, losses.mean, losses.high)
 
 
-def _draw(axes: Any, x: np.ndarray, losses: Estimates, color: str, label: str, size: int) -> None:
-    """Settled losses with their intervals, and the others as upper limits."""
-    settled, others = losses.at(losses.settled), ~losses.settled
-    if losses.settled.any():
-        axes.vlines(x[losses.settled], settled.low, settled.high, color=color, alpha=0.4, lw=0.8)
-        axes.plot(x[losses.settled], settled.mean, "o", color=color, markersize=size, label=label)
+def _draw(
+    axes: Any, x: np.ndarray, losses: Estimates, methods: Any, color: str, label: str, size: int
+) -> None:
+    """Settled losses with their intervals, counted or estimated, and the others as upper limits."""
+    others, is_estimated = ~losses.settled, methods == ESTIMATED
+    for flags, marker, method in ((~is_estimated, "o", "counted"), (is_estimated, "x", ESTIMATED)):
+        if (shown := flags & losses.settled).any():
+            mean, low, high, _ = losses.at(shown)
+            axes.vlines(x[shown], low, high, color=color, alpha=0.4, lw=0.8)
+            axes.plot(x[shown], mean, marker, color=color, ms=size, label=f"{label}: {method}")
     if others.any():
         style = {"color": color, "markersize": size + 1, "markerfacecolor": "none", "mew": 0.6}
         axes.plot(x[others], losses.high[others], "v", label=f"{label}: upper limit", **style)

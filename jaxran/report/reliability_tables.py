@@ -6,7 +6,8 @@ import numpy as np
 
 from jaxran.cell.mini_slots import CAUSES
 from jaxran.rare.evidence import Estimates
-from jaxran.rare.results import PRECISION, Losses
+from jaxran.rare.results import ESTIMATED, PRECISION, TOO_CLOSE, Losses
+from jaxran.rare.study import MAX_BUDGET
 from jaxran.report import console
 
 
@@ -14,6 +15,7 @@ def describe(losses: Losses) -> dict[str, Any]:
     """The shares of users, the mean and worst losses, the causes, and what it took."""
     worst = [
         {"cell": cell, "user": user, **losses.users.at((cell, user))._asdict()}
+        | {"method": str(losses.method[cell, user])}
         | {"cause": _main_cause(losses.user_causes[cell, user], losses.users.settled[cell, user])}
         for cell, user in losses.worst()
     ]
@@ -22,15 +24,32 @@ def describe(losses: Losses) -> dict[str, Any]:
         "target": losses.target,
         "users_meeting_target": losses.users_meeting_target(),
         "users": {name: np.sum(flags & losses.sends) for name, flags in verdicts.items()},
-        "urllc_loss": losses.mean._asdict() | {"known": losses.mean_is_known()},
+        "budget_to_decide": losses.budget_for(1),
+        "urllc_loss": losses.mean._asdict()
+        | {"known": losses.mean_is_known(), "method": losses.mean_method},
+        "counted": describe_count(losses),
+        "estimate": losses.estimate,
+        "estimate_disagrees": losses.estimate_disagrees,
         "urllc_loss_by_cause": dict(zip(CAUSES, losses.by_cause, strict=True)),
         "urllc_worst_users": worst,
         "urllc_loss_by_deadline": deadlines_table(losses),
         "untilted": losses.untilted,
         "longest_episode_slots": losses.episode_slots.max(),
-        "cells_with_episodes_too_short": losses.too_short.sum(),
+        "cells_with_runs_too_short": losses.too_short.sum(),
         "slots_run": losses.slots_run,
-        "slots_by_counting": losses.slots_by_counting(),
+    }
+
+
+def describe_count(losses: Losses) -> dict[str, Any]:
+    """What the plain runs measured, over all cells."""
+    counted = losses.counted
+    return {
+        "slots": counted.slots,
+        "runs": counted.runs.sum() // losses.network_cells,
+        "longest_run_slots": counted.run_slots.max(),
+        "packets": int(counted.packets.sum()),
+        "lost": counted.lost.sum(),
+        "urllc_loss": counted.mean,
     }
 
 
@@ -48,7 +67,14 @@ def users_table(losses: Losses) -> dict[str, Any]:
     }
     for number, cause in enumerate(CAUSES):
         columns[f"loss_{cause}"] = np.where(settled, losses.user_causes[..., number], np.nan)
-    columns["episodes"] = losses.episodes[cell]
+    columns |= {
+        "episodes": losses.episodes[cell],
+        "method": losses.method,
+        "runs": losses.counted.runs[cell],
+        "packets_counted": losses.counted.packets.astype(int),
+        "lost_counted": losses.counted.lost,
+        "budget_to_decide": np.ceil(losses.budget_to_decide),
+    }
     return {name: np.ravel(values) for name, values in columns.items()}
 
 
@@ -56,7 +82,8 @@ def deadlines_table(losses: Losses) -> dict[str, Any]:
     """Columns with the share of all packets that is not delivered within each deadline."""
     mean, low, high, settled = losses.by_deadline
     loss = np.where(settled, mean, np.nan)
-    return {"deadline_ms": losses.deadlines_ms, "loss": loss, "loss_low": low, "loss_high": high}
+    columns = {"deadline_ms": losses.deadlines_ms, "loss": loss, "loss_low": low, "loss_high": high}
+    return columns | {"method": losses.deadline_method.tolist()}
 
 
 def show(losses: Losses) -> None:
@@ -66,45 +93,81 @@ def show(losses: Losses) -> None:
         return
     share, low, high = map(percent, losses.users_meeting_target())
     drops = "networks" if losses.network_cells > 1 else "cells"
+    meet, miss = np.sum(losses.meets & losses.sends), losses.misses.sum()
+    if not meet and losses.undecided.any():
+        console.say(f"No user is shown to meet the target of {losses.target:g}.")
+    else:
+        is_alone = len(losses.meets) == losses.network_cells
+        limits = "" if is_alone else f" ({low} to {high} across {drops})"
+        console.say(f"{share} of users meet the target of {losses.target:g}{limits}.")
     console.say(
-        f"{share} of users meet the target of {losses.target:g} ({low} to {high} across {drops})."
+        f"{meet:,} meet it, {miss:,} miss it, and {losses.undecided.sum():,} are undecided.\n"
     )
-    console.say(
-        f"{np.sum(losses.meets & losses.sends):,} meet it, {losses.misses.sum():,} miss it, and "
-        f"{losses.undecided.sum():,} are undecided.\n"
-    )
-    rows = [
-        ("All packets", *_cells(losses.mean), _main_cause(losses.by_cause, losses.mean.settled))
-    ]
+    cause = _main_cause(losses.by_cause, losses.mean.settled)
+    rows = [("All packets", *_cells(losses.mean), losses.mean_method, cause or "")]
     for user in describe(losses)["urllc_worst_users"]:
         loss = Estimates(*(user[name] for name in Estimates._fields))
-        rows.append((f"Cell {user['cell']}, user {user['user']}", *_cells(loss), user["cause"]))
-    header = ("", "Loss", "95 % interval", "Main cause")
-    rows = [(*row[:-1], row[-1] or "") for row in rows]
+        name = f"Cell {user['cell']}, user {user['user']}"
+        rows.append((name, *_cells(loss), user["method"], user["cause"] or ""))
+    header = ("", "Loss", "95 % interval", "Method", "Main cause")
     console.show_table(header, rows, "The mean loss and the worst users")
     if losses.mean.settled:
         parts = zip(CAUSES, losses.by_cause / losses.mean.mean, strict=True)
         console.say(f"Causes: {', '.join(f'{cause} {percent(part)}' for cause, part in parts)}.")
-    for line in (_cost(losses), *caveats(losses)):
+    for line in (*basis(losses), *advice(losses)):
         console.say(line)
-    if not losses.mean_is_known():
-        console.say(
-            f"The mean loss is not known to {percent(PRECISION)}. A larger --budget may help."
-        )
 
 
-def caveats(losses: Losses) -> list[str]:
-    """What limits the study's upper limits, in sentences."""
-    lines = []
-    if losses.untilted:
+def basis(losses: Losses) -> list[str]:
+    """What was counted and what was estimated, in sentences."""
+    count = describe_count(losses)
+    lost = console.digits(round(count["lost"], 2))
+    lines = [
+        f"Counted: {lost} of {count['packets']:,} packets lost, in {count['runs']:,} independent "
+        f"runs and {count['slots']:,} slots."
+    ]
+    tilted = f"{losses.slots_run - count['slots']:,} slots of tilted episodes"
+    if losses.estimate is not None:
+        mean, low, high, _ = losses.estimate
+        known = f"{mean:.2g} ({low:.2g} to {high:.2g})"
+        if not losses.mean_is_known():
+            known += f", which is not within {percent(PRECISION)},"
+        lines.append(f"Estimated: {known} from {tilted}.")
+    elif losses.estimate_disagrees:
+        lines.append(f"An estimate from {tilted} disagrees with the count, and is not used.")
+    elif losses.slots_run > count["slots"]:
+        lines.append(f"A further {tilted} gave no estimate of the mean.")
+    if losses.estimate is not None or (losses.method == ESTIMATED).any():
+        plain = f", and not the {' or '.join(losses.untilted)}" * bool(losses.untilted)
         lines.append(
-            f"The {' and '.join(losses.untilted)} cannot be tilted, so the upper limits are "
-            "those of counting."
+            f"An estimate covers the causes that its tilts reach{plain}. "
+            "Upper limits are those of the count."
         )
     if losses.too_short.any():
         lines.append(
-            f"In {losses.too_short.sum():,} cells a queue was still filling when episodes ended, "
-            "so losses there have no upper limit. Raise --episode-slots or --budget."
+            f"In {losses.too_short.sum():,} cells a queue was still filling when runs ended, "
+            "so losses there have no upper limit."
+        )
+    return lines
+
+
+def advice(losses: Losses) -> list[str]:
+    """The budget that would decide the undecided users, in sentences."""
+    undecided, cells = losses.undecided, len(losses.meets)
+    half, every = losses.budget_for(0.5), losses.budget_for(1)
+    lines = []
+    if half is not None and every is not None:
+        rest = f", and {every:.2g} all of them" if every > 1.5 * half else ""
+        first = f"{half:.2g} would decide half of" if rest else f"{every:.2g} would decide"
+        lines.append(
+            f"In these {cells:,} cells, --budget {first} the undecided users{rest}, if losses go "
+            "on as counted."
+        )
+        if every > MAX_BUDGET:
+            lines.append(f"The largest budget is {MAX_BUDGET:.0e}; fewer cells need less.")
+    if close := np.sum(undecided & np.isinf(losses.budget_to_decide)):
+        lines.append(
+            f"{close:,} users are within {percent(TOO_CLOSE)} of the target: too close to call."
         )
     return lines
 
@@ -126,11 +189,3 @@ def _cells(loss: Estimates) -> tuple[str, str]:
 
 def _main_cause(parts: np.ndarray, settled: Any) -> str | None:
     return CAUSES[int(np.argmax(parts))] if settled and parts.any() else None
-
-
-def _cost(losses: Losses) -> str:
-    line, counting = f"{losses.slots_run:,} slots were run.", losses.slots_by_counting()
-    if counting < 2 * losses.slots_run:
-        return line
-    saving = float(f"{counting / losses.slots_run:.2g}")
-    return f"{line} Plain counting would need {counting:.1e} or more, {saving:,.0f} times as many."

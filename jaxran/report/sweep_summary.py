@@ -19,13 +19,14 @@ def over_seeds(results: xr.Dataset, metric: str) -> xr.Dataset:
     """A metric's `mean`, `low` and `high`: across seeds if there are several, else as stored.
 
     A mean over seeds is NaN if any of them failed, since the others would flatter the point.
-    Where `bound` is true no packet was lost, and `mean` is the upper limit of the loss.
+    Where `bound` is true no loss was seen, or too few to settle it, and `mean` is the upper limit.
     """
     values = results[metric]
-    unseen = xr.zeros_like(values, bool)
-    if metric == "urllc_loss":
-        unseen = results["urllc_lost"] == 0
     limits = {end: results.get(f"{metric}_{end}", values * np.nan) for end in ("low", "high")}
+    unseen = values.isnull() & limits["high"].notnull()
+    values = values.where(~unseen, limits["low"])
+    if metric == "urllc_loss" and "urllc_lost" in results:
+        unseen = results["urllc_lost"] == 0
     found = xr.Dataset({"mean": values, **limits, "bound": unseen})
     if "seed" in baseline_of(results):
         found = found.rename(seed="seed ")
@@ -129,7 +130,10 @@ def show_results(results: xr.Dataset, metrics: tuple[str, ...]) -> None:
         across = "seeds" if results.sizes.get("seed", 1) > 1 and "seed" not in baseline else across
         console.say(f"In brackets are 95 % intervals across {across}.")
     if any(each["bound"].any() for each in pooled.values()):
-        console.say("After < is an upper bound: no packet was lost there. More cells tighten it.")
+        why = "no packet was lost there. More cells tighten it"
+        if "slots_counted" in results:
+            why = "too few packets were lost there to settle the loss. A larger budget tightens it"
+        console.say(f"After < is an upper bound: {why}.")
 
 
 def _show_points(

@@ -160,15 +160,17 @@ def rare_mean_interval(means: ArrayLike, one_event: float) -> Interval:
 
 
 def weighted_limits(
-    total: ArrayLike, variance: ArrayLike, largest: ArrayLike, tail: float = _TAIL
+    total: ArrayLike, variance: ArrayLike, largest: ArrayLike, tails: ArrayLike = _TAIL
 ) -> np.ndarray:
     """[2, ...] Fay and Feuer's gamma limits for a sum of weighted events, given its variance.
 
     The upper one allows for one more event of the `largest` weight, so few events widen it.
+    `tails` is the chance left on each side, or those below and above.
     """
     total, variance, largest = (np.asarray(x, np.float64) for x in (total, variance, largest))
-    low = _gamma_quantile(total, variance, tail)
-    high = _gamma_quantile(total + largest, variance + largest**2, 1 - tail)
+    below, above = np.broadcast_to(tails, 2)
+    low = _gamma_quantile(total, variance, below)
+    high = _gamma_quantile(total + largest, variance + largest**2, 1 - above)
     return np.array([np.minimum(low, total), np.maximum(high, total)])
 
 

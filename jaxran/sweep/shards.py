@@ -47,7 +47,8 @@ def run_shard(shard: Shard) -> Outcome:
                 results = shard.task.run(_rows(shard.columns, rows), rows.size)
         except Exception as error:  # users' schedulers and models can raise anything
             return broken(shard, error, errors)
-        main = [results[name] for name in shard.task.fields() if name in results]
+        names = shard.task.fields().keys() - set(shard.task.MAY_BE_NAN)
+        main = [results[name] for name in names if name in results]
         finite = np.isfinite(main).all(axis=0)
         errors |= dict.fromkeys(rows[~finite].tolist(), _NOT_FINITE)
         for name, result in results.items():

@@ -1,4 +1,6 @@
 import json
+import math
+import re
 
 import numpy as np
 import pandas as pd
@@ -40,7 +42,9 @@ def test_flags_override_the_file_and_no_loss_is_an_upper_bound(jaxran_cli, tmp_p
     path = tmp_path / "s.toml"
     path.write_text("[scenario]\nradius_m = 40\nurllc_packets_per_ms = 9\n")
     _, text, _ = jaxran_cli(*SMALL, path, "--urllc-packets-per-ms", 0.02)
-    assert "upper bound" in text and "< " in text
+    packets = int(re.search(r"None of ([\d,]+) packets", text)[1].replace(",", ""))
+    bound = float(re.search(r"urllc_loss +< (\S+)", text)[1])
+    assert bound == pytest.approx(min(-math.log(0.025) / packets, 1), rel=0.05)
 
 
 def test_a_users_own_scheduler_is_found_by_name(jaxran_cli, tmp_path, monkeypatch):

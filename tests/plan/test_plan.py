@@ -31,7 +31,7 @@ def complying(scenario, config):
 def test_the_command_writes_a_winner_that_simulate_reads(jaxran_cli, tmp_path):
     code, printed, _ = jaxran_cli("plan", *FLAGS, "--json", "--out", tmp_path)
     result = json.loads(printed)
-    assert (code, result["verdict"], result["format_version"]) == (0, "met", 1)
+    assert (code, result["verdict"], result["format_version"]) == (0, "met", 2)
     scenario, config = scenario_file.build(scenario_file.read_toml(tmp_path / "scenario.toml"))
     assert scenario == SCENARIO and config.values() == result["config"]
     assert result["confirmed"]["cell_share"]["mean"] == complying(scenario, config)

@@ -1,6 +1,7 @@
 """Plans for an SLA by users, in a cell whose losses are known exactly."""
 
 import json
+import re
 
 import jax
 import numpy as np
@@ -14,6 +15,8 @@ from jaxran.io import scenario_file
 from jaxran.plan.ladder import Users
 from jaxran.plan.runner import candidates, with_links
 from jaxran.plan.search import planner
+from jaxran.report import plan_user_tables
+from jaxran.report.plan_plots import plot_user_candidates
 
 LOAD, TARGET = 3.0, 1e-3
 SCENARIO, _ = rare_cases.cell(
@@ -37,7 +40,7 @@ def test_the_most_users_and_the_config_that_bears_them(jaxran_cli, tmp_path):
         "--capacity-of=users",
         "--cells=2",
         "--slots=10",
-        "--budget=6000",
+        "--budget=4e5",
         "--power-shares=0.5",
     ]
     code, printed, _ = jaxran_cli("plan", tmp_path / "cell.toml", *flags, "--out", tmp_path / "out")
@@ -61,7 +64,7 @@ def test_the_winner_has_the_fewest_blocks_that_keep_the_loss():
     splits = [(4, 0, 2), (2, 0, 4), (1, 0, 5), (0, 0, 6), (6, 0, 0)]
     configs = jaxran.config_grid(6, numerology_pairs=[(2, 2)], splits=splits, power_shares=[0.5])
     options = {name: getattr(jaxran.schedulers, each) for name, each in SCHEDULERS.items()}
-    options |= {"configs": configs, "link_db": [20, 50], "cells": 2, "slots": 10, "budget": 6000}
+    options |= {"configs": configs, "link_db": [20, 50], "cells": 2, "slots": 10, "budget": 6e4}
     scenario = Users(SCENARIO, options["urllc"]).at(0)  # idle users, to share the compilation
     plan = jaxran.plan_cell(jax.random.key(0), scenario, SLA.replace(urllc_loss=1e-2), **options)
     assert (plan.verdict, plan.config.urllc_blocks, plan.link) == (
@@ -95,6 +98,53 @@ def test_a_clear_miss_of_urllc_is_not_met_though_embbs_share_is_in_doubt():
     assert steps.runner.config(0).urllc_blocks == 4
     assert found.score.embb_users.low < 0.99 < found.score.embb_users.high
     assert found.verdict == "not met"
+
+
+def steps_for(sla, budget, splits=((2, 0, 4), (1, 0, 5), (0, 0, 6))):
+    configs = jaxran.config_grid(6, numerology_pairs=[(2, 2)], splits=splits, power_shares=[0.5])
+    options = {name: getattr(jaxran.schedulers, each) for name, each in SCHEDULERS.items()}
+    options |= {"cells": 2, "slots": 10, "budget": budget, "exhaustive": False}
+    scenario = Users(SCENARIO, options["urllc"]).at(0)
+    return scenario, planner(jax.random.key(0), scenario, sla, configs, [50], **options)
+
+
+def test_a_target_below_the_count_is_undecided_and_names_its_budget(capsys, tmp_path):
+    sla = SLA.replace(urllc_loss=1e-7, embb_user_share=0.01)
+    scenario, steps = steps_for(sla, 6000)
+    scenario = scenario.replace(urllc_packets_per_ms=0.1)
+    assert exact_loss(2 * 0.1 / LOAD, 4) < 1e-8  # so an estimate would pass every user
+    standings = steps.race(scenario)
+    plan = steps.decide(scenario, standings._replace(ranked=[0, 1, 2], safest=[1]))
+    assert (plan.verdict, plan.config.urllc_blocks, plan.passed_over) == ("too few slots", 4, None)
+    plan_user_tables.show(plan, sla)
+    printed = capsys.readouterr().out
+    assert "100 % undecided" in printed and "--cells" not in printed
+    assert float(re.search(r"--budget (\S+)", printed)[1]) > 8 * 3 / 1e-7 / 0.1
+    plot_user_candidates(tmp_path / "configs.png", plan, sla)
+
+
+def test_a_winner_that_is_passed_over_is_shown_with_the_reason(capsys):
+    assert exact_loss(2, 5) < 7e-4 and exact_loss(2, 4) > 2e-3
+    sla = SLA.replace(embb_user_share=0.01)
+    scenario, steps = steps_for(sla, 4e5)
+    standings = steps.race(scenario)._replace(ranked=[0, 1, 2], safest=[1])
+    plan = steps.decide(scenario, standings)
+    assert (plan.verdict, plan.config.urllc_blocks) == ("met", 5)
+    assert plan_user_tables.describe(plan, sla)["passed_over"]["verdict"] == "not met"
+    plan_user_tables.show(plan, sla)
+    assert "was passed over. Too many URLLC users pass the loss" in capsys.readouterr().out
+
+
+def test_a_plan_by_cells_averages_each_cell_over_its_trace():
+    trace = jaxran.radio.Trace(snr_db=[80, -15], row_ms=[9000, 1000])  # each cell loses a tenth
+    scenario = SCENARIO.replace(channel=trace, embb_users=0, urllc_packets_per_ms=1)
+    configs = jaxran.config_grid(6, numerology_pairs=[(2, 2)], splits=[(0, 0, 6)], power_shares=[0])
+    options = {name: getattr(jaxran.schedulers, each) for name, each in SCHEDULERS.items()}
+    options |= {"cells": 8, "slots": 200, "budget": 1e6, "exhaustive": False}
+    steps = planner(jax.random.key(0), scenario, jaxran.Sla(), configs, None, **options)
+    verdict, score = steps.confirm(scenario, 0)
+    assert verdict == "not met" and score.cell_share.mean == 0
+    assert score.urllc_loss.mean == pytest.approx(0.1, rel=0.15)
 
 
 def test_the_links_setting_is_searched_unless_it_is_set():

@@ -1,6 +1,7 @@
 """Whole studies against exact losses. Those of `QUEUE` share a compilation."""
 
 import json
+import re
 
 import jax
 import jax.numpy as jnp
@@ -12,19 +13,26 @@ import jaxran
 from eval import rare_cases
 from jaxran.io import scenario_file
 from jaxran.rare.episode import shortest
+from jaxran.rare.estimator import Estimator
+from jaxran.rare.runner import Runner
 from jaxran.schedulers import UrllcAllocation
 
 KEY = jax.random.key(0)
 QUEUE = rare_cases.queue(load=0.25, ages=2)
 
 
-def estimate(case, cells=1, budget=1e5, **changes):
+def estimate(case, cells=1, budget=1e5, target=1e-5, **changes):
     scenario = case.scenario.replace(**changes)
-    return jaxran.estimate_losses(KEY, scenario, case.config, cells, 1e-5, budget, urllc=case.urllc)
+    return jaxran.estimate_losses(
+        KEY, scenario, case.config, cells, target, budget, urllc=case.urllc
+    )
 
 
-def assert_near(loss, exact):
-    assert loss.within(0.25) and 0.85 * loss.low < exact < 1.15 * loss.high
+def assert_near(losses, exact):
+    """The narrowest interval that is reported covers the exact loss, and is within 25 %."""
+    loss = losses.estimate or losses.mean
+    assert loss.within(0.25) and loss.low < exact < loss.high
+    assert losses.mean.low < exact < losses.mean.high
 
 
 def first_come(key, problem):
@@ -44,13 +52,19 @@ def cell_file(tmp_path):
 
 def test_a_rare_overflow_and_its_shorter_deadlines(jaxran_cli, cell_file, tmp_path):
     out = tmp_path / "out"
-    code, printed, _ = jaxran_cli("reliability", cell_file, "--cells=2", "--out", out)
+    flags = "--cells=2", "--target=1e-3", "--out", out
+    code, printed, _ = jaxran_cli("reliability", cell_file, *flags)
     result = json.loads((out / "summary.json").read_text())
-    assert code == 0 and "4 meet it, 0 miss it" in printed and "times as many" in printed
-    loss = result["urllc_loss"]
-    assert QUEUE.exact < 1e-6 and 0.85 * loss["low"] < QUEUE.exact < 1.15 * loss["high"]
+    assert code == 0 and "4 meet it, 0 miss it" in printed
+    assert f"of {result['counted']['packets']:,} packets lost" in printed
+    loss, own = result["urllc_loss"], result["estimate"]
+    assert QUEUE.exact < 1e-6 and own["low"] < QUEUE.exact < own["high"] < 1.25 * own["mean"]
+    assert (loss["method"], loss["mean"]) == ("estimated", own["mean"]) and "Estimated" in printed
+    assert (
+        loss["high"] == result["counted"]["urllc_loss"]["high"] > 3 / result["counted"]["packets"]
+    )
     assert result["urllc_loss_by_cause"]["prbs"] == pytest.approx(loss["mean"], rel=1e-3)
-    assert result["slots_run"] < 1e5 < 1e8 < result["slots_by_counting"]
+    assert result["counted"]["slots"] < result["slots_run"] < 4e5
     assert result["users_meeting_target"]["low"] < 0.5  # two cells say little of others
     late = pd.read_csv(out / "deadlines.csv")
     assert (
@@ -61,15 +75,49 @@ def test_a_rare_overflow_and_its_shorter_deadlines(jaxran_cli, cell_file, tmp_pa
     assert (out / "users.png").exists() and (out / "deadlines.png").exists()
 
     tables = scenario_file.read_toml(cell_file) | {"task": "reliability", "cells": 2}
+    tables["target"] = 1e-3
     swept = jaxran.run_sweep(tables | {"axes": {"urllc_packets_per_ms": [0.25, 4]}})
     assert float(swept.urllc_loss[0]) == pytest.approx(loss["mean"])
     assert list(swept.users_meeting_target) == [1, 0]
+    assert list(swept.urllc_loss_estimated) == [1, 0]
+
+
+def test_a_sweep_keeps_the_limits_of_a_loss_that_is_not_settled(jaxran_cli, cell_file, tmp_path):
+    text = f'task = "reliability"\nscenario_file = "{cell_file.name}"\ncells = 2\n'
+    (tmp_path / "sweep.toml").write_text(text + "[axes]\nbudget = [400, 800]\n")
+    assert jaxran_cli("sweep", tmp_path / "sweep.toml", "--out", tmp_path / "out")[0] == 0
+    swept = pd.read_csv(tmp_path / "out/results.csv")
+    assert swept.urllc_loss.isna().all() and swept.urllc_loss_high.between(1e-3, 1).all()
+    assert (swept.users_undecided == 1).all() and (swept.budget_to_decide > 1e6).all()
+
+
+def test_an_estimate_may_fail_a_user_but_never_passes_one():
+    assert 1e-8 < QUEUE.exact < 1e-6
+    losses = estimate(QUEUE, target=1e-5)
+    assert losses.estimate.high < 1e-6 and losses.undecided.all()
+    assert losses.counted.slots <= 5e4 < losses.slots_run <= 1e5
+    losses = estimate(QUEUE, target=1e-9)
+    assert losses.misses.all() and (losses.method == "estimated").all()
+
+
+def test_the_budget_that_is_named_decides_and_half_of_it_does_not(jaxran_cli, cell_file):
+    def run(budget):
+        flags = "--cells=2", "--target=1e-3", f"--budget={budget}"
+        return jaxran_cli("reliability", cell_file, *flags)[1]
+
+    budget = float(re.search(r"--budget (\S+) would decide", run(4000))[1])
+    assert "4 meet it" in run(budget) and "4 are undecided" in run(budget / 2)
+
+
+def test_the_default_cells_are_those_that_the_budget_can_decide():
+    losses = estimate(QUEUE, None, 1e5, 1e-3)
+    assert 1 < len(losses.meets) < 256 and losses.meets.all()
 
 
 def test_decoding_after_harq():
     case = rare_cases.harq()
     losses = estimate(case)
-    assert_near(losses.mean, case.exact)
+    assert_near(losses, case.exact)
     assert case.exact < 2e-9 and losses.by_cause[2] == pytest.approx(losses.mean.mean)
 
 
@@ -79,10 +127,10 @@ def test_a_light_load_whose_loss_needs_a_packet_and_a_fade_at_once():
     scenario, config = rare_cases.cell(snr_db, 3, **fields)
     losses = jaxran.estimate_losses(KEY, scenario, config, 1, 1, 2e5, urllc=first_come)
     # A fade of 1e-4 costs more than the 1 W. Bursts of four packets add 1e-7.
-    assert_near(losses.mean, -np.expm1(-(10 ** ((50 - snr_db) / 10))))
+    assert_near(losses, -np.expm1(-(10 ** ((50 - snr_db) / 10))))
 
 
-def test_a_model_with_no_tilt_gets_the_limits_of_counting():
+def test_a_model_with_no_tilt_is_counted():
     def blockages(key, state, link):
         is_clear = jax.random.uniform(key, (link.users, 1)) > 0.02
         return state, is_clear * jnp.ones(len(link.prb_center_mhz))
@@ -91,15 +139,18 @@ def test_a_model_with_no_tilt_gets_the_limits_of_counting():
     losses = estimate(case, budget=4e4, fading=blockages)
     assert losses.untilted == ("fading",) and losses.misses.all()
     assert losses.mean.low < 0.02 < losses.mean.high < 0.04
-    unseen = estimate(case, budget=40, fading=blockages)  # too short to meet a blockage
+    unseen = estimate(case, budget=56, fading=blockages)  # too short to meet a blockage
     assert unseen.undecided.all() and np.all(unseen.users.high > 0.02)
 
 
 def test_episodes_grow_until_a_slow_queue_has_filled():
     case = rare_cases.queue(load=6, ages=7)
-    losses = estimate(case, budget=1e5)
-    assert losses.episode_slots[0] > shortest(case.scenario) and not losses.too_short.any()
-    assert_near(losses.mean, case.exact)
+    runner = Runner(KEY[None], *case[:2], jaxran.schedulers.guarantee, case.urllc)
+    estimator = Estimator(runner, 1, shortest(case.scenario))
+    estimator.run(1e5, 1e5, lambda found: np.zeros(found.users.mean.shape, bool))
+    loss = estimator.findings().late.at(-1)
+    assert estimator.slots[0] > shortest(case.scenario)
+    assert loss.within(0.25) and loss.low < case.exact < loss.high
 
 
 def test_no_traffic_loses_nothing(jaxran_cli, cell_file):
@@ -118,8 +169,8 @@ def test_users_out_of_reach_lose_everything():
 
 
 def test_a_small_budget_is_kept_and_decides_nothing():
-    losses = estimate(QUEUE, 4, budget=1000)
-    assert 500 < losses.slots_run <= 1000 and losses.undecided.all() and not losses.mean_is_known()
+    losses = estimate(QUEUE, 4, budget=2000)
+    assert 1000 < losses.slots_run <= 2000 and losses.undecided.all() and not losses.mean_is_known()
     assert losses.mean.high > 1e-3 and losses.users_meeting_target()[1:] == (0, 1)
 
 

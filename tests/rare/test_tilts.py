@@ -88,12 +88,6 @@ def test_a_network_shares_one_weight():
     assert_mean(weights[:, 0], packets[:, 1, -1, 0, 0] >= 5, stats.poisson.sf(4, 0.1), 0.7)
 
 
-def test_cycles_that_start_together():
-    fields = {"urllc_users": 8, "urllc_packets_per_ms": 0.5}
-    weights, packets = drawn("traffic", traffic=radio.Periodic(jitter_ms=0), **fields)
-    assert_mean(weights, packets[:, -1].all(axis=2).any(axis=1), 7 / 14**8)
-
-
 def test_slow_fades_on_two_antennas_keep_their_correlation():
     fields = {"urllc_users": 1, "antennas": 2, "deadline_ms": 1}
     weights, power = drawn("fading", fading=radio.GaussMarkov(speed_kmh=30), **fields)

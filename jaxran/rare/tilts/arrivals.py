@@ -1,4 +1,4 @@
-"""More packets at once: tilts of Poisson, bursty and periodic traffic."""
+"""More packets at once: tilts of Poisson and bursty traffic."""
 
 from typing import Any, NamedTuple
 
@@ -9,7 +9,6 @@ from jax import Array, lax
 from jaxran.ops import draws
 from jaxran.radio.grid import MINI_SLOTS
 from jaxran.radio.model import Link
-from jaxran.radio.traffic.periodic import Clock
 from jaxran.radio.traffic.poisson import inverted, leaders, upper_tails
 from jaxran.rare import tilts
 from jaxran.rare.tilts import Aim, Tilt
@@ -20,7 +19,6 @@ _DIVERGENCES = np.array([1.5, 2.7, 3.9, 5.0, 6.0, 7.0, 8.2, 11.0]) ** 2 / 2
 _LENGTHS, _SHORT = 10, 5  # of windows; the short ones end at every mini-slot
 _HIGHEST_MEAN = 45.0  # packets of a user in a mini-slot, within `upper_tails`
 _PUSHES = np.array([0.1, 0.3, 0.6, 0.9])  # the share of silent sources that is switched on
-_ARCS, _GATHERED = np.array([1, 2, 4]), np.array([0.3, 0.6, 0.9])  # mini-slots; shares of users
 
 
 class Counted(NamedTuple):
@@ -176,49 +174,6 @@ class BurstsTilt(PoissonTilt):
 
     def _leaders(self) -> Array:
         return leaders(self.link.users, self.model.together_share)
-
-
-class PeriodicTilt(Tilt):
-    """A share of the cell's users get phases at which their cycles start in one short window."""
-
-    @staticmethod
-    def families(model: Any, scenario: Scenario) -> dict[str, int]:
-        return {"phases": MINI_SLOTS * len(_ARCS) * len(_GATHERED)}
-
-    @staticmethod
-    def covers(model: Any, scenario: Scenario) -> bool:
-        """A long jitter scatters the packets that the phases gathered."""
-        return bool(model.jitter_ms * MINI_SLOTS <= max(scenario.ages / 2, 1))
-
-    def start(self, key: Array, state: Any, aim: Aim) -> Any:
-        link, clock, shares = self.link, state, jnp.asarray(_GATHERED, float)
-        load = jnp.broadcast_to(link.scenario.loads_per_ms(), link.users)[:, None, None]
-        ends = link.scenario.ages - 1 + np.arange(MINI_SLOTS)[:, None]
-        opens = (self.slots - (ends + _ARCS) / MINI_SLOTS) * load % 1  # [users, ends, arcs] cycles
-        width = jnp.where(load > 0, jnp.minimum(_ARCS * load / MINI_SLOTS, 1), 1)
-        is_tilted, (end, arc, share) = aim.choice("phases", MINI_SLOTS, len(_ARCS), len(shares))
-        joins, within = draws.uniform(key, 2, link.users)
-        gathered = -(opens[:, end, arc] + within * width[:, 0, arc]) % 1
-        phase = jnp.where(
-            is_tilted & aim.user.any() & (joins < shares[share]), gathered, clock.phase
-        )
-        leader = leaders(link.users, self.model.together_share)
-        phase = phase[leader]
-
-        density = ((-phase[:, None, None] - opens) % 1 < width) / width
-        log_ratio = jnp.log(1 - shares + shares * density[..., None])
-        leads = (leader == np.arange(link.users))[:, None, None, None]
-        sent = self.model.has_arrived(clock.key, clock.cycle, phase, link)
-        return Clock(clock.key, clock.cycle, phase, sent), jnp.sum(leads * log_ratio, axis=0)
-
-    def step(self, key: Array, state: Any, aim: Aim, link: Link, left: Array) -> tuple[Any, Any]:
-        clock, log_ratio = state
-        clock, packets = self.model(key, clock, link)
-        return (clock, log_ratio), packets
-
-    def log_ratios(self, state: Any) -> dict[str, Array]:
-        _, log_ratio = state
-        return {"phases": jnp.broadcast_to(log_ratio.ravel(), (self.link.users, log_ratio.size))}
 
 
 def _log_ratio(chances: Array) -> Array:

@@ -1,7 +1,7 @@
 """Which tilt each of a scenario's models gets, and which models are left to plain sampling."""
 
 import functools
-from typing import Any
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -11,7 +11,7 @@ from jax.interpreters import partial_eval
 from jaxran.cell import slot
 from jaxran.cell.state import link_of, start
 from jaxran.ops import draws
-from jaxran.radio import Bursts, GaussMarkov, Loaded, Periodic, Poisson, Rayleigh
+from jaxran.radio import Bursts, GaussMarkov, Loaded, Poisson, Rayleigh
 from jaxran.radio.grid import shape_of
 from jaxran.radio.model import hook, init_state
 from jaxran.rare.tilts import Tilt, arrivals, fades, neighbours, own, retries
@@ -22,7 +22,6 @@ from jaxran.slices import SliceConfig
 _BUILT_IN: dict[type, type[Tilt]] = {
     Poisson: arrivals.PoissonTilt,
     Bursts: arrivals.BurstsTilt,
-    Periodic: arrivals.PeriodicTilt,
     Rayleigh: fades.RayleighTilt,
     GaussMarkov: fades.GaussMarkovTilt,
     Loaded: neighbours.LoadedTilt,
@@ -64,11 +63,21 @@ def untilted(scenario: Scenario, config: SliceConfig) -> tuple[str, ...]:
     }
     if scenario.layout is None:
         plain["channel"] = scenario.channel
-    return tuple(name for name, model in plain.items() if _is_random(name, model, scenario, config))
+    read = {name: reads(name, model, scenario, config) for name, model in plain.items()}
+    return tuple(name for name, inputs in read.items() if inputs.key or inputs.slot)
 
 
-def _is_random(name: str, model: Any, scenario: Scenario, config: SliceConfig) -> bool:
-    """Whether the model's values depend on its keys or the slot. A channel's `init` is the drop."""
+class Reads(NamedTuple):
+    """What a model's values depend on."""
+
+    key: bool  # its draws. Those of a channel's `init` are the drop, and do not count.
+    slot: bool  # the slot's number
+    past: bool  # a state that changes
+
+
+def reads(name: str, model: Any, scenario: Scenario, config: SliceConfig) -> Reads:
+    """What the traced program of one of a concrete scenario's models shows."""
+    moved: list[bool] = []
     config = config.fitted(scenario)
 
     def values(key: Array, number: Array, drop_key: Array) -> Any:
@@ -84,10 +93,11 @@ def _is_random(name: str, model: Any, scenario: Scenario, config: SliceConfig) -
             shape = max(scenario.network_cells, 1), len(link.band.usable)
             link = link._replace(power_w=jnp.ones(shape))
         for key in later:
-            state, value = model(key, state, link)
+            before, (state, value) = jax.tree.leaves(state), model(key, state, link)
+            moved.extend(a is not b for a, b in zip(before, jax.tree.leaves(state), strict=True))
         return value
 
     key = jax.random.key(0, impl="threefry2x32")
     jaxpr = jax.make_jaxpr(values)(key, jnp.int32(0), key).jaxpr
     _, (by_key, by_slot, _) = partial_eval.dce_jaxpr(jaxpr, [True] * len(jaxpr.outvars))
-    return by_key or by_slot
+    return Reads(by_key, by_slot, any(moved))

@@ -51,6 +51,7 @@ class Task(abc.ABC):
     VARIES_SCHEDULERS: ClassVar[bool] = False  # whether their own parameters can be axes
     UNITS: ClassVar[dict[str, str]]  # of each metric
     PLOTS: ClassVar[tuple[str, ...]]  # the metrics plotted by default
+    MAY_BE_NAN: ClassVar[tuple[str, ...]] = ()  # metrics that a sound point may leave unknown
     VALUES: ClassVar[int]  # numbers that a point returns, at most
 
     inputs: Any  # a pytree of all that its compiled function is given

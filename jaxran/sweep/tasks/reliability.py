@@ -8,7 +8,7 @@ import numpy as np
 from jaxran.cell import batch
 from jaxran.cell.mini_slots import CAUSES
 from jaxran.rare import study
-from jaxran.rare.results import Losses
+from jaxran.rare.results import ESTIMATED, Losses
 from jaxran.rare.runner import Runner, rows_per_device
 from jaxran.run.chunks import as_key
 from jaxran.settings import Settings, number, size
@@ -34,18 +34,20 @@ class Reliability(Task):
     PARAMETERS: ClassVar = parameters_of(Seed, Question) | SCHEDULERS
     TABLES = ("scenario", "slices")
     UNITS: ClassVar = {
-        **dict.fromkeys(("urllc_loss", "urllc_loss_known", "worst_user_loss"), "1"),
+        **dict.fromkeys(("urllc_loss", "worst_user_loss"), "1"),
+        **dict.fromkeys(("urllc_loss_known", "urllc_loss_estimated"), "1"),
         **dict.fromkeys(("users_meeting_target", "users_undecided"), "1"),
         **{f"urllc_loss_{cause}": "1" for cause in CAUSES},
-        "slots_run": "slots",
+        **dict.fromkeys(("slots_run", "slots_counted", "budget_to_decide"), "slots"),
     }
     PLOTS = ("urllc_loss", "users_meeting_target")
+    MAY_BE_NAN = ("urllc_loss", "worst_user_loss", *(f"urllc_loss_{cause}" for cause in CAUSES))
     VALUES = 3 * len(UNITS)
 
     def __init__(self, settings: Mapping[str, Any], cell: Any, columns: Columns, most: int) -> None:
         super().__init__(settings, cell, columns, most)
         self.scenario, self.config = cell
-        self.drops = study.drops_for(settings["cells"], self.scenario)
+        self.drops = study.most_drops(settings["cells"], self.scenario)
         self.schedulers = {name: scheduler(name, settings) for name in SCHEDULERS}
         self.inputs = (cell, self.schedulers)
         self.sizes = self.shape = room_for(self.config, columns, self.scenario)
@@ -64,9 +66,11 @@ class Reliability(Task):
             at = {name: np.broadcast_to(v, points)[point].item() for name, v in columns.items()}
             values = {name: value for name, value in at.items() if name not in _OWN}
             scenario, config = batch.varied(self.scenario, self.config, values)
-            keys = batch.cell_keys(as_key(words), 0, self.drops)
-            runner = Runner(keys, scenario, config, shape=self.shape, **self.schedulers)
             own = self.given | at
+            question = scenario, config, own["target"], own["budget"]
+            drops = study.drops_for(own["cells"], *question, *self.schedulers.values())
+            keys = batch.cell_keys(as_key(words), 0, drops)
+            runner = Runner(keys, scenario, config, shape=self.shape, **self.schedulers)
             rows.append(_row(study.Study(runner, own["target"], own["budget"]).run()))
         return {name: np.array([row[name] for row in rows], float) for name in rows[0]}
 
@@ -101,5 +105,8 @@ def _row(losses: Losses) -> dict[str, Any]:
     return row | {
         "urllc_loss_known": losses.mean_is_known(),
         "users_undecided": losses.undecided.sum() / max(losses.sends.sum(), 1),
+        "urllc_loss_estimated": losses.mean_method == ESTIMATED,
         "slots_run": losses.slots_run,
+        "slots_counted": losses.counted.slots,
+        "budget_to_decide": losses.budget_for(1) or 0,
     }
