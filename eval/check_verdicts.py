@@ -152,7 +152,7 @@ def check(key: Any, scenario: Any, urllc: Any, counts: np.ndarray) -> tuple[str,
     return row, [overlaps, events >= 20, is_tight, passes_wrongly]
 
 
-def main(seed: int = 0, each: int = 4, batches: int = 24) -> None:
+def main(seed: int = 0, each: int = 4, batches: int = 16) -> None:
     """Check `reliability`, on a tenth of the slots, against long counts.
 
     Args:

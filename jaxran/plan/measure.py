@@ -37,7 +37,7 @@ def changes_slowly(runner: ConfigRunner, scenario: Scenario, slots: int) -> bool
     if not scenario.total_load_per_ms():
         return False
     memory = Memory.of(scenario, runner.config(0))
-    return max(memory.sudden, memory.gradual, memory.trace[0]) > max(_SLOW * slots, 10)
+    return max(memory.sudden, memory.probed, memory.trace[0]) > max(_SLOW * slots, 10)
 
 
 def measure(

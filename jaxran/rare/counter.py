@@ -30,6 +30,7 @@ _LONGER, _LONGEST = 4, 256  # times a run's length: at one step, and at most
 # The second halves of runs less the first: standard errors in a drop and in all, and shares of both
 _SURE, _SURE_IN_ALL, _RISING, _STEEP = 4.0, 3.3, 0.05, 0.15
 _TAILS = (0.005, 0.025)  # a user is looked at in every round, and stops at its first miss
+_RUNS_A_PROBE = 10  # for each run on the weaker link, which is counted for its worst run alone
 _EACH: Any = np.s_[:, None, None]
 
 
@@ -69,11 +70,13 @@ class Counter:
         drift: Any = np.zeros((len(Drift._fields), drops, 2))
         users, late = Sums.zeros(self.loads.shape), Sums.zeros((drops, scenario.ages))
         self.count = Count(users, late, causes, Drift(*drift))
+        self.probes, self.probed = np.zeros(drops, int), jax.tree.map(np.copy, self.count)
+        self.probe_share = (self.memory.probed > self.memory.sudden) / _RUNS_A_PROBE
         self._review()
 
     def play(self, pursued: np.ndarray, wants_mean: bool) -> bool:
         """One round for the [drops, cells, users] pursued, and the mean. False if none is left."""
-        left = self._most() - self.slots_run
+        left = self._most() - self.slots_run - bool(self.probe_share) * self._cost(1) / 2
         wanted = np.where(pursued, self.needed, 0).max(axis=(1, 2))
         if wants_mean:
             wanted = np.maximum(wanted, self._runs_for_the_mean(left))
@@ -85,10 +88,11 @@ class Counter:
         runs = np.where(self.runs == 0, np.maximum(runs, FEWEST_RUNS), runs)
         if not runs.any():
             return False
-        self.count = added(self.count, self.runner.count(self.drawn, runs, self.slots))
-        self.runs, self.drawn = self.runs + runs, self.drawn + runs
-        self.slots_run += int(self._cost(runs))
+        self.count, self.runs = added(self.count, self._play(runs)), self.runs + runs
         self._lengthen()
+        if (probes := np.rint(self.probe_share * self.runs).astype(int) - self.probes).any():
+            self.probed = added(self.probed, self._play(probes, is_weaker=True))
+            self.probes += probes
         self._review()
         return True
 
@@ -104,6 +108,13 @@ class Counter:
         runs = runs_to_pass(self.memory, self.loads, self.slots[_EACH], room)
         return self._cost(np.ceil(runs.max(axis=(1, 2), initial=0)))
 
+    def _play(self, runs: np.ndarray, is_weaker: bool = False) -> Count:
+        before = self.runner.slots_run
+        count = self.runner.count(self.drawn, runs, self.slots, is_weaker)
+        self.drawn += runs
+        self.slots_run += self.runner.slots_run - before
+        return count
+
     def _most(self) -> float:
         return self.budget if self.budget_to_pass() <= self.budget else self.budget / 2
 
@@ -115,7 +126,9 @@ class Counter:
         ]
         scale = 1 / np.maximum(self.runs * measured, 1)
         loads = np.maximum(self.loads, scale[_EACH] * count.users.packets)  # a model may send more
-        inputs: tuple[Any, ...] = (*count.users, loads, *by_user)
+        is_unprobed = bool(self.probe_share) & (self.probes == 0)
+        warning = np.where(is_unprobed[_EACH], np.inf, self.probed.users.largest)
+        inputs: tuple[Any, ...] = (*count.users, warning, loads, *by_user)
         users = _settled(self._users(*inputs), count.users.lost, by_user[-1])
         is_open = (users.low <= self.target) & (users.high > self.target) & (loads > 0)
         self.needed = np.zeros(self.loads.shape)
@@ -123,7 +136,8 @@ class Counter:
 
         # One event may strike every user of a cell at once.
         cell = loads.sum(axis=2).max(axis=1)[:, None], self.runs[:, None], measured[:, None]
-        event = self.memory.event(*cell, count.late.largest)
+        warning = np.where(is_unprobed[:, None], np.inf, self.probed.late.largest[:, -1:])
+        event = self.memory.event(*cell, warning)
         self._mean = _sized(Evidence.of(count.late, cell[1], event, scale[:, None]).pooled())
         undrawn = self.undrawn.mean()
         late = _settled(self._mean.estimates(undrawn), count.late.lost.sum(axis=0), undrawn)
@@ -136,26 +150,26 @@ class Counter:
         )
 
     def _users(self, *inputs: np.ndarray) -> Estimates:
-        """From the fields of `Sums`, then the loads, runs, measured slots and undrawn errors.
+        """From the fields of `Sums`, the warnings, loads, runs, measured slots and undrawn errors.
 
         A limit that passes a user always allows for the largest event that its scenario can have.
         """
-        *fields, loads, runs, measured, undrawn = inputs
+        *fields, warning, loads, runs, measured, undrawn = inputs
         sums = Sums(*fields)  # type: ignore[arg-type]
-        evidence = Evidence.of(sums, runs, self.memory.event(loads, runs, measured, sums.largest))
+        evidence = Evidence.of(sums, runs, self.memory.event(loads, runs, measured, warning))
         loss = _sized(evidence).estimates(undrawn, _TAILS)
         return loss.where(loss.high > self.target, evidence.estimates(undrawn, _TAILS))
 
     def _runs_to_decide(self, *inputs: np.ndarray) -> np.ndarray:
         """The runs that decide the users of `_users`, or show them too close, at these losses."""
-        *sums, largest, loads, runs, measured, undrawn = inputs
+        *sums, largest, warning, loads, runs, measured, undrawn = inputs
 
         def decides(more: np.ndarray) -> np.ndarray:
             grown = Sums(*(x * more / np.maximum(runs, 1) for x in sums), largest)  # type: ignore[call-arg]
             grown = grown._replace(
                 packets=np.where(grown.packets > 0, grown.packets, loads * measured * more)  # type: ignore[arg-type]
             )
-            loss = self._users(*grown, loads, more, measured, undrawn)  # type: ignore[arg-type]
+            loss = self._users(*grown, warning, loads, more, measured, undrawn)  # type: ignore[arg-type]
             return (loss.high <= self.target) | (loss.low > self.target) | loss.within(TOO_CLOSE)
 
         return _SPARE * _first_where(decides, np.maximum(runs, 1.0))
@@ -186,12 +200,12 @@ class Counter:
         grows &= needed <= self._most() - self.slots_run
         self.too_short = rises(_STEEP) & ~grows
         self.slots = np.where(grows, _LONGER * self.slots, self.slots)
-        for leaf in (*jax.tree.leaves(self.count), self.runs):
+        for leaf in (*jax.tree.leaves((self.count, self.probed)), self.runs, self.probes):
             leaf[grows] = 0
 
     def _cost(self, runs: Any) -> float:
-        """The cell-slots of that many runs of each drop."""
-        return float(np.sum(runs * self.slots)) * self.runner.cells
+        """The cell-slots of that many runs of each drop, with their share of probes."""
+        return float(np.sum(runs * self.slots)) * self.runner.cells * (1 + self.probe_share)
 
 
 def _measured(slots: Any) -> Any:

@@ -2,9 +2,13 @@
 
 A count that has seen no loss allows for events that it has not met. Under a fade, a burst or a
 stretch of a trace that outlasts a run, one of them takes every packet of that run.
+
+Under NR a fade harms only a user that is near the edge of what its link can carry. There a few runs
+on a weaker link show how much a deeper fade than any that was met would take.
 """
 
 import math
+import operator
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -20,15 +24,15 @@ from jaxran.scenario import Scenario
 from jaxran.slices import SliceConfig
 
 UNSEEN_EVENTS = -math.log(0.025)  # the upper limit of a Poisson count of 0
-_WARNING = 10  # times the worst run seen, that a cause which comes on by degrees may take
+_WEAKER_DB = 12.0  # over the antennas: a deep fade of one PRB is then 16 times as common
 _VISITS = 8  # of each row of a trace on average, after which none is likely to have been missed
 
 
 class Memory(NamedTuple):
     """The slots for which a scenario's causes of loss last."""
 
-    sudden: float  # of those that give no warning
-    gradual: float  # of fades under NR, whose chance of error rises before packets are lost
+    sudden: float  # of those that nothing warns of
+    probed: float  # of fades and late reports under NR, which runs on a `weaker` link warn of
     trace: tuple[float, float]  # its longest log and its shortest row; zeros without one
     peak_to_mean: float
 
@@ -45,26 +49,34 @@ class Memory(NamedTuple):
             models["channel"] = scenario.channel
         lasts = {name: _slots(name, model, scenario, config) for name, model in models.items()}
         has_speed = hasattr(scenario.fading, "speed_kmh")
-        gradual = lasts.pop("fading") if is_nr and has_speed else 0.0
+        probed = lasts.pop("fading") if is_nr and has_speed else 0.0
         return cls(
             max(*lasts.values(), 1.0),
-            max(gradual, getattr(scenario.phy, "report_period_ms", 0)),
+            max(probed, getattr(scenario.phy, "report_period_ms", 0) * is_nr),
             trace,
             float(hook(scenario.traffic, "peak_to_mean", 1.0)),
         )
 
-    def event(self, load: Any, runs: Any, slots: Any, largest: Any = 0.0) -> np.ndarray:
+    def event(self, load: Any, runs: Any, slots: Any, warning: Any = 0.0) -> np.ndarray:
         """The packets of an event that `runs` runs of `slots` measured slots have not met.
 
-        `load` is the packets a slot that it strikes, and `largest` the most that a run has lost.
+        `load` is the packets a slot that it strikes, and `warning` the most that a run on the
+        weaker link has lost.
         """
         log_ms, row_ms = self.trace
         sudden = np.where(runs * (row_ms + slots) < _VISITS * log_ms, math.inf, self.sudden)
         least, most = (
             np.maximum(load * self.peak_to_mean * np.minimum(lasts, slots), 1)
-            for lasts in (sudden, np.maximum(sudden, self.gradual))
+            for lasts in (sudden, np.maximum(sudden, self.probed))
         )
-        return np.clip(_WARNING * largest, least, most)
+        return np.clip(warning, least, most)
+
+
+def weaker(scenario: Scenario) -> Scenario:
+    """An NR scenario in which every user's SINR is lower."""
+    name = "phy.implementation_loss_db"
+    loss_db = operator.attrgetter(name)(scenario) + _WEAKER_DB / scenario.antennas
+    return scenario.replace(**{name: min(loss_db, scenario.field(name).metadata["high"])})
 
 
 def limit_of_none(metrics: Metrics, scenario: Scenario, config: SliceConfig, slots: int) -> float:

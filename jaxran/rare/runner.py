@@ -17,7 +17,7 @@ from jaxran.ops import draws
 from jaxran.ops.compiler import on_cpu
 from jaxran.radio.grid import Shape, shape_of
 from jaxran.rare.counting import Count, count
-from jaxran.rare.memory import check_restarts
+from jaxran.rare.memory import check_restarts, weaker
 from jaxran.rare.mixture import Mixture
 from jaxran.rare.sampling import Sums, Tally, sample
 from jaxran.run.chunks import Progress, as_key, key_words, no_progress, on_devices
@@ -77,9 +77,12 @@ class Runner:
         """[drops] the share of delivered packets that is lost on top of those counted."""
         return np.broadcast_to(self.scenarios.undrawn_error(), self.drops)
 
-    def count(self, first: np.ndarray, runs: np.ndarray, slots: np.ndarray) -> Count:
+    def count(
+        self, first: np.ndarray, runs: np.ndarray, slots: np.ndarray, is_weaker: bool = False
+    ) -> Count:
         """[drops, ...] counts in float64, of so many runs of each drop from number `first`."""
-        return self._play(_counter(self._shape), (), first, runs, slots)
+        scenario = weaker(self.scenario) if is_weaker else self.scenario
+        return self._play(_counter(self._shape), scenario, (), first, runs, slots)
 
     def sample(
         self,
@@ -91,13 +94,19 @@ class Runner:
     ) -> Tally:
         """[drops, ...] tallies in float64. The arguments are `sample`'s, with one row a drop."""
         tuning = mixture, importance.astype(np.float32)
-        return self._play(_sampler(self._shape), tuning, first, episodes, slots)
+        return self._play(_sampler(self._shape), self.scenario, tuning, first, episodes, slots)
 
     def _play(
-        self, call: Any, own: Any, first: np.ndarray, episodes: np.ndarray, slots: np.ndarray
+        self,
+        call: Any,
+        scenario: Scenario,
+        own: Any,
+        first: np.ndarray,
+        episodes: np.ndarray,
+        slots: np.ndarray,
     ) -> Any:
         total = None
-        common = self.scenario, self.config, as_pytree(self.embb), as_pytree(self.urllc)
+        common = scenario, self.config, as_pytree(self.embb), as_pytree(self.urllc)
         for length in np.unique(slots[episodes > 0]).tolist():
             drop, skipped, sizes = self._jobs(np.where(slots == length, episodes, 0), length)
             for start in range(0, len(drop), self._rows):

@@ -96,6 +96,20 @@ def test_stale_reports_lose_what_one_long_run_loses():
     assert losses.mean.low < lost / arrived < losses.mean.high < 3 * lost / arrived
 
 
+def test_a_slow_fade_that_overloads_an_nr_link_passes_nobody_who_has_not_met_it():
+    # Below some SINR a mini-slot holds one packet and not two, so an eighth of them is lost.
+    fields = {"embb_users": 0, "urllc_distances_m": [205], "urllc_users": 1, "shadowing_db": 0}
+    models = {"fading": radio.GaussMarkov(speed_kmh=0.5), "traffic": radio.Periodic()}
+    link = {"phy": radio.Nr(bandwidth_mhz=10), "urllc_packets_per_ms": 8}
+    cell = (
+        jaxran.Scenario(**fields, **models, **link),
+        jaxran.SliceConfig(embb_blocks=0, urllc_blocks=0),
+    )
+    losses = study(cell, 16, 1e-3, 4e4)
+    assert losses.mean.low > 1e-3  # the cells are alike, so every user misses the target
+    assert (losses.counted.lost < 1).sum() > 3 and not losses.meets.any()
+
+
 class Outages(Settings):
     """A channel of one's own that is out for the last second of every ten."""
 
