@@ -137,10 +137,15 @@ class UserPlanner:
             urllc = losses.users_meeting_target()
             if urllc.high < sla.urllc_user_share or embb.high < sla.embb_user_share:
                 return "not met"
-            hoped = user_share(~losses.misses, together, losses.sends)
-            if hoped.low < sla.urllc_user_share or embb.low < sla.embb_user_share:
+            if embb.low < sla.embb_user_share:
                 return "too few cells"
-            return "met" if urllc.low >= sla.urllc_user_share else "too few slots"
+            if urllc.low >= sla.urllc_user_share:
+                return "met"
+            # The undecided may yet tip the share either way.
+            hoped = user_share(~losses.misses, together, losses.sends).low
+            feared = user_share(losses.meets, together, losses.sends).high
+            is_open = hoped >= sla.urllc_user_share or feared < sla.urllc_user_share
+            return "too few slots" if is_open else "too few cells"
 
         def is_clear(losses: Losses) -> bool:
             verdict = verdict_on(losses)

@@ -116,6 +116,8 @@ def show(losses: Losses) -> None:
         console.say(f"Causes: {', '.join(f'{cause} {percent(part)}' for cause, part in parts)}.")
     for line in (*basis(losses), *advice(losses)):
         console.say(line)
+    if losses.mean.settled and not losses.mean_is_known():
+        console.say(f"The mean is not known to {percent(PRECISION)}. A larger --budget may help.")
 
 
 def basis(losses: Losses) -> list[str]:
@@ -129,10 +131,7 @@ def basis(losses: Losses) -> list[str]:
     tilted = f"{losses.slots_run - count['slots']:,} slots of tilted episodes"
     if losses.estimate is not None:
         mean, low, high, _ = losses.estimate
-        known = f"{mean:.2g} ({low:.2g} to {high:.2g})"
-        if not losses.mean_is_known():
-            known += f", which is not within {percent(PRECISION)},"
-        lines.append(f"Estimated: {known} from {tilted}.")
+        lines.append(f"Estimated: {mean:.2g} ({low:.2g} to {high:.2g}) from {tilted}.")
     elif losses.estimate_disagrees:
         lines.append(f"An estimate from {tilted} disagrees with the count, and is not used.")
     elif losses.slots_run > count["slots"]:
@@ -163,6 +162,8 @@ def advice(losses: Losses) -> list[str]:
             f"In these {cells:,} cells, --budget {first} the undecided users{rest}, if losses go "
             "on as counted."
         )
+        if losses.mean.low > losses.target:
+            lines.append("The mean loss is above the target, so far less may show many to miss it.")
         if every > MAX_BUDGET:
             lines.append(f"The largest budget is {MAX_BUDGET:.0e}; fewer cells need less.")
     if close := np.sum(undecided & np.isinf(losses.budget_to_decide)):

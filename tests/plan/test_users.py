@@ -123,6 +123,19 @@ def test_a_target_below_the_count_is_undecided_and_names_its_budget(capsys, tmp_
     plot_user_candidates(tmp_path / "configs.png", plan, sla)
 
 
+def test_more_slots_are_asked_for_where_the_undecided_may_all_miss():
+    scenario, steps = steps_for(SLA.replace(urllc_loss=1e-7, embb_user_share=0.01), 1e4)
+    steps._study = lambda *arguments, make=steps._study: without_estimate(make(*arguments))
+    found = steps.confirm(scenario, 1)  # its loss of 4e-4 has shown in some users only
+    assert found.losses.misses.any() and 0.2 < found.score.undecided < 0.9
+    assert found.verdict == "too few slots"
+
+
+def without_estimate(study):
+    study.estimator.run = lambda *_: None
+    return study
+
+
 def test_a_winner_that_is_passed_over_is_shown_with_the_reason(capsys):
     assert exact_loss(2, 5) < 7e-4 and exact_loss(2, 4) > 2e-3
     sla = SLA.replace(embb_user_share=0.01)
