@@ -29,7 +29,7 @@ class Cells(NamedTuple):
         import jax
 
         from jaxran.cell.batch import cells_a_sample, cells_per_device
-        from jaxran.radio.grid import shape_of
+        from jaxran.slices import shape_of
 
         shape = shape_of(self.config.fitted(self.scenario), self.scenario)
         each = cells_per_device(self.scenario, shape) * cells_a_sample(self.scenario)

@@ -18,9 +18,9 @@ from jaxran.cell import summary
 from jaxran.cell.batch import cells_per_device, simulate_configs
 from jaxran.io import files
 from jaxran.io.traces import load_trace
-from jaxran.radio.grid import shape_of
 from jaxran.ric.reward import Reward
 from jaxran.run.intervals import Interval, mean_interval
+from jaxran.slices import shape_of
 
 ROOT = Path(__file__).parent.parent
 CONFIGS = jaxran.config_grid()

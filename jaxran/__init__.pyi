@@ -6,6 +6,7 @@ from . import radio as radio
 from . import rare as rare
 from . import schedulers as schedulers
 from .cell.batch import simulate_cells as simulate_cells
+from .cell.flow_metrics import FlowMetrics as FlowMetrics
 from .cell.meters import Field as Field
 from .cell.meters import Meter as Meter
 from .cell.metrics import Metrics as Metrics
@@ -16,7 +17,10 @@ from .cell.timeline import init as init
 from .cell.timeline import next_slot as next_slot
 from .cell.timeline import redraw as redraw
 from .cell.timeline import simulate as simulate
+from .cell.timeline import warm_up as warm_up
 from .errors import InputError as InputError
+from .flows import Flow as Flow
+from .flows import Slice as Slice
 from .io.presets import load as load
 from .io.presets import preset as preset
 from .learn.reinforce import Recipe as Recipe

@@ -6,6 +6,7 @@ number.
 """
 
 import math
+from collections.abc import Iterable
 from typing import Any, TypeVar
 
 import jax
@@ -63,6 +64,12 @@ def at_most(name: str, value: Any, limit_name: str, limit: Any) -> Flag:
     if is_traced(holds):
         return jnp.all(holds)
     return require(holds, f"{name} must be at most {limit_name} ({limit}), got {value}")
+
+
+def all_hold(flags: Iterable[Flag]) -> Flag:
+    """Several flags as one. Only those that are traced cost anything."""
+    traced = [flag for flag in flags if flag is not True]
+    return jnp.stack(traced).all() if traced else True
 
 
 def size(name: str, value: Any, low: int, high: int) -> int:

@@ -21,11 +21,10 @@ from gymnasium.vector.utils import batch_space
 
 from jaxran import checks
 from jaxran.cell.timeline import MAX_SLOTS, next_slot
-from jaxran.radio.grid import make_grid
 from jaxran.ric.env import SLOTS, SlicingEnv, choose
 from jaxran.ric.observation import HIGH
 from jaxran.run.chunks import as_key
-from jaxran.slices import pick
+from jaxran.slices import make_grid, pick
 
 MAX_ENVS = 1_000_000
 _RENDERING: dict[str, Any] = {"render_modes": ["rgb_array"], "render_fps": 4}

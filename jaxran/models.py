@@ -3,6 +3,7 @@
 from typing import Any
 
 from jaxran import radio
+from jaxran.flows import TRAFFIC
 from jaxran.network import LAYOUTS
 
 # The first of each is taken when a table names none. None leaves the field unset.
@@ -17,8 +18,9 @@ MODELS: dict[str, dict[str, Any]] = {
         "rayleigh": radio.Rayleigh,
         "multipath": radio.Multipath,
         "gauss_markov": radio.GaussMarkov,
+        "tdl": radio.Tdl,
     },
-    "traffic": {"poisson": radio.Poisson, "periodic": radio.Periodic, "bursts": radio.Bursts},
+    "traffic": {name: TRAFFIC[name] for name in ("poisson", "periodic", "bursts")},
     "harm": {"linear": radio.Linear, "convex": radio.Convex, "threshold": radio.Threshold},
     "phy": {"shannon": radio.Shannon, "nr": radio.Nr},
     "queue": {"fifo": radio.Fifo},

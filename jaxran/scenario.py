@@ -7,20 +7,52 @@ import jax
 import numpy as np
 
 from jaxran import checks
+from jaxran.errors import unknown
+from jaxran.flows import MAX_DEADLINE_MS, MAX_FLOWS, MAX_USERS, Flow, Slice, owner_of, rows_of
 from jaxran.radio.channel.log_distance import LogDistance
-from jaxran.radio.fading.rayleigh import Rayleigh
 from jaxran.radio.harm import Harm
 from jaxran.radio.harm.linear import Linear
 from jaxran.radio.interference.coupled import Coupled
 from jaxran.radio.model import Model, hook
+from jaxran.radio.phy.base import Phy
 from jaxran.radio.phy.shannon import Shannon
 from jaxran.radio.queueing import Fifo
-from jaxran.radio.traffic.poisson import MAX_PACKETS_PER_MS, Poisson
-from jaxran.settings import Real, Settings, choice, extent, flag, number, part, series, size
+from jaxran.radio.timing import Timing
+from jaxran.radio.traffic import MAX_PACKETS_PER_MS
+from jaxran.radio.traffic.poisson import Poisson
+from jaxran.settings import (
+    Real,
+    Settings,
+    choice,
+    extent,
+    flag,
+    naming,
+    number,
+    part,
+    series,
+    size,
+    table,
+    tidied,
+    whole,
+)
 from jaxran.slices import MAX_BLOCKS
 
-MAX_USERS = 256
-MAX_DEADLINE_MS = 100
+# The fields that describe the flows named embb and urllc, with each one's flow and field
+OF_THE_PAIR = {
+    "embb_users": ("embb", "users"),
+    "min_rate_mbps": ("embb", "min_rate_mbps"),
+    "min_rate_factors": ("embb", "min_rate_factors"),
+    "embb_distances_m": ("embb", "distances_m"),
+    "embb_active_users": ("embb", "active_users"),
+    "urllc_users": ("urllc", "users"),
+    "urllc_packets_per_ms": ("urllc", "packets_per_ms"),
+    "packet_bytes": ("urllc", "packet_bytes"),
+    "deadline_ms": ("urllc", "deadline_ms"),
+    "load_factors": ("urllc", "load_factors"),
+    "urllc_distances_m": ("urllc", "distances_m"),
+    "urllc_active_users": ("urllc", "active_users"),
+    "traffic": ("urllc", "traffic"),
+}
 # Each list of one value a user, and the field that counts those users
 PER_USER = {
     "embb_distances_m": "embb_users",
@@ -28,10 +60,8 @@ PER_USER = {
     "min_rate_factors": "embb_users",
     "load_factors": "urllc_users",
 }
-_OF_URLLC = (
-    *("urllc_packets_per_ms", "packet_bytes", "block_error", "snr_threshold_db", "urllc_wait"),
-    *("deadline_ms", "traffic", "harm", "queue"),
-)
+_OF_URLLC = ("urllc_packets_per_ms", "packet_bytes", "urllc_wait", "deadline_ms", "traffic")
+_OF_MINI_SLOTS = ("block_error", "snr_threshold_db", "harm", "queue")
 _OF_THE_RING = (
     *("channel", "radius_m", "min_distance_m", "embb_distances_m", "urllc_distances_m"),
     *("pathloss_db_at_1km", "pathloss_exponent", "shadowing_db"),
@@ -45,7 +75,9 @@ class _Unset(int):
 class Scenario(Settings):
     """One cell's users, radio conditions and demands. Real-valued fields can be traced.
 
-    The manual's page on the model lists every field with its default and its range.
+    The manual's page on the model lists every field with its default and its range. The eMBB and
+    URLLC fields describe two flows, named `embb` and `urllc`. With `flows` there are no users but
+    theirs, and those fields set and show the flows of these names.
 
     Example:
         Scenario(urllc_users=10, deadline_ms=1.0, phy=radio.Nr(bandwidth_mhz=20))
@@ -64,7 +96,7 @@ class Scenario(Settings):
     noise_dbm_per_prb: Real = number(None, -200, 0, doc="If set, the noise on a PRB of any width")
     min_rate_mbps: Real = number(4.0, 0, 1e5, doc="The rate that satisfies an eMBB user")
     urllc_packets_per_ms: Real = number(1.5, 0, MAX_PACKETS_PER_MS, doc="Load of one URLLC user")
-    packet_bytes: Real = number(32.0, 1, 1e5, doc="Size of a URLLC packet")
+    packet_bytes: Real = number(32.0, 1, 1e8, doc="Size of a URLLC packet")
     block_error: Real = number(1e-6, 1e-30, 0.5, doc="Decoding error of a URLLC packet")
     snr_threshold_db: Real = number(5.0, -30, 60, doc="The SNR at which URLLC PRBs are sent")
     urllc_wait: bool = flag(False, doc="Let a URLLC packet wait one mini-slot before it is lost")
@@ -79,19 +111,33 @@ class Scenario(Settings):
     urllc_distances_m: Any = series(1, 1e5, doc="Each URLLC user's distance, likewise")
     min_rate_factors: Any = series(0, 1e6, doc="Each eMBB user's multiple of min_rate_mbps")
     load_factors: Any = series(0, 1e6, doc="Each URLLC user's multiple of urllc_packets_per_ms")
+    embb_active_users: Real = whole(None, 0, MAX_USERS, doc="How many eMBB users are present")
+    urllc_active_users: Real = whole(None, 0, MAX_USERS, doc="How many URLLC users are present")
     channel: Model = part(LogDistance(), doc="Each user's mean gain")
-    fading: Model = part(Rayleigh(), doc="Fast fading by user and PRB")
+    fading: Model = part(None, doc="Fast fading by user and PRB; under nr, tdl by default")
     traffic: Model = part(Poisson(), doc="URLLC packets by mini-slot and user")
     harm: Harm = part(Linear(), doc="What punctures cost an eMBB user")
-    phy: Shannon = part(Shannon(), doc="What schedulers are told, and what users decode")
+    phy: Phy = part(Shannon(), doc="What schedulers are told, and what users decode")
     queue: Fifo = part(Fifo(), doc="How a URLLC user's packets wait")
     layout: Any = part(None, doc="A network's stations, in place of the ring and the channel")
     interference: Model | None = part(None, doc="What other cells send; coupled under a layout")
     meter: Any = part(None, doc="A `Meter` whose results come as `Metrics.extra`")
+    flows: Any = table(Flow, doc="Kinds of flow by name, in place of eMBB's and URLLC's users")
+    slices: Any = table(Slice, doc="The slices that flows name, with their shares of the PRBs")
+
+    def __new__(cls, **fields: Any) -> Self:
+        self = super().__new__(cls)
+        if fields.get("flows") is not None:  # there a default differs from the same value, given
+            vars(self)["_given"] = {name: fields[name] for name in OF_THE_PAIR if name in fields}
+        return self
 
     def __post_init__(self) -> None:
-        is_phy = isinstance(self.phy, Shannon)
-        checks.require(is_phy, f"phy must be a radio.Shannon or a subclass, got {self.phy!r}")
+        is_phy = isinstance(self.phy, Phy)
+        checks.require(is_phy, f"phy must be a radio.Shannon or radio.Nr, got {self.phy!r}")
+        if self.fading is None:
+            vars(self)["fading"] = self.phy.usual_fading()
+        if self.flows is not None:
+            self._set_the_pair(vars(self).pop("_given"))
         checks.require(isinstance(self.queue, Fifo), "queue must be a radio.Fifo or a subclass")
         if (blocks := self.phy.fixed_blocks()) is not None:
             checks.require(
@@ -106,9 +152,88 @@ class Scenario(Settings):
     def replace(self, **changes: Any) -> Self:
         of_phy = {name[4:]: value for name, value in changes.items() if name.startswith("phy.")}
         phy = changes.get("phy", self.phy)
-        if isinstance(phy, Shannon) and (phy.replace(**of_phy) if of_phy else phy).fixed_blocks():
+        if isinstance(phy, Phy) and (phy.replace(**of_phy) if of_phy else phy).fixed_blocks():
             changes = {"blocks": Scenario.blocks, **changes}  # the carrier decides them
+        is_usual = not checks.is_traced(self.fading) and self.fading == self.phy.usual_fading()
+        if isinstance(phy, Phy) and is_usual:
+            changes = {"fading": phy.usual_fading(), **changes}
         return super().replace(**changes)
+
+    def _rebuilt(self, changes: dict[str, Any]) -> Self:
+        has_flows = changes.get("flows", self.flows) is not None
+        kept = {k: v for k, v in self.values().items() if not (has_flows and k in OF_THE_PAIR)}
+        return type(self)(**kept | changes)
+
+    def _set_the_pair(self, given: dict[str, Any]) -> None:
+        """Hand the eMBB and URLLC fields that were given to their flows, and show those flows."""
+        flows, changes = tidied(self.field("flows"), self.flows), {}
+        for name, value in given.items():
+            flow, field = OF_THE_PAIR[name]
+            checks.require(
+                flow in flows or (field == "users" and value == 0),
+                f"{name} sets the flow named {flow}, and the flows are {', '.join(flows)}",
+            )
+            changes |= {f"{flow}.{field}": value} if flow in flows else {}
+        vars(self)["flows"] = flows = flows.replace(**changes)
+        shown = {name: self.field(name).default for name in OF_THE_PAIR}
+        for name in ("embb", "urllc"):
+            shown[f"{name}_users"] = self.rows().get(name, 0)
+            if (each := flows.get(name)) is not None:
+                own = {k: getattr(each, f) for k, (flow, f) in OF_THE_PAIR.items() if flow == name}
+                shown |= {k: v for k, v in own.items() if v is not None and k != f"{name}_users"}
+        if (urllc := flows.get("urllc")) is not None and urllc.mini_slots:
+            shown |= {"urllc_packets_per_ms": urllc.load_per_ms(), "deadline_ms": urllc.longest_ms}
+        if "embb" in flows and flows["embb"].min_rate_mbps is None:
+            shown["min_rate_mbps"] = 0.0
+        vars(self).update(shown)
+
+    def all_flows(self) -> dict[str, Flow]:
+        """`flows`, or else the two that the eMBB and URLLC fields describe."""
+        if self.flows is not None:
+            return dict(self.flows)
+        pair = {"embb": _EMBB, "urllc": _URLLC}
+        for name, (flow, field) in OF_THE_PAIR.items():
+            pair[flow] = pair[flow].unchecked(**{field: getattr(self, name)})
+        if self.deadline_ms is None:
+            timing = self.phy.timing()
+            waiting_ms = self.urllc_wait / timing.ticks
+            pair["urllc"] = pair["urllc"].unchecked(deadline_ms=timing.deadline_ms + waiting_ms)
+        return pair
+
+    def rows(self) -> dict[str, int]:
+        """The users that a cell has room for, by flow."""
+        flows, cells = self.all_flows(), 0 if self.layout is None else self.layout.cells
+        return {name: rows_of(name, flows, cells) for name in flows}
+
+    def users_by(self, mini_slots: bool) -> int:
+        """The rows of all the flows on one clock."""
+        flows = self.all_flows()
+        return sum(n for name, n in self.rows().items() if flows[name].mini_slots == mini_slots)
+
+    def weighted_users(self, name: str) -> Any:
+        """A flow's users in a mean cell, each counted by its multiple of the load."""
+        flows = self.all_flows()
+        flow, owner = flows[name], flows[owner_of(name, flows)]
+        users: Any = self.rows()[name]
+        if owner.network_users is not None:
+            users = owner.network_users / self.layout.cells
+        elif flow.load_factors is not None or owner.active_users is not None:
+            active = users if owner.active_users is None else owner.active_users
+            users = (_scaled(1.0, flow.load_factors) * (np.arange(users) < _column(active))).sum(-1)
+        return users if flow.cell_load_factors is None else users * flow.cell_load_factors.mean(-1)
+
+    @property
+    def is_pair(self) -> bool:
+        """Whether its flows are the papers' two: a full buffer by slot, and packets by mini-slot."""
+        usual = {"embb": (False, False), "urllc": (True, True)}
+        kinds = {name: (f.mini_slots, f.has_packets) for name, f in self.all_flows().items()}
+        return self.slices is None and kinds.items() <= usual.items()
+
+    def listed_distances_m(self) -> dict[str, Any]:
+        """The lists of users' distances that are given, by the name of their field."""
+        spelled = "{}_distances_m" if self.flows is None else "{}: distances_m"
+        flows = self.all_flows().items()
+        return {spelled.format(k): f.distances_m for k, f in flows if f.distances_m is not None}
 
     @property
     def ages(self) -> int:
@@ -137,8 +262,8 @@ class Scenario(Settings):
 
     @property
     def draws_errors(self) -> bool:
-        """Whether URLLC's decoding errors are drawn. If not, they are `block_error` for sure."""
-        return type(self.phy) is not Shannon or self.is_coupled
+        """Whether errors in mini-slots are drawn. If not, they are `block_error` for sure."""
+        return not self.phy.errs_at_target() or self.is_coupled
 
     def undrawn_error(self) -> Any:
         """The share of delivered packets that is lost in decoding on top of those counted."""
@@ -164,8 +289,7 @@ class Scenario(Settings):
 
     def total_load_per_ms(self) -> Any:
         """The mean load of all URLLC users together."""
-        factors = self.urllc_users if self.load_factors is None else self.load_factors.sum(axis=-1)
-        return self.urllc_packets_per_ms * factors
+        return self.urllc_packets_per_ms * (self.urllc_users and self.weighted_users("urllc"))
 
     def without_effect(self) -> dict[str, str]:
         """The settings that cannot change this scenario's results, each with the reason.
@@ -194,18 +318,35 @@ class Scenario(Settings):
             getattr(self, f"{name}_distances_m") is not None or not getattr(self, f"{name}_users")
             for name in ("embb", "urllc")
         ]
-        if all(placed):
+        if all(placed) and self.flows is None:
             note("when every user's distance is listed", "radius_m", "min_distance_m")
-        if not self.embb_users:
-            note("with no eMBB users", "min_rate_mbps", "rate_window_ms", "harm")
-        if not self.urllc_users:
+        if self.flows is None and not self.embb_users:
+            note("with no eMBB users", "min_rate_mbps")
+        if self.flows is None and not self.urllc_users:
             note("with no URLLC users", *_OF_URLLC)
+        if not self.users_by(mini_slots=False):
+            note("with no eMBB users", "rate_window_ms", "harm")
+        if not self.users_by(mini_slots=True):
+            note("with no URLLC users", *_OF_MINI_SLOTS)
+        if not (self.is_pair or (self.users_by(True) and self.users_by(False))):
+            note("when all flows are on one clock", "embb_power_share")
+        for name, flow in (self.flows or {}).items():
+            if self.layout is not None:
+                note("under a layout", f"flows.{name}.distances_m")
+            if not hasattr(self.fading, "speed_kmh"):
+                note("under this fading model", f"flows.{name}.speed_kmh")
+            if flow.mini_slots:
+                note("in mini-slots, which go by deadline", f"flows.{name}.priority")
         return reasons
 
     def models(self) -> dict[str, Any]:
         """The swappable parts that are set, by field."""
         parts = (name for name in self.values() if self.field(name).metadata["kind"] == "part")
         return {name: getattr(self, name) for name in parts if getattr(self, name) is not None}
+
+    def parts(self) -> list[Any]:
+        """Those parts, and every flow's traffic."""
+        return [*self.models().values(), *(flow.model for flow in self.all_flows().values())]
 
     def highest_load(self) -> Any:
         """The `urllc_packets_per_ms` at which the busiest user's bursts reach the limit."""
@@ -215,9 +356,18 @@ class Scenario(Settings):
         return MAX_PACKETS_PER_MS / (jax.numpy if checks.is_traced(peak) else np).maximum(peak, 1)
 
     def with_load_times(self, factor: Any) -> Self:
-        """The scenario with `factor` times its URLLC load, up to the highest allowed."""
-        load = jax.numpy.minimum(self.urllc_packets_per_ms * factor, self.highest_load())
-        return self.replace(urllc_packets_per_ms=load)
+        """The scenario with `factor` times the load of each flow, up to the highest allowed."""
+        if self.flows is None:
+            load = jax.numpy.minimum(self.urllc_packets_per_ms * factor, self.highest_load())
+            return self.replace(urllc_packets_per_ms=load)
+        changes = {}
+        for name, flow in self.flows.items():
+            if flow.has_packets:
+                field = "packets_per_ms" if flow.rate_mbps is None else "rate_mbps"
+                peak = jax.numpy.maximum(flow.load_per_ms() * flow.peak_factor(), 1e-9)
+                bounded = jax.numpy.minimum(factor, MAX_PACKETS_PER_MS / peak)
+                changes[f"flows.{name}.{field}"] = getattr(flow, field) * bounded
+        return self.replace(**changes)
 
     def check(self) -> checks.Flag:
         for name, counter in PER_USER.items():
@@ -234,8 +384,52 @@ class Scenario(Settings):
         for model in self.models().values():
             if hasattr(model, "check_in"):
                 valid &= model.check_in(self)
-        self._check_deadline()
-        return valid
+        for name in ("embb", "urllc"):
+            if (active := getattr(self, f"{name}_active_users")) is not None:
+                users = getattr(self, f"{name}_users")
+                valid &= checks.at_most(f"{name}_active_users", active, f"{name}_users", users)
+        if self.flows is None:
+            checks.require(self.slices is None, "slices need flows that name them: add [flows]")
+            self._check_deadline()
+            return valid
+        return valid & self._check_flows()
+
+    def _check_flows(self) -> checks.Flag:
+        checks.require(0 < len(self.flows) <= MAX_FLOWS, f"flows must have 1 to {MAX_FLOWS} names")
+        checks.require(not self.urllc_wait, "with flows, set deadline_ms in place of urllc_wait")
+        rows, slices = self.rows(), self.slices or {}
+        for name, flow in self.flows.items():
+            with naming(name):
+                self._check_flow(flow, rows[name])
+        for mini_slots, clock in enumerate(("slot", "mini-slot")):
+            users = self.users_by(bool(mini_slots))
+            checks.at_most(f"the users of a cell's flows by {clock}", users, "the limit", MAX_USERS)
+        checks.require(
+            type(self.queue) is Fifo
+            or all(f.whole_packets for f in self.flows.values() if f.mini_slots),
+            "a queue of your own counts packets: set whole_packets for each flow in mini-slots",
+        )
+        least = sum(each.least() for each in slices.values())
+        return checks.require(
+            least <= 1 + 1e-6, "the slices' minimum and dedicated shares add up to more than 1"
+        )
+
+    def _check_flow(self, flow: Flow, rows: int) -> None:
+        if flow.slice is not None and flow.slice not in (self.slices or ()):
+            raise unknown("slice", flow.slice, self.slices or ())
+        for name in ("network_users", "cell_load_factors"):
+            is_met = getattr(flow, name) is None or self.layout is not None
+            checks.require(is_met, f"{name} needs a layout, such as uma")
+        lengths = dict.fromkeys(
+            ("distances_m", "load_factors", "min_rate_factors"), (rows, "users")
+        )
+        lengths["cell_load_factors"] = (self.layout and self.layout.cells, "cells")
+        for name, (wanted, noun) in lengths.items():
+            if (values := getattr(flow, name)) is not None:
+                count = values.shape[-1]
+                checks.require(count == wanted, f"{name} has {count} values for {wanted} {noun}")
+        if flow.longest_ms is not None:
+            _check_reach(flow.longest_ms, self.phy.timing(flow.mini_slots))
 
     def _check_deadline(self) -> None:
         timing = self.phy.timing()
@@ -243,12 +437,19 @@ class Scenario(Settings):
             self.deadline_ms is None or not self.urllc_wait,
             "urllc_wait is a deadline of two mini-slots: set it or deadline_ms, not both",
         )
-        deadline_ms = timing.deadline_ms if self.deadline_ms is None else self.deadline_ms
-        checks.require(
-            self.ages >= 1,
-            f"deadline_ms = {deadline_ms:g} cannot be met: this link takes up to "
-            f"{timing.first_ms:.3f} ms with no waiting",
-        )
+        _check_reach(timing.deadline_ms if self.deadline_ms is None else self.deadline_ms, timing)
+
+
+_EMBB = Flow(users=0)
+_URLLC = Flow(users=0, packets_per_ms=0, mini_slots=True, whole_packets=True)
+
+
+def _check_reach(deadline_ms: float, timing: Timing) -> None:
+    checks.require(
+        timing.ages(deadline_ms) >= 1,
+        f"deadline_ms = {deadline_ms:g} cannot be met: this link takes up to "
+        f"{timing.first_ms:.3f} ms with no waiting",
+    )
 
 
 @functools.lru_cache(maxsize=32)
@@ -260,4 +461,8 @@ def _check_coverage(layout: Any) -> None:
 def _scaled(value: Any, factors: Any) -> Any:
     if factors is None:
         return value
-    return (value[..., None] if np.ndim(value) else value) * factors
+    return _column(value) * factors
+
+
+def _column(value: Any) -> Any:
+    return value[..., None] if np.ndim(value) else value

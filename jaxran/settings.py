@@ -3,9 +3,10 @@
 One declaration serves the checks, the scenario file, the flags and the saved results.
 """
 
+import contextlib
 import dataclasses
 import math
-from collections.abc import Collection
+from collections.abc import Collection, Iterator, Mapping
 from typing import TYPE_CHECKING, Any, ClassVar, Self, dataclass_transform
 
 import jax
@@ -85,6 +86,11 @@ def part(default: Any, *, doc: str) -> Any:
     return _field(default, "part", doc)
 
 
+def table(kind: type["Settings"], *, doc: str) -> Any:
+    """An optional field that holds settings of one class by name, as a `Named`."""
+    return _field(None, "table", doc, of=kind)
+
+
 def as_pytree(function: Any) -> Any:
     """Make a plain callable fit for `jit` arguments; one that is a pytree already is kept."""
     is_leaf = jax.tree_util.all_leaves([function])
@@ -117,7 +123,7 @@ class Settings:
 
     def __post_init__(self) -> None:
         for field in dataclasses.fields(self):
-            vars(self)[field.name] = _tidy(field, getattr(self, field.name))
+            vars(self)[field.name] = tidied(field, getattr(self, field.name))
         self.check()
 
     def __eq__(self, other: object) -> bool:
@@ -138,7 +144,16 @@ class Settings:
             inner.setdefault(home, {})[rest] = changes[name]
         for home, fields in inner.items():
             own[home] = own.get(home, getattr(self, home)).replace(**fields)
-        return dataclasses.replace(self, **own)
+        return self._rebuilt(own)
+
+    def unchecked(self, **changes: Any) -> Self:
+        """A copy with some fields changed to values that are known to be good."""
+        copy = object.__new__(type(self))
+        vars(copy).update(vars(self) | changes)
+        return copy
+
+    def _rebuilt(self, changes: dict[str, Any]) -> Self:
+        return dataclasses.replace(self, **changes)
 
     def field(self, name: str) -> dataclasses.Field[Any]:
         """The declaration of a field, with its kind, range and meaning. The name may be dotted."""
@@ -163,22 +178,86 @@ class Settings:
         changes: dict[str, Any] = {}
         for field in dataclasses.fields(self):
             spec, value = field.metadata, getattr(self, field.name)
-            if isinstance(value, Settings):
+            if isinstance(value, Settings | Named):
                 changes[field.name] = value.as_floats()
             elif spec["kind"] in ("number", "series") and not (value is None or spec.get("whole")):
                 changes[field.name] = jnp.asarray(value, float)
-        return self.replace(**changes)
+        return self.unchecked(**changes)
 
     def check(self) -> checks.Flag:
         """Raise for a concrete value out of range; return whether the traced ones are in range."""
         valid: checks.Flag = True
         for field in dataclasses.fields(self):
             value = getattr(self, field.name)
-            if isinstance(value, Settings):
+            if isinstance(value, Settings | Named):
                 valid &= value.check()
             elif field.metadata["kind"] in ("number", "whole", "series") and value is not None:
                 valid &= _in_range(field, value)
         return valid
+
+
+@jax.tree_util.register_pytree_with_keys_class
+class Named(Mapping[str, Any]):
+    """Settings by name, in the order given. A dotted name reaches a field of one of them."""
+
+    def __init__(self, entries: Mapping[str, Any]) -> None:
+        self._entries = dict(entries)
+
+    def __getitem__(self, name: str) -> Any:
+        return self._entries[name]
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._entries)
+
+    def __len__(self) -> int:
+        return len(self._entries)
+
+    def __repr__(self) -> str:
+        return repr(self._entries)
+
+    def tree_flatten_with_keys(self) -> tuple[list[Any], tuple[str, ...]]:
+        return [(jax.tree_util.DictKey(name), value) for name, value in self.items()], tuple(self)
+
+    @classmethod
+    def tree_unflatten(cls, names: tuple[str, ...], values: Any) -> Self:
+        return cls(dict(zip(names, values, strict=True)))
+
+    def field(self, name: str) -> dataclasses.Field[Any]:
+        """As `Settings.field`."""
+        home, _, rest = name.partition(".")
+        if home not in self:
+            raise unknown("name", home, self)
+        checks.require(bool(rest), f"name a field of {home}, such as {home}.users")
+        return self[home].field(rest)
+
+    def replace(self, **changes: Any) -> Self:
+        """As `Settings.replace`."""
+        inner: dict[str, dict[str, Any]] = {}
+        for name, value in changes.items():
+            home, _, rest = name.partition(".")
+            inner.setdefault(home, {})[rest] = value
+        entries = dict(self)
+        for home, fields in inner.items():
+            with naming(home):
+                entries[home] = self[home].replace(**fields)
+        return type(self)(entries)
+
+    def as_floats(self) -> Self:
+        """As `Settings.as_floats`."""
+        return type(self)({name: value.as_floats() for name, value in self.items()})
+
+    def check(self) -> checks.Flag:
+        """As `Settings.check`."""
+        return checks.all_hold(value.check() for value in self.values())
+
+
+@contextlib.contextmanager
+def naming(name: str) -> Iterator[None]:
+    """Put the name of a flow or a slice before what is said of its fields."""
+    try:
+        yield
+    except InputError as error:
+        raise InputError(f"{name}: {error}") from None
 
 
 def _field(default: Any, kind: str, doc: str, **limits: Any) -> Any:
@@ -186,7 +265,7 @@ def _field(default: Any, kind: str, doc: str, **limits: Any) -> Any:
 
 
 def _part_field(home: str, part: Any, name: str) -> dataclasses.Field[Any]:
-    if not (isinstance(part, Settings) and dataclasses.fields(part)):
+    if not (isinstance(part, Named) or (isinstance(part, Settings) and dataclasses.fields(part))):
         kind = type(part).__name__
         raise InputError(f"{home}.{name} does not exist: {home} is {kind}, which has no fields")
     return part.field(name)
@@ -203,7 +282,7 @@ def _in_range(field: dataclasses.Field[Any], value: Any) -> checks.Flag:
     return checks.in_range(field.name, value, spec["low"], spec["high"], whole=is_whole)
 
 
-def _tidy(field: dataclasses.Field[Any], value: Any) -> Any:
+def tidied(field: dataclasses.Field[Any], value: Any) -> Any:
     """Give each kind one Python type, so that `1` and `1.0` share a compilation."""
     spec = field.metadata
     if value is None and field.default is None:
@@ -222,6 +301,17 @@ def _tidy(field: dataclasses.Field[Any], value: Any) -> Any:
         is_model = callable(value) or isinstance(value, Settings)
         checks.require(is_model, f"{field.name} must be callable, got {value!r}")
         return as_pytree(value)
+    if spec["kind"] == "table":
+        kind = spec["of"]
+        fits = isinstance(value, Mapping) and all(isinstance(x, kind) for x in value.values())
+        checks.require(fits, f"{field.name} must map names to values of {kind.__name__}")
+        for name in value:
+            is_word = isinstance(name, str) and 0 < len(name) <= 64 and name.isprintable()
+            checks.require(
+                is_word and "." not in name,
+                f"a name in {field.name} must have 1 to 64 characters and no dot, got {name!r:.80}",
+            )
+        return Named(value)
     if spec["kind"] == "flag":
         is_flag = np.ndim(value) == 0 and not checks.is_traced(value) and value in (False, True)
         checks.require(is_flag, f"{field.name} must be true or false, got {value!r}")

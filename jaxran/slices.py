@@ -2,19 +2,28 @@
 
 import itertools
 from collections.abc import Iterable, Sequence
-from typing import TYPE_CHECKING, Any, Self
+from typing import Any, Protocol, Self
 
 import jax
 import numpy as np
 
 from jaxran import checks
+from jaxran.radio.grid import Grid, Shape
+from jaxran.radio.phy.base import Phy
+from jaxran.radio.site import Site
 from jaxran.settings import Real, Settings, derived, number, whole
-
-if TYPE_CHECKING:
-    from jaxran.scenario import Scenario
 
 MAX_BLOCKS = 275
 COUNTS = {"embb_blocks": 8, "shared_blocks": 2, "urllc_blocks": 2}  # the default proportions
+
+
+class Cell(Site, Protocol):
+    """What a config must fit. A `Scenario` is one."""
+
+    @property
+    def phy(self) -> Phy: ...
+    @property
+    def is_pair(self) -> bool: ...
 
 
 class SliceConfig(Settings):
@@ -45,8 +54,11 @@ class SliceConfig(Settings):
         bits = None if self.left_out is None or given == 7 else self.left_out & (7 - given)
         return super().replace(**{"left_out": bits, **changes})
 
-    def fitted(self, scenario: "Scenario") -> Self:
-        """The same config with every count given: those left out fill the scenario's band."""
+    def fitted(self, scenario: Cell) -> Self:
+        """The same config with every count given: those left out fill the scenario's band.
+
+        Beyond the papers' two flows, shared blocks that are left out take all the rest.
+        """
         if self.left_out is None:
             return self
         counts = _counts(self)
@@ -54,8 +66,10 @@ class SliceConfig(Settings):
         is_open = (xp.asarray(self.left_out)[..., None] >> np.arange(3)) & 1 > 0
         given = xp.where(is_open, 0, counts)
         rest = xp.maximum(scenario.blocks - given.sum(axis=-1, keepdims=True), 0)
-        step = scenario.phy.blocks_a_step(scenario.blocks)
-        return self._with(given + _in_steps(xp.where(is_open, counts, 0), rest, step))
+        step, shares = scenario.phy.blocks_a_step(scenario.blocks), xp.where(is_open, counts, 0)
+        if not scenario.is_pair:
+            shares = xp.where(is_open[..., 1:2], np.array([0, 1, 0]), shares)
+        return self._with(given + _in_steps(shares, rest, step))
 
     def rescaled(self, old_blocks: int, new_blocks: int) -> Self:
         """The same proportions in another band, if the counts fill the old one."""
@@ -73,11 +87,21 @@ class SliceConfig(Settings):
             "embb_numerology", self.embb_numerology, "urllc_numerology", self.urllc_numerology
         )
 
-    def check_fits(self, scenario: "Scenario") -> checks.Flag:
+    def check_fits(self, scenario: Cell) -> checks.Flag:
         """Like `check`, for the rule that the three parts fit in the scenario's band."""
         used = _counts(self.fitted(scenario)).sum(axis=-1)
         names = "embb_blocks + shared_blocks + urllc_blocks"
         return checks.at_most(names, used, "blocks", scenario.blocks)
+
+
+def shape_of(config: SliceConfig, scenario: Cell) -> Shape:
+    """The smallest arrays that hold `config`, or every config of a stack."""
+    return scenario.phy.shape(scenario, config.fitted(scenario))
+
+
+def make_grid(scenario: Cell, config: SliceConfig, shape: Shape) -> Grid:
+    """Lay out both clocks' bands in arrays of the given shape."""
+    return scenario.phy.grid(scenario, config.fitted(scenario), shape)
 
 
 def _counts(config: SliceConfig) -> Any:
@@ -138,7 +162,7 @@ def config_grid(
 
 
 def standard_configs(
-    scenario: "Scenario",
+    scenario: Cell,
     *,
     numerology_pairs: Iterable[tuple[int, int]] = NUMEROLOGY_PAIRS,
     splits: Iterable[Sequence[int]] = SPLITS,

@@ -5,14 +5,15 @@ from collections.abc import Callable, Mapping
 from typing import Any
 
 import jax
+import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
 from jaxran import checks
 from jaxran.cell.metrics import Metrics, summarise
-from jaxran.cell.timeline import MAX_SLOTS, CellState, advance, init
+from jaxran.cell.timeline import MAX_SLOTS, CellState, advance, init, schedulers_of, waiting_for
 from jaxran.ops.compiler import on_cpu
-from jaxran.radio.grid import MINI_SLOTS, Shape, shape_of
+from jaxran.radio.grid import MINI_SLOTS, Shape
 from jaxran.run.chunks import (
     Progress,
     as_key,
@@ -23,13 +24,11 @@ from jaxran.run.chunks import (
     on_devices,
 )
 from jaxran.scenario import Scenario
-from jaxran.schedulers import EmbbScheduler, UrllcScheduler, guarantee, serve_first
-from jaxran.settings import as_pytree
-from jaxran.slices import SliceConfig, pick
+from jaxran.schedulers import EmbbScheduler, UrllcScheduler
+from jaxran.slices import SliceConfig, pick, shape_of
 
 MAX_CELLS = 10_000_000
-_MOST_AT_ONCE = 25
-_SLOTS_A_CALL = 250  # between reports of progress
+_SLOTS_PER_CALL = 250  # between reports of progress
 # User-PRB pairs in flight on a device: a CPU core wants them in cache, a GPU wants many.
 _PAIRS_ON_CPU, _PAIRS_ON_GPU = 2**17, 2**23
 
@@ -41,8 +40,9 @@ def simulate_cells(
     cells: int = 1024,
     slots: int = 1000,
     *,
-    embb: EmbbScheduler = guarantee,
-    urllc: UrllcScheduler = serve_first,
+    embb: EmbbScheduler | None = None,
+    urllc: UrllcScheduler | None = None,
+    warm_up: bool = False,
     progress: Progress = no_progress,
 ) -> Metrics:
     """`simulate` for many cells, in chunks over all local devices. Call it from the host.
@@ -55,6 +55,7 @@ def simulate_cells(
         slots: The length of each cell's run, in slots of 1 ms.
         embb: The eMBB scheduler.
         urllc: The URLLC scheduler.
+        warm_up: Whether to start counting once link adaptation has settled, as the commands do.
         progress: Told the cell-slots done.
 
     Returns:
@@ -64,7 +65,8 @@ def simulate_cells(
         metrics = simulate_cells(jax.random.key(0), Scenario(), SliceConfig(), cells=64, slots=100)
     """
     keys = cell_keys(key, 0, samples_for(checks.size("cells", cells, 1, MAX_CELLS), scenario))
-    return simulate_rows(keys, scenario, config, slots, embb=embb, urllc=urllc, progress=progress)
+    how: dict[str, Any] = {"embb": embb, "urllc": urllc, "warm_up": warm_up, "progress": progress}
+    return simulate_rows(keys, scenario, config, slots, **how)
 
 
 def samples_for(cells: int, scenario: Scenario) -> int:
@@ -129,10 +131,11 @@ def simulate_rows(
     slots: int,
     *,
     vary: Mapping[str, np.ndarray] | None = None,
-    embb: EmbbScheduler = guarantee,
-    urllc: UrllcScheduler = serve_first,
+    embb: EmbbScheduler | None = None,
+    urllc: UrllcScheduler | None = None,
     shape: Shape | None = None,
     per_device: int | None = None,
+    warm_up: bool = False,
     progress: Progress = no_progress,
 ) -> Metrics:
     """One cell a key, or one network's in a row. `vary` maps settings to one value a key."""
@@ -149,18 +152,18 @@ def simulate_rows(
         size = per_device * min(
             jax.local_device_count(), len(keys) if per_device == 1 else MAX_CELLS
         )
-    start, carry_on = _compiled(
-        shape, _slots_at_once(room * jax.local_device_count() // size, slots)
-    )
-    common = (scenario, config, as_pytree(embb), as_pytree(urllc))
+    common = scenario, config, schedulers_of(scenario, embb, urllc)
+    warm_slots = scenario.phy.settling_slots() * warm_up
+    calls = [(n, False) for n in stretches(warm_slots)] + [(n, True) for n in stretches(slots)]
 
     def run_chunk(rows: tuple[np.ndarray, dict[str, Any]], real: int) -> Any:
-        state = start(rows, common)
-        for done in range(0, slots, _SLOTS_A_CALL):
-            more = min(_SLOTS_A_CALL, slots - done)
-            state = jax.block_until_ready(carry_on((state, rows[1]), (*common, more)))
-            progress(real * more * cells_a_sample(scenario))
-        ending = jax.device_get((state.totals, _waiting(state), state.valid))
+        state = _starter()(rows, (*common, warm_slots))
+        for more, counts in calls:
+            # An accelerator's host would wait at every turn of a loop of unknown length.
+            play = _player(shape, None if on_cpu() else more)
+            state = jax.block_until_ready(play((state, rows[1]), (*common, more, counts)))
+            progress(real * more * counts * cells_a_sample(scenario))
+        ending = jax.device_get((state.totals, state.valid))
         with jax.enable_x64(True):
             return _summarise(*ending)
 
@@ -181,8 +184,8 @@ def varied(
 
 def pairs_in_cell(scenario: Scenario, shape: Shape) -> int:
     """The user-PRB pairs that a slot works on. Its time and memory grow with them."""
-    pairs = (scenario.embb_users + 2) * shape.embb_prbs
-    return pairs + MINI_SLOTS * scenario.urllc_users * shape.urllc_prbs
+    pairs = (scenario.users_by(mini_slots=False) + 2) * shape.embb_prbs
+    return pairs + MINI_SLOTS * scenario.users_by(mini_slots=True) * shape.urllc_prbs
 
 
 def cells_per_device(scenario: Scenario, shape: Shape) -> int:
@@ -196,34 +199,35 @@ def cells_per_device(scenario: Scenario, shape: Shape) -> int:
     return max(room // 32 * 32, 16) if on_cpu() else max(room, 1)
 
 
-def _slots_at_once(spare: int, slots: int) -> int:
-    """An accelerator with room for `spare` times the cells fills it with slots."""
-    return 1 if on_cpu() else max(min(spare, slots, _MOST_AT_ONCE), 1)
+def stretches(slots: int) -> list[int]:
+    """A run cut into calls."""
+    return [min(_SLOTS_PER_CALL, slots - done) for done in range(0, slots, _SLOTS_PER_CALL)]
 
 
 @functools.cache
-def _compiled(
-    shape: Shape, at_once: int
-) -> tuple[Callable[..., CellState], Callable[..., CellState]]:
+def _starter() -> Callable[..., CellState]:
     def start(row: tuple[Array, dict[str, Array]], common: tuple[Any, ...]) -> CellState:
-        scenario, _ = varied(common[0], common[1], row[1])
-        return init(as_key(row[0]), scenario, embb=common[2], urllc=common[3])
+        scenario, config, schedulers, warm_slots = common
+        state = init(as_key(row[0]), varied(scenario, config, row[1])[0], **schedulers)
+        return waiting_for(state, warm_slots)
+
+    return on_devices(start)
+
+
+@functools.cache
+def _player(shape: Shape, length: int | None) -> Callable[..., CellState]:
+    """Plays `length` slots, or else as many as it is told. It then counts them, or forgets them."""
 
     def carry_on(row: tuple[CellState, dict[str, Array]], common: tuple[Any, ...]) -> CellState:
-        scenario, config, embb, urllc, slots = common
-        scenario, config = varied(scenario, config, row[1])
-        return advance(
-            row[0],
-            scenario,
-            config,
-            slots,
-            embb=embb,
-            urllc=urllc,
-            shape=shape,
-            slots_at_once=at_once,
+        scenario, config, schedulers, slots, counts = common
+        settings = varied(scenario, config, row[1])
+        state = advance(row[0], *settings, length or slots, shape=shape, **schedulers)
+        kept = jax.tree.map(
+            functools.partial(jnp.where, counts), state.totals, state.totals.cleared()
         )
+        return state._replace(totals=kept)
 
-    return on_devices(start), on_devices(carry_on)
+    return on_devices(carry_on)
 
 
-_summarise, _waiting = jax.jit(summarise), jax.jit(CellState.packets_waiting)
+_summarise = jax.jit(summarise)

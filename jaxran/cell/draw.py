@@ -1,92 +1,202 @@
-"""The first step of a slot: everything that chance decides before any scheduler acts."""
+"""The first step of a slot: everything that chance decides before any scheduler acts.
 
+Arrays end in an axis of cells.
+"""
+
+import functools
 from typing import Any, NamedTuple
 
+import jax
 import jax.numpy as jnp
+import numpy as np
 from jax import Array
 
-from jaxran.cell.state import Dynamics, Radio, by_antenna
+from jaxran import checks
+from jaxran.cell import air
+from jaxran.cell.lanes import Home
+from jaxran.cell.links import Source, gathered
+from jaxran.cell.setup import LaneSetup, Setup
+from jaxran.cell.state import Dynamics, LaneState, Users, apart_antennas, by_antenna, each_its_own
 from jaxran.ops import draws
+from jaxran.ops.cells import on_cells, widened, width
+from jaxran.ops.compiler import kernel
+from jaxran.ops.sums import add_up
+from jaxran.radio import Coupled
 from jaxran.radio.grid import MINI_SLOTS
-from jaxran.radio.model import Link
-
-
-class SliceKeys(NamedTuple):
-    """A slot's keys for one slice."""
-
-    channel: Array
-    fading: Array
-    interference: Array
-    scheduler: Array  # [7] for URLLC
-    decoding: Array
+from jaxran.radio.model import hook
 
 
 class Keys(NamedTuple):
-    """A slot's keys. They depend on the cell's key and the slot's number alone."""
+    """A slot's keys for one lane and its home. They depend on the cell's key and the slot alone."""
 
-    embb: SliceKeys
-    urllc: SliceKeys
-    traffic: Array
-
-
-class Channel(NamedTuple):
-    """One slice's channel in one slot."""
-
-    gain: Array  # [users, prbs] SNR per watt
-    interference_w: Array | None  # [users, prbs]; under coupling, from the last slot's powers
+    channel: Any
+    fading: Any
+    interference: Any
+    scheduler: Any  # [7] in mini-slots
+    decoding: Any
+    traffic: Any
+    sizes: Any
 
 
-class Draws(NamedTuple):
-    """What chance decided for one slot."""
-
-    embb: Channel
-    urllc: Channel
-    arrived: Array  # [7, urllc users]
-    failure_floor: Any = None  # [urllc users] blocks that can go again fail at least this often
+# The place of each among a slot's keys. It fixes what a seed draws.
+_PLACES = {
+    "embb": Keys(0, 1, 13, 5, 14, 17, 18),
+    "urllc": Keys(2, 3, 15, [*range(6, 6 + MINI_SLOTS)], 16, 4, 19),
+}
 
 
-def keys_of(now: Dynamics) -> Keys:
-    """The keys of the coming slot. The order of the first thirteen fixes what a seed draws."""
-    keys = draws.slot_keys(now.key, now.slot, 10 + MINI_SLOTS)
-    embb_channel, embb_fading, urllc_channel, urllc_fading, traffic, embb = keys[:6]
-    urllc = keys[6 : 6 + MINI_SLOTS]
-    embb_others, embb_decoding, urllc_others, urllc_decoding = keys[6 + MINI_SLOTS :]
-    return Keys(
-        SliceKeys(embb_channel, embb_fading, embb_others, embb, embb_decoding),
-        SliceKeys(urllc_channel, urllc_fading, urllc_others, urllc, urllc_decoding),
-        traffic,
-    )
+class Drawn(NamedTuple):
+    """What chance decided for one lane in one slot."""
+
+    gain: Array  # [rows, prbs] SNR per watt
+    interference_w: Array | None  # [rows, prbs]; under coupling, from the last slot's powers
+    arrived: Array | None  # [ticks, rows]
+    sizes: Array | None = None  # [ticks, rows] of those packets over the mean, where they vary
+    failure_floor: Any = None  # [rows] blocks that can go again fail at least this often
 
 
-def draw(now: Dynamics, keys: Keys, embb: Link, urllc: Link) -> tuple[Dynamics, Draws]:
+def keys_of(now: Dynamics) -> dict[str, Keys]:
+    """The keys of the coming slot, by lane."""
+
+    def of_lane(name: str, state: LaneState) -> Keys:
+        places = (
+            _PLACES[name]._replace(sizes=None)
+            if state.queue is None or state.queue.starts is None
+            else _PLACES[name]
+        )
+        places = places if state.queue else places._replace(traffic=None)
+        flat, structure = jax.tree.flatten(places)
+        keys = jax.tree.unflatten(structure, list(_keys(tuple(flat))(now.key, now.slot)))
+        return keys._replace(scheduler=jnp.stack(keys.scheduler)) if name == "urllc" else keys
+
+    return {name: of_lane(name, state) for name, state in now.lanes.items()}
+
+
+def draw(now: Dynamics, keys: dict[str, Keys], setup: Setup) -> tuple[Dynamics, dict[str, Drawn]]:
     """Step each of the scenario's models."""
-    embb_radio, embb_channel = draw_channel(now.embb, keys.embb, embb)
-    urllc_radio, urllc_channel = draw_channel(now.urllc, keys.urllc, urllc)
-    traffic, arrived = urllc.scenario.traffic(keys.traffic, now.traffic, urllc)
-    now = now._replace(embb=embb_radio, urllc=urllc_radio, traffic=traffic)
-    return now, Draws(embb_channel, urllc_channel, arrived.astype(jnp.int32))
+    users, means_db, fades = {}, {}, {}
+    for home in setup.structure.homes:
+        channel, means_db[home.name] = mean_gain_db(now, keys[home.name].channel, home, setup)
+        fading, fades[home.name] = _fading(now, keys[home.name].fading, home, setup)
+        users[home.name] = Users(channel, fading)
+    lanes, drawn = {}, {}
+    for name, own in setup.lanes.items():
+        fast = gathered(own.lane, {home: by_lane.get(name) for home, by_lane in fades.items()})
+        gain = _gain(per_watt(gathered(own.lane, means_db), own), fast)
+        others, heard_w = _interference(now, keys[name].interference, own, setup)
+        traffic, arrived, sizes = _arrivals(now, keys[name], own)
+        lanes[name] = now.lanes[name]._replace(interference=others, traffic=traffic)
+        drawn[name] = Drawn(gain, heard_w, arrived, sizes)
+    return now._replace(users=users, lanes=lanes), drawn
 
 
-def draw_channel(radio: Radio, keys: SliceKeys, link: Link) -> tuple[Radio, Channel]:
-    """One slice's mean gain, fading and interference."""
-    scenario = link.scenario
-    channel, mean = mean_gain(radio.channel, keys.channel, link)
-    fading, fast = by_antenna(
-        lambda key, state: scenario.fading(key, state, link), keys.fading, link, radio.fading
+def mean_gain_db(now: Dynamics, key: Array, home: Home, setup: Setup) -> tuple[Any, Array]:
+    """The next state of a home's mean channel, and [users] its gain. A warm-up does not move it."""
+    state = now.users[home.name].channel
+    if setup.scenario.layout is not None:
+        return state, state.gain_db
+    played = now.slot - now.warm_slots
+    link = setup.homes[home.name]._replace(slot=jnp.maximum(played, 0), channel=state, tables=None)
+    new, gain_db = on_cells(setup.scenario.channel, "__call__", key, state, link)
+    if new is not state:
+        state = jax.tree.map(lambda new, old: jnp.where(played < 0, old, new), new, state)
+    return state, gain_db
+
+
+def per_watt(gain_db: Array, own: LaneSetup) -> Array:
+    """[rows] mean SNR per watt. The clip keeps float32 finite, far outside any real link."""
+    return 10 ** (jnp.clip(gain_db - own.link.band.noise_dbw, -200, 200) / 10)
+
+
+@functools.cache
+def _keys(places: tuple[int, ...]) -> Any:
+    return kernel(functools.partial(draws.keys_at, places=places))
+
+
+@kernel
+def _gain(mean: Array, fast: Array) -> Array:
+    return mean[:, None] * fast
+
+
+def _fading(now: Dynamics, key: Array, home: Home, setup: Setup) -> tuple[Any, dict[str, Array]]:
+    """The next state, and the [users, prbs] power on each lane in which the users have flows."""
+    link, users = setup.homes[home.name], now.users[home.name]
+    link, model = link._replace(slot=now.slot, channel=users.channel), setup.scenario.fading
+    state, fast = by_antenna(
+        lambda key, state: on_cells(model, "__call__", key, state, link), key, link, users.fading
     )
-    if scenario.antennas > 1:  # maximum-ratio combining
-        fast = fast.sum(axis=0)
-    others, heard_w = radio.interference, None
-    if scenario.interferers is not None:
-        others, heard_w = scenario.interferers(keys.interference, others, link)
-    radio = radio._replace(channel=channel, fading=fading, interference=others)
-    return radio, Channel(mean[:, None] * fast, heard_w)
+    if apart_antennas(setup.scenario):  # maximum-ratio combining
+        fast = add_up(fast)
+    ends = np.cumsum([len(getattr(setup.grid, name).usable) for name in home.lanes])
+    return state, dict(zip(home.lanes, jnp.split(fast, ends[:-1], axis=1), strict=True))
 
 
-def mean_gain(state: Any, key: Array, link: Link) -> tuple[Any, Array]:
-    """[users] mean SNR per watt. The clip keeps float32 finite, far outside any real link."""
-    if link.scenario.layout is None:
-        state, gain_db = link.scenario.channel(key, state, link)
-    else:
-        gain_db = state.gain_db
-    return state, 10 ** (jnp.clip(gain_db - link.band.noise_dbw, -200, 200) / 10)
+def _interference(now: Dynamics, key: Array, own: LaneSetup, setup: Setup) -> tuple[Any, Any]:
+    """Under coupling, users measure the last slot's mean power, or in mini-slots its peak."""
+    model, state = setup.scenario.interferers, now.lanes[own.lane.name].interference
+    if model is None:
+        return state, None
+    link, cells = (
+        own.link._replace(slot=now.slot, tables=None),
+        max(setup.structure.network_cells, 1),
+    )
+    if now.sent_w is not None:
+        sent_w = now.sent_w[int(own.lane.mini_slots)]
+        if type(model) is Coupled:
+            return state, air.Listener(key, state, link, own.gains, cells)(sent_w)
+        link = air.told(link, sent_w, cells)
+    return on_cells(model, "__call__", key, state, link)
+
+
+def _arrivals(now: Dynamics, keys: Keys, own: LaneSetup) -> tuple[Any, Any, Any]:
+    """The sources' next states, and [ticks, rows] the packets and their sizes."""
+    lane, sources, cells = own.lane, own.sources, width(now.slot)
+    if not sources:
+        return (), None, None
+    states, packets, sizes = [], [], []
+    own_keys = (
+        each_its_own(key, len(sources))
+        for key in (keys.traffic, keys.traffic if keys.sizes is None else keys.sizes)
+    )
+    for source, state, key, size_key in zip(
+        sources, now.lanes[lane.name].traffic, *own_keys, strict=True
+    ):
+        link = source.link._replace(slot=now.slot)
+        state, arrived = on_cells(source.model, "__call__", key, state, link)
+        states.append(state)
+        packets.append(_by_tick(arrived.astype(jnp.int32), source))
+        is_sized = hook(source.model, "sizes")
+        sizes.append(
+            on_cells(source.model, "sizes", size_key, link) if is_sized else 1.0 + 0 * packets[-1]
+        )
+
+    def in_rows(parts: list[Array]) -> Array:
+        rows, joined = (
+            np.concatenate([s.rows for s in sources]),
+            jnp.concatenate(widened(parts, cells), 1),
+        )
+        if np.array_equal(rows, np.arange(lane.rows)):
+            return joined
+        place = np.full(lane.rows, len(rows))
+        place[rows] = np.arange(len(rows))
+        return jnp.pad(joined, [(0, 0), (0, 1), (0, 0)], constant_values=joined.dtype.kind == "f")[
+            :, place
+        ]
+
+    arrived = in_rows(packets) if own.rows.present is None else in_rows(packets) * own.rows.present
+    return tuple(states), arrived, in_rows(sizes) if lane.some("sizes_vary") else None
+
+
+def _by_tick(arrived: Array, source: Source) -> Array:
+    """Packets by tick, from a model that may count them by mini-slot."""
+    ticks, users = source.link.ticks, source.link.users
+    checks.require(
+        arrived.shape[:-1] in ((ticks, users), (MINI_SLOTS, users)),
+        f"the traffic model must give packets of shape {(ticks, users)}, got {arrived.shape[:-1]}",
+    )
+    if len(arrived) == ticks:
+        return arrived
+    tick = (np.arange(MINI_SLOTS) + 0.5) * ticks // MINI_SLOTS
+    return jnp.stack(
+        [arrived[tick == number].sum(axis=0, dtype=jnp.int32) for number in range(ticks)]
+    )

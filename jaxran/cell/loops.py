@@ -1,4 +1,4 @@
-"""Ways to loop over slots: in turn, side by side, or so that reverse-mode gradients fit."""
+"""The loop over slots, made so that reverse-mode gradients fit. Arrays end in an axis of cells."""
 
 import math
 from collections.abc import Callable
@@ -7,47 +7,68 @@ from typing import Any
 import jax
 import jax.numpy as jnp
 from jax import Array, lax
-from jax.interpreters import partial_eval
 
-from jaxran.cell import slot
+from jaxran.cell import slot, tallies
+from jaxran.cell.record import recorded
+from jaxran.cell.setup import Setup
 from jaxran.cell.state import Dynamics
-from jaxran.cell.totals import Tally, Totals, tally
+from jaxran.cell.totals import METER, Totals
+from jaxran.ops.cells import each_cell
 
 Carry = tuple[Dynamics, Totals]
 _ONE_LEVEL = 256  # slots whose states a gradient may all keep
 
 
-def run(carry: Carry, setup: slot.Setup, slots: Array | int, at_once: int) -> Carry:
-    """Play `slots` slots. A plain integer gives a loop that `jax.grad` can go back through.
+def run(now: Dynamics, totals: Totals, setup: Setup, slots: Array | int) -> Carry:
+    """Play `slots` slots. A plain integer gives a loop that `jax.grad` can go back through."""
 
-    `at_once` slots run side by side like cells, if none of them depends on an earlier one.
-    """
+    def one_slot(_: Array, carry: Carry) -> Carry:
+        after, played = slot.step(carry[0], setup)
+        return after, counted(carry[1], carry[0], after, played, setup)
 
-    def play(now: Dynamics) -> tuple[Dynamics, Tally]:
-        now, played = slot.step(now, setup)
-        return now, tally(played, setup.scenario)
+    now, totals = _repeat(one_slot, (opened(now, setup), totals), slots)
+    endings = {name: tallies.ending(now.lanes[name], own) for name, own in setup.lanes.items()}
+    return closed(now, setup), totals.ended(endings)
 
-    def in_turn(_: Array, carry: Carry) -> Carry:
-        now, added = play(carry[0])
-        return now, carry[1].plus(added)
 
-    def side_by_side(turn: Array, carry: Carry) -> Carry:
-        first, offsets = carry[0], jnp.arange(at_once, dtype=jnp.int32)
-        added = jax.vmap(lambda offset: play(first._replace(slot=first.slot + offset))[1])(offsets)
+def run_each(now: Dynamics, totals: Totals, setup: Setup, slots: Array) -> Carry:
+    """`run`, where each cell has its own number of slots."""
 
-        def add(carry: Carry, inputs: tuple[Tally, Array]) -> tuple[Carry, None]:
-            (now, totals), (one, counts) = carry, inputs
-            mean_mbps = slot.moving_average(now, one.values[0]["rate_mbps"])
-            new = now.slot + 1, mean_mbps, totals.plus(one)
-            old = now.slot, now.mean_rate_mbps, totals
-            number, mean_mbps, totals = jax.tree.map(lambda a, b: jnp.where(counts, a, b), new, old)
-            return (now._replace(slot=number, mean_rate_mbps=mean_mbps), totals), None
+    def one_more(played: Array, carry: Carry) -> Carry:
+        return jax.tree.map(
+            lambda new, old: jnp.where(played < slots, new, old), run(*carry, setup, 1), carry
+        )
 
-        return lax.scan(add, carry, (added, turn * at_once + offsets < slots), unroll=True)[0]
+    return lax.fori_loop(0, slots.max(), one_more, (now, totals))
 
-    if at_once > 1 and _independent(play, carry[0]):
-        return _repeat(side_by_side, carry, -(-slots // at_once))
-    return _repeat(in_turn, carry, slots)
+
+def counted(
+    totals: Totals, before: Dynamics, after: Dynamics, played: slot.Played, setup: Setup
+) -> Totals:
+    """The totals with the slot between two states."""
+    values = tallies.tally(before, after, played, setup)
+    if (meter := setup.scenario.meter) is not None:
+        values[METER] = each_cell(type(meter).tally, meter, recorded(after, played, setup))
+    return totals.plus(values)
+
+
+def opened(now: Dynamics, setup: Setup) -> Dynamics:
+    """A stored state, ready for slots to be played."""
+    return _with_queues(now, setup, "opened")
+
+
+def closed(now: Dynamics, setup: Setup) -> Dynamics:
+    """The reverse of `opened`."""
+    return _with_queues(now, setup, "closed")
+
+
+def _with_queues(now: Dynamics, setup: Setup, how: str) -> Dynamics:
+    def changed(name: str, state: Any) -> Any:
+        return state._replace(
+            queue=state.queue and getattr(setup.lanes[name].queues, how)(state.queue)
+        )
+
+    return now._replace(lanes={name: changed(name, state) for name, state in now.lanes.items()})
 
 
 def _repeat(body: Callable[[Array, Carry], Carry], carry: Carry, turns: Array | int) -> Carry:
@@ -67,16 +88,3 @@ def _repeat(body: Callable[[Array, Carry], Carry], carry: Carry, turns: Array | 
         return lax.fori_loop(0, length, unless_done, carry)
 
     return lax.fori_loop(0, -(-turns // length), jax.checkpoint(stretch, prevent_cse=False), carry)
-
-
-def _independent(play: Callable[[Dynamics], Any], now: Dynamics) -> bool:
-    """Whether a slot changes only its number and the mean rates, and nothing reads those rates."""
-    if now.sent_w is not None or len(now.waiting) > 1:
-        return False
-    jaxpr = jax.make_jaxpr(play)(now).jaxpr
-    names = [path[0].name for path, _ in jax.tree.leaves_with_path(now)]
-    pairs = zip(names, jaxpr.invars, jaxpr.outvars, strict=False)
-    if {name for name, old, new in pairs if old is not new} - {"slot", "mean_rate_mbps"}:
-        return False
-    _, read = partial_eval.dce_jaxpr(jaxpr, [i >= len(names) for i in range(len(jaxpr.outvars))])
-    return not read[names.index("mean_rate_mbps")]

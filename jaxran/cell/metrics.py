@@ -3,16 +3,20 @@
 from typing import Any, NamedTuple
 
 import jax.numpy as jnp
+import numpy as np
 from jax import Array
 
 from jaxran import checks
-from jaxran.cell.meters import Standard
-from jaxran.cell.totals import Totals, count_limit
-from jaxran.radio.timing import Timing
+from jaxran.cell.flow_metrics import FlowMetrics, Flows, of_lane, of_no_packets
+from jaxran.cell.record import CAUSES
+from jaxran.cell.totals import METER, Totals, count_limit
 
 
 class Metrics(NamedTuple):
-    """One cell's results. A slice with no users has an SSR of 1."""
+    """One cell's results. `flows` has each flow's, by user.
+
+    The eMBB and URLLC fields are those of the flows named embb and urllc. With no users, an SSR is 1.
+    """
 
     embb_throughput_mbps: Array  # sum over users after punctures, mean over time
     embb_ssr: Array  # share of (user, TTI) pairs at the minimum rate (Setayesh, eq. 14)
@@ -38,55 +42,91 @@ class Metrics(NamedTuple):
     errors_drawn: Any = 0.0  # 1 if `urllc_lost` has the packets that failed to decode
     network_cells: Any = 1.0  # cells that make one independent sample
     extra: Any = None  # the results of the scenario's own meter, by name
+    flows: Any = None  # each flow's `FlowMetrics`, by name
 
     def scalars(self) -> dict[str, Any]:
         """The fields that have one value a cell, by name."""
         axes = jnp.ndim(self.urllc_ssr)
-        values = self._replace(extra=None)._asdict() | (self.extra or {})
+        values = self._replace(extra=None, flows=None)._asdict() | (self.extra or {})
         return {k: v for k, v in values.items() if v is not None and jnp.ndim(v) == axes}
 
 
-def summarise(totals: Totals, waiting: Array, valid: checks.Flag) -> Metrics:
+def summarise(totals: Totals, valid: checks.Flag) -> Metrics:
     """The metrics so far, over any leading axes.
 
     A count too large for the integers in use (2^31 outside 64-bit mode) is -1, and makes the
     cell's real values NaN.
     """
-    total, contents, own = totals.read(Standard), totals.contents, totals.own_meter()
-    throughput_mbps = total["rate_mbps"].sum(axis=-1)
-    share = total["rate_mbps"] / jnp.where(throughput_mbps > 0, throughput_mbps, 1)[..., None]
-    spread = share.shape[-1] * jnp.sum(share**2, axis=-1)
-    short, later = jnp.minimum(total["short"], 1), total["delivered"]
-    by_age = -jnp.diff(later, append=jnp.zeros_like(later[..., :1]))
-    arrived, ones = _sum(total["arrived"]), jnp.ones_like(throughput_mbps)
+    (slots, total), contents = totals.read(), totals.contents
+    structure, ones = contents.structure, jnp.ones_like(slots)
+    lanes = {lane.name: of_lane(lane, slots, total[lane.name]) for lane in structure.lanes}
+    flows, by_slot, by_mini = Flows(lanes, structure), total.get("embb", {}), total.get("urllc", {})
+    embb, urllc = (flows.get(name) or _no_users(slots) for name in ("embb", "urllc"))
+    lane = structure.lane_of("urllc")
+    by_age = _sum(urllc.latency_counts)
+    if lane is None:
+        by_age = jnp.repeat(by_age, contents.ages, axis=-1)
+    elif not lane.is_endless:
+        by_age = _spread(by_age, lane.bins)[..., : contents.ages]
+    by_cause = _sum(urllc.lost_by_cause)
+    delivered, none = _sum(urllc.delivered), jnp.zeros(slots.shape, int)
     metrics = Metrics(
-        embb_throughput_mbps=throughput_mbps,
-        embb_ssr=jnp.maximum(1 - short.sum(axis=-1) / max(short.shape[-1], 1), 0),
-        embb_jain=1 / jnp.maximum(spread, 1),
-        urllc_ssr=1 - total["unserved"],
-        urllc_arrived=arrived,
-        urllc_lost=_sum(total["lost"]),
-        urllc_power_w=total["power_w"],
-        punctured_share=total["punctured"] / jnp.maximum(total["embb_time"], 1e-30),
-        violations=total["violations"],
-        urllc_waited=later[..., 1:2].sum(axis=-1),
-        urllc_delivered=later[..., 0],
-        urllc_waiting=waiting.astype(int),
-        urllc_mean_latency_ms=mean_latency_ms(by_age, contents.timing),
-        urllc_p99_latency_ms=latency_quantile_ms(by_age, contents.timing, 0.99),
-        embb_block_error=total["failed"] / jnp.maximum(total["blocks"], 1),
-        urllc_lost_by_cause=total["causes"],
+        **_of_rates(embb),
+        urllc_ssr=_mean_over_users(urllc.ssr, urllc),
+        urllc_arrived=_sum(urllc.arrived),
+        urllc_lost=_sum(urllc.lost),
+        urllc_power_w=by_mini.get("power_w", 0 * ones),
+        punctured_share=by_slot.get("punctured", 0) / jnp.maximum(by_slot.get("time", ones), 1e-30),
+        violations=by_slot.get("violations", none) + by_mini.get("violations", none),
+        urllc_waited=delivered - by_age[..., 0],
+        urllc_delivered=delivered,
+        urllc_waiting=_sum(urllc.waiting),
+        urllc_mean_latency_ms=jnp.sum(urllc.mean_latency_ms * urllc.delivered, -1)
+        / jnp.maximum(delivered, 1),
+        urllc_p99_latency_ms=0 * ones,
+        embb_block_error=by_slot.get("failed", 0) / jnp.maximum(by_slot.get("blocks", ones), 1),
+        urllc_lost_by_cause=by_cause[..., :-1].at[..., CAUSES.index("prbs")].add(by_cause[..., -1]),
         urllc_delivered_by_age=by_age,
-        embb_user_mbps=total["rate_mbps"],
-        embb_user_ssr=1 - short,
-        urllc_user_arrived=total["arrived"],
-        urllc_user_lost=total["lost"],
-        extra=own and own.finish(totals.read(own)),
+        embb_user_mbps=embb.throughput_mbps,
+        embb_user_ssr=embb.ssr,
+        urllc_user_arrived=urllc.arrived,
+        urllc_user_lost=urllc.lost,
+        extra=contents.meter and contents.meter.finish(total.get(METER, {})),
+        flows=flows,
     )
-    return checks.nan_unless(valid & (arrived >= 0) & (total["blocks"] >= 0), metrics)._replace(
+    if lane is not None:
+        counts, bins_ms = urllc.latency_counts.sum(axis=-1), flows.latency_bins_ms("urllc")
+        metrics = metrics._replace(urllc_p99_latency_ms=latency_quantile_ms(counts, bins_ms, 0.99))
+    for each in lanes.values():
+        valid &= _sum(each.arrived) >= 0
+    return checks.nan_unless(valid & (by_slot.get("blocks", none) >= 0), metrics)._replace(
         errors_drawn=ones * contents.draws_errors,
-        network_cells=ones * max(contents.network_cells, 1),
+        network_cells=ones * max(structure.network_cells, 1),
     )
+
+
+def pooled(metrics: Metrics) -> Metrics:
+    """Metrics whose eMBB fields cover all flows by slot, and whose URLLC fields cover all packets.
+
+    So a reward or an SLA that was made for the papers' two flows applies to any.
+    """
+    lanes, structure = metrics.flows.lanes, metrics.flows.structure
+    changes = _of_rates(lanes["embb"]) if "embb" in lanes else {}
+    if lanes:
+
+        def added(field: str) -> Array:
+            return sum(_sum(getattr(each, field)) for each in lanes.values())  # type: ignore[return-value]
+
+        by_cause, arrived, lost = added("lost_by_cause"), added("arrived"), added("lost")
+        changes |= {
+            "urllc_arrived": arrived,
+            "urllc_lost": lost,
+            "urllc_delivered": added("delivered"),
+        }
+        changes["urllc_lost_by_cause"] = by_cause[..., :-1].at[..., 0].add(by_cause[..., -1])
+    if structure.lane("urllc"):
+        changes["urllc_ssr"] = _mean_over_users(lanes["urllc"].ssr, lanes["urllc"])
+    return metrics._replace(**changes)
 
 
 def urllc_loss(metrics: Metrics, block_error: Any) -> Array:
@@ -103,22 +143,50 @@ def urllc_loss(metrics: Metrics, block_error: Any) -> Array:
     return loss + 0 * metrics.urllc_ssr  # NaN if the cell's results are
 
 
-def mean_latency_ms(by_age: Array, timing: Timing) -> Array:
-    """The mean latency of packets counted by age on the last axis; 0 if there are none."""
-    counts = by_age.astype(float)
-    middle_ms = timing.latency_ms(counts.shape[-1]) - timing.spread_ms / 2
-    return jnp.sum(counts * middle_ms, axis=-1) / jnp.maximum(counts.sum(axis=-1), 1)
+def latency_quantile_ms(counts: Any, bins_ms: np.ndarray, level: float) -> Any:
+    """The latency within which that share of the packets came; 0 if there are none.
 
-
-def latency_quantile_ms(by_age: Array, timing: Timing, level: float) -> Array:
-    """The latency within which that share of the packets came; 0 if there are none."""
-    counts = by_age.astype(float)
-    later = jnp.cumsum(counts[..., ::-1], axis=-1)[..., ::-1]  # at this age or more
+    `counts` has the packets of each bin on its last axis. Within a bin they are spread evenly.
+    """
+    xp: Any = np if isinstance(counts, np.ndarray) else jnp
+    counts, (least_ms, most_ms) = counts.astype(float), bins_ms
+    later = xp.cumsum(counts[..., ::-1], axis=-1)[..., ::-1]  # in this bin or a later one
     allowed = (1 - level) * later[..., :1]
     holds_it = (later > allowed) & (later - counts <= allowed)
-    excess = (allowed - (later - counts)) / jnp.maximum(counts, 1)
-    latency_ms = timing.latency_ms(counts.shape[-1]) - timing.spread_ms * excess
-    return jnp.sum(jnp.where(holds_it, latency_ms, 0), axis=-1)
+    excess = (allowed - (later - counts)) / xp.maximum(counts, 1)
+    latency_ms = most_ms.astype(counts.dtype) - (most_ms - least_ms).astype(counts.dtype) * excess
+    return xp.sum(xp.where(holds_it, latency_ms, 0), axis=-1)
+
+
+def _of_rates(flow: FlowMetrics) -> dict[str, Array]:
+    throughput_mbps = flow.throughput_mbps.sum(axis=-1)
+    share = flow.throughput_mbps / jnp.where(throughput_mbps > 0, throughput_mbps, 1)[..., None]
+    spread = flow.present.sum(axis=-1) * jnp.sum(share**2, axis=-1)
+    return {
+        "embb_throughput_mbps": throughput_mbps,
+        "embb_ssr": _mean_over_users(flow.ssr, flow),
+        "embb_jain": 1 / jnp.maximum(spread, 1),
+    }
+
+
+def _mean_over_users(ssr: Array, flow: FlowMetrics) -> Array:
+    short = jnp.sum((1 - ssr) * flow.present, axis=-1)
+    return jnp.maximum(1 - short / jnp.maximum(flow.present.sum(axis=-1), 1), 0)
+
+
+def _no_users(slots: Array) -> FlowMetrics:
+    real = jnp.zeros((*slots.shape, 0), slots.dtype)
+    return FlowMetrics(real, real, real, real, real, **of_no_packets(real))
+
+
+def _spread(counts: Array, bins: np.ndarray) -> Array:
+    """[..., ages] counts by bin, spread evenly over each bin's ages."""
+    widths = np.diff(bins)
+    if widths.max() == 1:
+        return counts
+    width, start = (np.repeat(x, widths) for x in (widths, bins[:-1]))
+    counts = counts[..., np.repeat(np.arange(len(widths)), widths)]
+    return counts // width + (np.arange(bins[-1]) - start < counts % width)
 
 
 def _sum(counts: Array) -> Array:

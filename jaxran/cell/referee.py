@@ -1,6 +1,7 @@
 """The referee: it judges whether an allocation is legal, and nothing else.
 
 An allocation that breaks a rule is void. Nothing is sent, and it counts as one violation.
+Arrays may end in an axis of cells.
 """
 
 from typing import Any, NamedTuple
@@ -9,9 +10,8 @@ import jax.numpy as jnp
 from jax import Array
 
 from jaxran import checks
-from jaxran.ops.compiler import batch_last
-from jaxran.ops.sums import add_up, of_owner, total_by_user
-from jaxran.scenario import MAX_USERS
+from jaxran.flows import MAX_USERS
+from jaxran.ops.sums import add_up, count_by_user, of_holder
 from jaxran.schedulers.problems import (
     BUDGET_SLACK,
     NOBODY,
@@ -49,33 +49,30 @@ class UrllcVerdict(NamedTuple):
 
 
 def judge_embb(problem: EmbbProblem, allocation: EmbbAllocation) -> EmbbVerdict:
-    """Judge an allocation for a complete problem."""
+    """Judge an allocation."""
     owner = _owners("eMBB", allocation.owner, problem.usable)
     misplaced = _misplaced(owner, len(problem.gain), problem.usable)
     power_w = _per_prb("eMBB", "power_w", allocation.power_w, problem.usable)
     spent_w = jnp.where(misplaced | ~(power_w >= 0), jnp.inf, jnp.where(owner >= 0, power_w, 0))
-    legal = spent_w.sum() <= problem.budget_w * BUDGET_SLACK
+    legal = add_up(spent_w) <= problem.budget_w * BUDGET_SLACK
     sent = legal & (owner >= 0) & (power_w > 0)
     power_w = jnp.where(sent, power_w, 0).astype(problem.gain.dtype)
     return EmbbVerdict(jnp.where(sent, owner, NOBODY), power_w, ~legal)
 
 
 def judge_urllc(problem: UrllcProblem, allocation: UrllcAllocation) -> UrllcVerdict:
-    """Judge an allocation for a complete problem."""
-    owner = _owners("URLLC", allocation.owner, problem.usable)
-    if not len(problem.power_w):  # nobody was asked
-        return UrllcVerdict(owner, problem.packets, 0 * problem.budget_w, jnp.bool_(False))
-    return _judge_urllc(owner, problem.power_w, problem.usable, problem.budget_w)
-
-
-@batch_last
-def _judge_urllc(owner: Array, power_w: Array, usable: Array, budget_w: Array) -> UrllcVerdict:
-    users = len(power_w)
-    spent_w = add_up(jnp.where(_misplaced(owner, users, usable), jnp.inf, of_owner(power_w, owner)))
-    legal = spent_w <= budget_w * BUDGET_SLACK
-    owner = jnp.where(legal, owner, NOBODY)
-    held = total_by_user(owner, jnp.int32(1), users)
-    return UrllcVerdict(owner, held, jnp.where(legal, spent_w, 0), ~legal)
+    """Judge an allocation."""
+    owner, users = _owners("URLLC", allocation.owner, problem.usable), len(problem.prbs_needed)
+    misplaced = _misplaced(owner, users, problem.usable)
+    held = count_by_user(jnp.where(misplaced, users, owner), users + 1)
+    if problem.power_w.shape[1] == 1:
+        spent_w = add_up(jnp.where(held[:-1] > 0, held[:-1] * problem.power_w[:, 0], 0))
+    else:
+        spent_w = add_up(of_holder(problem.power_w, owner))
+    legal = (spent_w <= problem.budget_w * BUDGET_SLACK) & (held[-1] == 0)
+    return UrllcVerdict(
+        jnp.where(legal, owner, NOBODY), held[:-1] * legal, jnp.where(legal, spent_w, 0), ~legal
+    )
 
 
 def _owners(name: str, owner: Any, usable: Array) -> Array:
@@ -93,8 +90,9 @@ def _misplaced(owner: Array, users: int, usable: Array) -> Array:
 
 def _per_prb(name: str, field: str, value: Any, usable: Array) -> Array:
     array = jnp.asarray(value)
+    shape = array.shape[: array.ndim - usable.ndim + 1]
     checks.require(
-        array.shape == usable.shape,
-        f"the {name} scheduler's {field} must have shape {usable.shape}, got {array.shape}",
+        shape == usable.shape[:1],
+        f"the {name} scheduler's {field} must have shape {usable.shape[:1]}, got {shape}",
     )
     return array

@@ -1,36 +1,56 @@
 """What a cell carries from slot to slot, and how it starts: the drop, then everything else."""
 
+from collections.abc import Mapping
 from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
 from jax import Array
 
-from jaxran.cell import harq
+from jaxran.cell import delivery, harq, queues
+from jaxran.cell.lanes import LANES, Home, Lane, structure_of
+from jaxran.cell.links import Reader
 from jaxran.ops import draws
 from jaxran.radio.model import Link, hook, init_state
 from jaxran.scenario import Scenario
 
-SLICES = ("embb", "urllc")
+# The place of each key among those that a cell starts with. It fixes what a seed draws.
+_RUN, _CELLS, _KEYS = 0, 6, 10
+_PLACES = {
+    "embb": {"channel": 1, "fading": 2, "others": 7, "traffic": 9},
+    "urllc": {"channel": 3, "fading": 4, "others": 8, "traffic": 5},
+}
 
 
 class Placement(NamedTuple):
-    """Where a slice's users stand in a layout. It takes the place of the channel's state."""
+    """Where some users stand in a layout. It takes the place of the channel's state."""
 
-    cell: Array  # [] the cell that serves them
+    cell: Any  # [] the cell that serves them
     gain_db: Array  # [users] from that cell
     neighbours: Array  # [users, cells] linear gain from each other cell; 0 from their own
     position_m: Array  # [users, 2]
+    in_sight: Array  # [users] of their own cell
+    present: Array | None  # [users] false for a row that holds nobody, if there can be one
 
 
-class Radio(NamedTuple):
-    """The states of the parts that serve one slice."""
+class Users(NamedTuple):
+    """The channel of one home's users."""
 
     channel: Any
     fading: Any  # with a leading axis if users have several antennas
+
+
+class LaneState(NamedTuple):
+    """The states of the parts that serve one lane."""
+
     interference: Any
     phy: Any
     scheduler: Any
+    traffic: tuple[Any, ...]  # of each source
+    queue: queues.Queue | None  # if some flow has packets
+    ledger: delivery.Ledger | None
+    pending: harq.Blocks | None  # failed blocks that will be sent again
+    mean_rate_mbps: Array | None  # [rows] in a lane that goes by slot
 
 
 class Dynamics(NamedTuple):
@@ -38,117 +58,157 @@ class Dynamics(NamedTuple):
 
     key: Array
     slot: Array  # []
-    embb: Radio
-    urllc: Radio
-    traffic: Any
-    mean_rate_mbps: Array  # [embb users]
-    waiting: Array  # [ages, urllc users] packets that have waited at least 0, 1, 2 ... mini-slots
-    pending: harq.Blocks | None  # failed blocks that will be sent again
+    warm_slots: Array  # [] the slots of the warm-up, in which the mean channel stands still
+    users: dict[str, Users]  # by home
+    lanes: dict[str, LaneState]
     sent_w: Array | None  # [2, subbands] a coupled cell's mean and peak power in the last slot
 
-
-class _Keys(NamedTuple):
-    run: Array
-    embb_channel: Array
-    embb_fading: Array
-    urllc_channel: Array
-    urllc_fading: Array
-    traffic: Array
-    cells: Array
-    embb_others: Array
-    urllc_others: Array
+    def channels(self) -> dict[str, Any]:
+        """The drop: the state of each home's mean channel."""
+        return {name: users.channel for name, users in self.users.items()}
 
 
 def start(key: Array, scenario: Scenario) -> tuple[Dynamics, Array]:
     """Drop the users, and say whether all found a place. Coupled cells have a leading axis.
 
-    Each slice draws apart, so the size of one never moves the other.
+    Each home draws apart, so the size of one never moves the other.
     """
-    keys, layout = _keys(key), scenario.layout
-    drops = {"embb": keys.embb_channel, "urllc": keys.urllc_channel}
-    links = {name: link_of(scenario, name) for name in SLICES}
+    keys, layout, read = _keys(key), scenario.layout, reader(scenario)
+    drops = {home: keys[_PLACES[home.name]["channel"]] for home in read.structure.homes}
     if layout is None:
-        channels = {name: init_state(scenario.channel, drops[name], links[name]) for name in SLICES}
+        channels = {
+            h.name: init_state(scenario.channel, k, read.of_home(h)) for h, k in drops.items()
+        }
         return fresh(key, scenario, channels), jnp.bool_(True)
 
     def place(key: Array, cell: Array, users: dict[str, Any]) -> tuple[Dynamics, Array]:
-        channels = {name: _placement(cell, drop) for name, drop in users.items()}
-        return fresh(key, scenario, channels), users["embb"].filled & users["urllc"].filled
+        channels = {name: _placement(cell, *each) for name, each in users.items()}
+        filled = jnp.array([True, *(drop.filled for drop, _ in users.values())]).all()
+        return fresh(key, scenario, channels), filled
 
     if scenario.network_cells:
-        users = {name: layout(drops[name], links[name].users) for name in SLICES}
+        users = {home.name: _dropped(key, scenario, home) for home, key in drops.items()}
         return jax.vmap(place)(keys_by_cell(key, scenario), jnp.arange(layout.cells), users)
-    cell = (draws.uniform(keys.cells, 1, 1)[0, 0] * layout.cells).astype(jnp.int32)
-    users = {name: layout.one_cell(drops[name], links[name].users, cell) for name in SLICES}
-    return place(key, cell, users)
+    cell = (draws.uniform(keys[_CELLS], 1, 1)[0, 0] * layout.cells).astype(jnp.int32)
+    return place(key, cell, {h.name: _dropped(key, scenario, h, cell) for h, key in drops.items()})
 
 
-def fresh(key: Array, scenario: Scenario, channels: dict[str, Any]) -> Dynamics:
-    """One cell before its first slot, around users who are already dropped."""
-    keys = _keys(key)
+def fresh(key: Array, scenario: Scenario, channels: dict[str, Any], slot: Any = 0) -> Dynamics:
+    """One cell before the slot of that number, around users who are already dropped."""
+    keys, read, slot = _keys(key), reader(scenario), jnp.int32(slot)
 
-    def radio(name: str, fading_key: Array, others_key: Array) -> Radio:
-        link = link_of(scenario, name)._replace(channel=channels[name])
-        interference_key, phy_key = draws.slot_keys(others_key, jnp.int32(0), 2)
-        return Radio(
-            channel=channels[name],
-            fading=by_antenna(lambda own: init_state(scenario.fading, own, link), fading_key, link),
+    def users(home: Home) -> Users:
+        link, key = read.of_home(home, channels[home.name]), keys[_PLACES[home.name]["fading"]]
+        fading = by_antenna(lambda own: init_state(scenario.fading, own, link), key, link)
+        return Users(channels[home.name], fading)
+
+    def lane_state(lane: Lane) -> LaneState:
+        link, places = read.of_lane(lane, channels)._replace(slot=slot), _PLACES[lane.name]
+        interference_key, phy_key = draws.slot_keys(keys[places["others"]], jnp.int32(0), 2)
+        sources = read.sources(lane, link)
+        traffic_keys = each_its_own(keys[places["traffic"]], len(sources))
+        return LaneState(
             interference=init_state(scenario.interferers, interference_key, link),
             phy=init_state(scenario.phy, phy_key, link),
             scheduler=(),
+            traffic=tuple(
+                init_state(s.model, k, s.link) for s, k in zip(sources, traffic_keys, strict=True)
+            ),
+            queue=queues.empty(lane),
+            ledger=delivery.opening(lane),
+            pending=harq.none_pending(lane, link.most_prbs),
+            mean_rate_mbps=None if lane.mini_slots else jnp.ones(lane.rows, float),
         )
 
-    urllc, sent_w = link_of(scenario, "urllc")._replace(channel=channels["urllc"]), None
+    subbands, sent_w = read.most_prbs("urllc"), None
     if scenario.is_coupled:  # the first reports are made as if every cell were at full power
-        sent_w = jnp.full((2, urllc.most_prbs), scenario.power_w / urllc.most_prbs, float)
+        sent_w = jnp.full((2, subbands), scenario.power_w / subbands, float)
     return Dynamics(
-        key=keys.run,
-        slot=jnp.int32(0),
-        embb=radio("embb", keys.embb_fading, keys.embb_others),
-        urllc=radio("urllc", keys.urllc_fading, keys.urllc_others),
-        traffic=init_state(scenario.traffic, keys.traffic, urllc),
-        mean_rate_mbps=jnp.ones(scenario.embb_users, float),
-        waiting=jnp.zeros((scenario.ages, scenario.urllc_users), jnp.int32),
-        pending=harq.none_pending(scenario, urllc.most_prbs),
+        key=keys[_RUN],
+        slot=slot,
+        warm_slots=jnp.int32(0),
+        users={home.name: users(home) for home in read.structure.homes},
+        lanes={lane.name: lane_state(lane) for lane in read.structure.lanes},
         sent_w=sent_w,
     )
 
 
-def with_schedulers(now: Dynamics, scenario: Scenario, schedulers: dict[str, Any]) -> Dynamics:
-    """Start the state of each scheduler that has one and has not run yet."""
-    keys = draws.slot_keys(now.key, jnp.int32(-1), len(SLICES))
-    for key, name in zip(keys, SLICES, strict=True):
-        radio = getattr(now, name)
-        if hook(schedulers[name], "init") and not jax.tree.leaves(radio.scheduler):
-            state = init_state(schedulers[name], key, link_of(scenario, name))
-            now = now._replace(**{name: radio._replace(scheduler=state)})
-    return now
+def with_schedulers(now: Dynamics, scenario: Scenario, schedulers: Mapping[str, Any]) -> Dynamics:
+    """One cell with the state started of each scheduler that has one and has not run yet."""
+    read, lanes = reader(scenario), dict(now.lanes)
+    for lane in read.structure.lanes:
+        if is_unstarted(now, lane.name, schedulers[lane.name]):
+            key = draws.slot_keys(now.key, jnp.int32(-1), len(LANES))[LANES.index(lane.name)]
+            state = init_state(schedulers[lane.name], key, read.of_lane(lane, now.channels()))
+            lanes[lane.name] = lanes[lane.name]._replace(scheduler=jax.tree.map(jnp.asarray, state))
+    return now._replace(lanes=lanes)
 
 
-def link_of(scenario: Scenario, name: Any) -> Link:
-    """What a slice's models are told before the first slot."""
-    return Link(scenario, name, getattr(scenario, f"{name}_users"))
+def is_unstarted(now: Dynamics, name: str, scheduler: Any) -> bool:
+    """Whether a lane's scheduler needs a state that it does not have yet."""
+    return bool(hook(scheduler, "init")) and not jax.tree.leaves(now.lanes[name].scheduler)
+
+
+def reader(scenario: Scenario) -> Reader:
+    """The reader of one cell's scenario."""
+    return Reader(scenario, structure_of(scenario))
 
 
 def keys_by_cell(key: Array, scenario: Scenario) -> Array:
     """[cells] a key for each cell of a network."""
-    return draws.slot_keys(_keys(key).cells, jnp.int32(0), scenario.network_cells)
+    return draws.slot_keys(_keys(key)[_CELLS], jnp.int32(0), scenario.network_cells)
+
+
+def each_its_own(key: Array, count: int) -> list[Array]:
+    """`count` independent keys, of which the first is `key` itself."""
+    others = draws.slot_keys(key, jnp.int32(-1), count - 1) if count > 1 else ()
+    return [key, *others][:count]
 
 
 def by_antenna(function: Any, key: Array, link: Link, *states: Any) -> Any:
-    """`function(key, *states)`, on a leading axis with a key each if there are several antennas."""
-    antennas = link.scenario.antennas
-    if antennas == 1:
+    """`function(key, *states)`, on a leading axis with a key for each antenna that needs one."""
+    if not apart_antennas(link.scenario):
         return function(key, *states)
-    return jax.vmap(function)(draws.slot_keys(key, jnp.int32(0), antennas), *states)
+    return jax.vmap(function)(draws.slot_keys(key, jnp.int32(0), link.scenario.antennas), *states)
 
 
-def _keys(key: Array) -> _Keys:
+def apart_antennas(scenario: Any) -> bool:
+    """Whether the fading model is called once for each of several antennas."""
+    return scenario.antennas > 1 and not hook(scenario.fading, "combines_antennas")
+
+
+def _keys(key: Array) -> Array:
     threefry_key = jax.random.wrap_key_data(jax.random.key_data(key)[:2], impl="threefry2x32")
-    return _Keys(*draws.slot_keys(threefry_key, jnp.int32(0), len(_Keys._fields)))
+    return draws.slot_keys(threefry_key, jnp.int32(0), _KEYS)
 
 
-def _placement(cell: Array, drop: Any) -> Placement:
+def _dropped(key: Array, scenario: Scenario, home: Home, cell: Any = None) -> tuple[Any, Any]:
+    """A home's users in every cell or in one, and which rows hold a user."""
+    layout, flows = scenario.layout, scenario.all_flows()
+
+    def in_each_cell(key: Array, users: int) -> Any:
+        return layout(key, users) if cell is None else layout.one_cell(key, users, cell)
+
+    if all(flow.network_users is None for flow in flows.values()):
+        return in_each_cell(key, home.users), None
+
+    def part(key: Array, name: str, rows: int) -> tuple[Any, Any]:
+        if flows[name].network_users is None:
+            drop = in_each_cell(key, rows)
+            return drop, jnp.ones_like(drop.indoors)
+        both = layout.scattered(key, flows[name].network_users, rows)
+        return both if cell is None else jax.tree.map(lambda values: values[cell], both)
+
+    def joined(*values: Array) -> Array:
+        axis = int(cell is None)
+        return jnp.concatenate(values, axis) if values[0].ndim > axis else jnp.stack(values).all(0)
+
+    keys = each_its_own(key, len(home.flows))
+    return jax.tree.map(joined, *(part(k, *flow) for k, flow in zip(keys, home.flows, strict=True)))
+
+
+def _placement(cell: Array, drop: Any, present: Array | None) -> Placement:
     own = jnp.arange(drop.gain_db.shape[-1]) == cell
     neighbours = jnp.where(own, 0, 10 ** (drop.gain_db / 10))
-    return Placement(cell.astype(jnp.int32), drop.gain_db[:, cell], neighbours, drop.position_m)
+    served = drop.gain_db[:, cell], neighbours, drop.position_m, drop.in_sight[:, cell]
+    return Placement(cell.astype(jnp.int32), *served, present)

@@ -7,9 +7,8 @@ import jax
 import numpy as np
 
 from jaxran.cell.meters import Field, Meter
-from jaxran.cell.metrics import Metrics, latency_quantile_ms, mean_latency_ms, urllc_loss
-from jaxran.cell.mini_slots import CAUSES
-from jaxran.radio.timing import Timing
+from jaxran.cell.metrics import Metrics, latency_quantile_ms, urllc_loss
+from jaxran.cell.record import CAUSES
 from jaxran.run.intervals import Interval, mean_limits, share_limits
 
 FIELDS = {
@@ -119,22 +118,29 @@ def by_network(values: np.ndarray, metrics: Metrics) -> np.ndarray:
     return np.reshape(values, (*np.shape(values)[:-1], -1, int(np.max(metrics.network_cells))))
 
 
-def latency_ms(metrics: Metrics, timing: Timing) -> dict[str, float]:
-    """The mean, median, 99th percentile and longest latency of all cells' delivered packets."""
-    by_age = np.asarray(metrics.urllc_delivered_by_age)
-    by_age = by_age.reshape(-1, by_age.shape[-1]).sum(axis=0, dtype=np.float64)
-    if not by_age.any():
-        return dict.fromkeys(("mean", "p50", "p99", "max"), math.nan)
-    with jax.enable_x64(True):
-        return {
-            "mean": float(mean_latency_ms(by_age, timing)),
-            **{f"p{p}": float(latency_quantile_ms(by_age, timing, p / 100)) for p in (50, 99)},
-            "max": float(timing.latency_ms(len(by_age))[np.flatnonzero(by_age)[-1]]),
-        }
+def latency_ms(metrics: Metrics, flow: str) -> dict[str, float]:
+    """The mean, some percentiles and the longest latency of all cells' delivered packets."""
+    levels = (50, 95, 99)
+    if flow not in metrics.flows or not (each := metrics.flows[flow]).delivered.any():
+        return dict.fromkeys(("mean", *(f"p{p}" for p in levels), "max"), math.nan)
+    counts = np.moveaxis(np.asarray(each.latency_counts), -2, 0)
+    counts, bins_ms = (
+        counts.reshape(len(counts), -1).sum(axis=1),
+        metrics.flows.latency_bins_ms(flow),
+    )
+    longest = float(np.max(each.max_latency_ms))
+    return {
+        "mean": float(np.average(each.mean_latency_ms, weights=each.delivered)),
+        **{
+            f"p{p}": min(float(latency_quantile_ms(counts, bins_ms, p / 100)), longest)
+            for p in levels
+        },
+        "max": longest,
+    }
 
 
 def _by_name(metrics: Metrics) -> dict[str, np.ndarray]:
-    given = metrics._asdict() | (metrics.extra or {}) | {"extra": None}
+    given = metrics._asdict() | (metrics.extra or {}) | {"extra": None, "flows": None}
     values = {name: np.asarray(value) for name, value in given.items() if value is not None}
     values.setdefault("urllc_delivered", values["urllc_arrived"] - values["urllc_lost"])
     if "urllc_lost_by_cause" in values:

@@ -16,18 +16,21 @@ from jax import Array
 
 from jaxran import checks
 from jaxran.cell import fixed, loops, slot
+from jaxran.cell.lanes import Structure, structure_of
 from jaxran.cell.metrics import Metrics, summarise
-from jaxran.cell.state import SLICES, Dynamics, fresh, keys_by_cell, start, with_schedulers
+from jaxran.cell.record import Slot, recorded
+from jaxran.cell.setup import set_up
+from jaxran.cell.state import Dynamics, fresh, is_unstarted, keys_by_cell, start, with_schedulers
 from jaxran.cell.totals import Totals
-from jaxran.radio.grid import Shape, shape_of
-from jaxran.radio.model import CELLS_AXIS
+from jaxran.ops.cells import under_vmap, widened, width, with_axis, without_axis
+from jaxran.ops.compiler import on_cpu
+from jaxran.radio.grid import Shape
 from jaxran.scenario import Scenario
-from jaxran.schedulers import EmbbScheduler, UrllcScheduler, guarantee, serve_first
+from jaxran.schedulers import EmbbScheduler, UrllcScheduler, catalog
 from jaxran.settings import Settings, as_pytree
-from jaxran.slices import SliceConfig
+from jaxran.slices import SliceConfig, shape_of
 
 MAX_SLOTS = 2_000_000_000
-MAX_SLOTS_AT_ONCE = 64
 
 
 class CellState(NamedTuple):
@@ -36,20 +39,23 @@ class CellState(NamedTuple):
     dynamics: Dynamics
     totals: Totals
     valid: Array  # false once a traced input was out of range
-    fixed: Array  # a fingerprint of the settings that cannot change during the run
+    fixed: fixed.Fixed  # the settings that cannot change during the run
 
     def metrics(self) -> Metrics:
         """The results since `init` or the last `clear_metrics`."""
-        return summarise(self.totals, self.packets_waiting(), self.valid)
+        return _summarise(self.totals, self.valid)
 
     def clear_metrics(self) -> "CellState":
         """The same cell, counting from zero."""
-        return self._replace(totals=jax.tree.map(jnp.zeros_like, self.totals))
+        return self._replace(totals=self.totals.cleared())
 
-    def packets_waiting(self) -> Array:
-        """The URLLC packets that are queued, or that await another attempt."""
-        queued, pending = self.dynamics.waiting[..., 0, :].sum(axis=-1), self.dynamics.pending
-        return queued if pending is None else queued + pending.packets[..., 0, :].sum(axis=(-2, -1))
+
+class Inputs(NamedTuple):
+    """What slots are played under."""
+
+    scenario: Scenario  # of floats
+    config: SliceConfig  # fitted
+    schedulers: dict[str, Any]  # by lane
 
 
 def simulate(
@@ -58,9 +64,8 @@ def simulate(
     config: SliceConfig,
     slots: int = 1000,
     *,
-    embb: EmbbScheduler = guarantee,
-    urllc: UrllcScheduler = serve_first,
-    slots_at_once: int = 1,
+    embb: EmbbScheduler | None = None,
+    urllc: UrllcScheduler | None = None,
 ) -> Metrics:
     """Drop one cell's users and run it. This is a pure function, for `jit`, `vmap` and `grad`.
 
@@ -69,10 +74,9 @@ def simulate(
         scenario: The users, radio conditions and demands.
         config: How the band and the power are sliced.
         slots: The length of the run, in slots of 1 ms.
-        embb: The eMBB scheduler, a callable `(key, problem) -> allocation`.
-        urllc: The URLLC scheduler.
-        slots_at_once: Slots to run side by side when none depends on an earlier one. It fills an
-            accelerator that has few cells, and changes the results by rounding only.
+        embb: The scheduler of the flows that go by slot, a callable `(key, problem) -> allocation`.
+            By default it is `guarantee`, or `mlwdf` if one of those flows has a deadline.
+        urllc: The scheduler of the flows that go by mini-slot; by default `serve_first`.
 
     Returns:
         The cell's `Metrics`. Coupled cells give them a leading axis over the network's cells.
@@ -83,16 +87,13 @@ def simulate(
     slots = checks.size("slots", slots, 1, MAX_SLOTS)
     if not checks.is_traced(scenario):
         scenario.check_coverage()
-        fits = (
-            jnp.result_type(int) == jnp.int64 or np.sum(scenario.total_load_per_ms()) * slots < 2e9
-        )
+        flows = scenario.all_flows().items()
+        load = sum(np.sum(x.load_per_ms() * scenario.weighted_users(name)) for name, x in flows)
         checks.require(
-            fits, f"slots = {slots} brings too many packets to count outside 64-bit mode"
+            jnp.result_type(int) == jnp.int64 or load * slots < 2e9,
+            f"slots = {slots} brings too many packets to count outside 64-bit mode",
         )
-    state = init(key, scenario)
-    return _metrics(
-        advance(state, scenario, config, slots, embb=embb, urllc=urllc, slots_at_once=slots_at_once)
-    )
+    return advance(init(key, scenario), scenario, config, slots, embb=embb, urllc=urllc).metrics()
 
 
 def init(
@@ -107,22 +108,19 @@ def init(
     `advance` starts a scheduler's own state when it first needs it. Name the schedulers here if the
     state must keep one structure, as the carry of a `scan` must.
     """
-    return _init(key, scenario, *(None if s is None else as_pytree(s) for s in (embb, urllc)))
+    return _init(key, scenario, schedulers_of(scenario, embb, urllc))
 
 
 def redraw(state: CellState, key: Array, scenario: Scenario) -> CellState:
     """The same users, with fading and traffic drawn afresh from `key`, and no packet waiting."""
 
     def anew(old: Dynamics, key: Array) -> Dynamics:
-        new = fresh(
-            key, scenario.as_floats(), {name: getattr(old, name).channel for name in SLICES}
-        )
-        return new._replace(
-            slot=old.slot,
-            mean_rate_mbps=old.mean_rate_mbps,
-            embb=new.embb._replace(scheduler=old.embb.scheduler),
-            urllc=new.urllc._replace(scheduler=old.urllc.scheduler),
-        )
+        new = fresh(key, scenario.as_floats(), old.channels(), old.slot)
+        lanes = {
+            name: new.lanes[name]._replace(scheduler=x.scheduler, mean_rate_mbps=x.mean_rate_mbps)
+            for name, x in old.lanes.items()
+        }
+        return new._replace(warm_slots=old.warm_slots, lanes=lanes)
 
     if scenario.network_cells:
         return state._replace(dynamics=jax.vmap(anew)(state.dynamics, keys_by_cell(key, scenario)))
@@ -135,10 +133,9 @@ def advance(
     config: SliceConfig,
     slots: Any,
     *,
-    embb: EmbbScheduler = guarantee,
-    urllc: UrllcScheduler = serve_first,
+    embb: EmbbScheduler | None = None,
+    urllc: UrllcScheduler | None = None,
     shape: Shape | None = None,
-    slots_at_once: int = 1,
 ) -> CellState:
     """Run `slots` more slots from `state`. The other arguments are those of `simulate`.
 
@@ -149,17 +146,38 @@ def advance(
         state = advance(init(key, scenario), scenario, config, slots=50)
         state.metrics()
     """
-    at_once = checks.size("slots_at_once", slots_at_once, 1, MAX_SLOTS_AT_ONCE)
     valid = checks.in_range("slots", slots, 0, MAX_SLOTS, whole=True)
-    state, config, shape = checked(
-        state._replace(valid=state.valid & valid), scenario, config, shape
+    state, inputs, shape = checked(state, scenario, config, shape, embb, urllc, valid)
+    # A fixed length gives a loop that has a gradient, and for which an accelerator's host need not
+    # wait at every turn. Otherwise one compilation serves every length.
+    is_fixed = not checks.is_traced(slots) and (checks.is_traced((state, inputs)) or not on_cpu())
+    run = _runner(structure_of(scenario), shape, int(slots) if is_fixed else None)
+    now, totals = on_network(
+        run, scenario, inputs, (state.dynamics, state.totals), jnp.int32(slots)
     )
-    inputs = state, scenario, config, as_pytree(embb), as_pytree(urllc)
-    # Under the caller's own `jit` or `grad`, a fixed length gives a loop with a gradient.
-    # Otherwise one compilation serves every length.
-    if checks.is_traced(inputs) and not checks.is_traced(slots):
-        return _advance(*inputs, None, shape=shape, at_once=at_once, length=int(slots))
-    return _advance(*inputs, slots, shape=shape, at_once=at_once, length=None)
+    return state._replace(dynamics=now, totals=totals)
+
+
+def warm_up(
+    state: CellState, scenario: Scenario, config: SliceConfig, slots: Any = None, **how: Any
+) -> CellState:
+    """Play until link adaptation has settled, and count from there. A trace waits meanwhile.
+
+    `slots` is by default what the link needs: none for the papers'. The rest is as for `advance`.
+
+    Example:
+        state = advance(warm_up(init(key, scenario), scenario, config), scenario, config, 1000)
+    """
+    slots = scenario.phy.settling_slots() if slots is None else slots
+    if not checks.is_traced(slots) and not slots:
+        return state
+    return advance(waiting_for(state, slots), scenario, config, slots, **how).clear_metrics()
+
+
+def waiting_for(state: CellState, slots: Any) -> CellState:
+    """A fresh state whose mean channel stands still for so many slots."""
+    now = state.dynamics
+    return state._replace(dynamics=now._replace(warm_slots=now.slot + jnp.int32(slots)))
 
 
 def next_slot(
@@ -167,103 +185,146 @@ def next_slot(
     scenario: Scenario,
     config: SliceConfig,
     *,
-    embb: EmbbScheduler = guarantee,
-    urllc: UrllcScheduler = serve_first,
+    embb: EmbbScheduler | None = None,
+    urllc: UrllcScheduler | None = None,
     shape: Shape | None = None,
-) -> slot.Slot:
+) -> Slot:
     """Every problem, allocation and outcome of the slot that `advance` would play next."""
-    state, config, shape = checked(state, scenario, config, shape)
-    return _next_slot(state, scenario, config, as_pytree(embb), as_pytree(urllc), shape)
+    state, inputs, shape = checked(state, scenario, config, shape, embb, urllc)
+    record = on_network(_recorder(structure_of(scenario), shape), scenario, inputs, state.dynamics)
+    return _spoiled(state.valid, record)
 
 
-def each_cell(
-    function: Callable[..., Any], scenario: Scenario, config: SliceConfig, *rows: Any
-) -> Any:
-    """`function(config, *rows)` for one cell, or for all of a coupled network together."""
-    cells, sizes = scenario.network_cells, {np.shape(leaf) for leaf in jax.tree.leaves(config)}
-    if not cells:
-        return function(config, *rows)
+def schedulers_of(scenario: Scenario, embb: Any = None, urllc: Any = None) -> dict[str, Any]:
+    """Each lane's scheduler as a pytree. None stands for the scenario's default."""
+    given, usual = {"embb": embb, "urllc": urllc}, catalog.defaults(scenario)
+    return {name: as_pytree(own or catalog.find(name, usual[name])) for name, own in given.items()}
+
+
+def checked(
+    state: CellState,
+    scenario: Scenario,
+    config: SliceConfig,
+    shape: Shape | None,
+    embb: Any,
+    urllc: Any,
+    valid: checks.Flag = True,
+) -> tuple[CellState, Inputs, Shape]:
+    """The state with its schedulers started and bad settings flagged, the inputs, and the shape."""
+    config, cells = config.fitted(scenario), scenario.network_cells
+    _refuse_stacks(scenario, *[config][bool(cells) :])
+    sizes = {np.shape(leaf) for leaf in jax.tree.leaves(config)}
     checks.require(
         sizes <= {(), (cells,)},
         f"config must be one config, or a stack of one for each of {cells} cells",
     )
-    if sizes == {()}:
-        return jax.vmap(functools.partial(function, config), axis_name=CELLS_AXIS)(*rows)
-    config = jax.tree.map(lambda leaf: jnp.broadcast_to(leaf, cells), config)
-    return jax.vmap(function, axis_name=CELLS_AXIS)(config, *rows)
+    shape = shape or shape_of(config, scenario)
+    flags = [valid, config.check_fits(scenario), fixed.check_unchanged(state.fixed, scenario)]
+    flags += [each.check() for each in (scenario, config) if checks.is_traced(each)]
+    flags.append(scenario.phy.check_holds(config, shape))
+    if (valid := checks.all_hold(flags)) is not True:  # one bad cell would disturb its network
+        state = state._replace(valid=state.valid & valid)
+    schedulers = schedulers_of(scenario, embb, urllc)
+    if any(is_unstarted(state.dynamics, name, schedulers[name]) for name in state.dynamics.lanes):
+        state = state._replace(dynamics=_started(state.dynamics, scenario, schedulers))
+    if not (scenario.is_pair or (scenario.users_by(True) and scenario.users_by(False))):
+        config = config.unchecked(embb_power_share=float(scenario.users_by(False) > 0))
+    return state, Inputs(scenario, config, schedulers), shape
 
 
-def prepare(
-    now: Dynamics, scenario: Scenario, config: SliceConfig, shape: Shape, embb: Any, urllc: Any
-) -> tuple[Dynamics, slot.Setup, Array]:
-    """One cell's state with its schedulers started, its set-up, and whether the settings hold."""
-    _refuse_stacks(scenario, config)
-    setup = slot.set_up(scenario.as_floats(), config, shape, embb, urllc)
-    now = with_schedulers(now, setup.scenario, {"embb": embb, "urllc": urllc})
-    valid = scenario.check() & config.check() & setup.grid.holds
-    if scenario.network_cells:  # a cell with a bad config would disturb the others
-        valid = jax.lax.all_gather(valid, CELLS_AXIS).all()
-    return now, setup, valid
+def on_network(
+    function: Callable[..., Any], scenario: Scenario, inputs: Inputs, state: Any, *common: Any
+) -> Any:
+    """`function(state, inputs, *common)` with the cells last, for one cell or one network."""
+    is_network = bool(scenario.network_cells)
+    given = _laid_out(state, inputs, common, is_network)
+    is_foreign = any(_is_foreign(part) for part in (*scenario.parts(), *inputs.schedulers.values()))
+    # `vmap` cannot be taught about values that a function of the user's has captured.
+    if is_foreign and checks.is_traced(jax.make_jaxpr(function)(*given).consts):
+        return _taken_apart(function(*given), is_network)
+    return _taken_apart(function.under_vmap(*given), is_network)  # type: ignore[attr-defined]
 
 
-def checked(
-    state: CellState, scenario: Scenario, config: SliceConfig, shape: Shape | None
-) -> tuple[CellState, SliceConfig, Shape]:
-    """The state, flagged if the settings do not fit it, the fitted config, and its shape."""
-    config = config.fitted(scenario)
-    valid = config.check_fits(scenario) & fixed.check_unchanged(state.fixed, scenario)
-    return state._replace(valid=state.valid & valid), config, shape or shape_of(config, scenario)
+class _Program(NamedTuple):
+    """A compiled function of arrays with the cells last."""
+
+    compiled: Callable[..., Any]
+    under_vmap: Callable[..., Any]
+
+    def __call__(self, *args: Any) -> Any:
+        return self.compiled(*args)
+
+
+@functools.lru_cache(maxsize=256)
+def _runner(structure: Structure, shape: Shape, length: int | None) -> _Program:
+    @jax.jit
+    def slots_in_turn(state: loops.Carry, inputs: Inputs, slots: Array) -> loops.Carry:
+        now, totals = state = widened(state, width((state, inputs, slots)))
+        has_meter = inputs.scenario.meter is not None
+        setup = set_up(now, *inputs, structure, shape, keeps_record=has_meter)
+        if length is not None or len(slots) == 1:
+            return loops.run(now, totals, setup, slots[0] if length is None else length)
+        return loops.run_each(now, totals, setup, slots)
+
+    return _Program(slots_in_turn, under_vmap(slots_in_turn, like=lambda state, *_: state))
+
+
+@functools.lru_cache(maxsize=256)
+def _recorder(structure: Structure, shape: Shape) -> _Program:
+    @jax.jit
+    def one_slot(now: Dynamics, inputs: Inputs) -> Slot:
+        now = widened(now, cells := width((now, inputs)))
+        setup = set_up(now, *inputs, structure, shape, keeps_record=True)
+        return widened(recorded(*slot.step(loops.opened(now, setup), setup), setup), cells)
+
+    return _Program(one_slot, under_vmap(one_slot))
+
+
+@functools.partial(jax.jit, static_argnums=3)
+def _laid_out(state: Any, inputs: Inputs, common: Any, is_network: bool) -> tuple[Any, ...]:
+    def last(leaf: Array) -> Array:
+        return jnp.moveaxis(leaf, 0, -1) if is_network and leaf.ndim else leaf[..., None]
+
+    config = jax.tree.map(last, inputs.config.as_floats())
+    shared = with_axis(inputs._replace(scenario=inputs.scenario.as_floats(), config=None))  # type: ignore[arg-type]
+    return jax.tree.map(last, state), shared._replace(config=config), *with_axis(common)
+
+
+@functools.partial(jax.jit, static_argnums=1)
+def _taken_apart(results: Any, is_network: bool) -> Any:
+    return (
+        jax.tree.map(lambda x: jnp.moveaxis(x, -1, 0), results)
+        if is_network
+        else without_axis(results)
+    )
+
+
+def _is_foreign(part: Any) -> bool:
+    home = getattr(getattr(part, "func", type(part)), "__module__", None) or ""
+    return not home.startswith("jaxran.")
 
 
 @jax.jit
-def _init(key: Array, scenario: Scenario, embb: Any, urllc: Any) -> CellState:
+def _init(key: Array, scenario: Scenario, schedulers: dict[str, Any]) -> CellState:
     _refuse_stacks(scenario)
     floats = scenario.as_floats()
 
-    def complete(now: Dynamics, placed: Array) -> CellState:
-        now = with_schedulers(now, floats, {"embb": embb, "urllc": urllc})
-        valid = placed & scenario.check()
-        return CellState(now, Totals.zero(scenario), valid, fixed.fingerprint(scenario))
+    def complete(now: Dynamics, placed: Array) -> tuple[Dynamics, Totals, Array]:
+        totals = Totals.zero(scenario, structure_of(scenario))
+        return with_schedulers(now, floats, schedulers), totals, placed
 
-    return (jax.vmap(complete) if scenario.network_cells else complete)(*start(key, floats))
-
-
-@functools.partial(jax.jit, static_argnames=("shape", "at_once", "length"))
-def _advance(
-    state: CellState,
-    scenario: Scenario,
-    config: SliceConfig,
-    embb: EmbbScheduler,
-    urllc: UrllcScheduler,
-    slots: Array | None,
-    *,
-    shape: Shape,
-    at_once: int,
-    length: int | None,
-) -> CellState:
-    def one_cell(config: SliceConfig, state: CellState) -> CellState:
-        now, setup, valid = prepare(state.dynamics, scenario, config, shape, embb, urllc)
-        count = jnp.int32(slots) if length is None else length
-        now, totals = loops.run((now, state.totals), setup, count, at_once)
-        return state._replace(dynamics=now, totals=totals, valid=state.valid & valid)
-
-    return each_cell(one_cell, scenario, config, state)
+    now, totals, placed = (jax.vmap(complete) if scenario.network_cells else complete)(
+        *start(key, floats)
+    )
+    return CellState(now, totals, placed & scenario.check(), fixed.fixed_of(floats))
 
 
-@functools.partial(jax.jit, static_argnames="shape")
-def _next_slot(
-    state: CellState,
-    scenario: Scenario,
-    config: SliceConfig,
-    embb: EmbbScheduler,
-    urllc: UrllcScheduler,
-    shape: Shape,
-) -> slot.Slot:
-    def one_cell(config: SliceConfig, state: CellState) -> slot.Slot:
-        now, setup, valid = prepare(state.dynamics, scenario, config, shape, embb, urllc)
-        return checks.nan_unless(state.valid & valid, slot.step(now, setup)[1])
-
-    return each_cell(one_cell, scenario, config, state)
+@jax.jit
+def _started(now: Dynamics, scenario: Scenario, schedulers: dict[str, Any]) -> Dynamics:
+    one_cell = functools.partial(
+        with_schedulers, scenario=scenario.as_floats(), schedulers=schedulers
+    )
+    return (jax.vmap(one_cell) if scenario.network_cells else one_cell)(now)
 
 
 def _refuse_stacks(*settings: Settings) -> None:
@@ -273,4 +334,4 @@ def _refuse_stacks(*settings: Settings) -> None:
         )
 
 
-_metrics = jax.jit(CellState.metrics)
+_summarise, _spoiled = jax.jit(summarise), jax.jit(checks.nan_unless)

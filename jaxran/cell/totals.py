@@ -1,4 +1,4 @@
-"""The running totals of a cell's meters, in one vector that stays exact over any run."""
+"""The running totals of a cell, in a few vectors that stay exact over any run."""
 
 import dataclasses
 import math
@@ -9,116 +9,133 @@ import jax.numpy as jnp
 from jax import Array
 
 from jaxran import checks
-from jaxran.cell.meters import Field, Meter, Standard
-from jaxran.cell.mini_slots import CAUSES
-from jaxran.cell.slot import Slot
+from jaxran.cell.lanes import Structure
+from jaxran.cell.meters import Field, Meter
+from jaxran.cell.record import CAUSES
+from jaxran.cell.tallies import Quantity, quantities
 from jaxran.ops.compensated import add
-from jaxran.radio.timing import Timing
 from jaxran.scenario import Scenario
-from jaxran.schedulers.problems import SATISFIED_AT
+
+METER = ""  # stands for a lane's name, for the fields of the scenario's own meter
+Values = dict[str, dict[str, Any]]  # by lane, then by name
+_VECTORS = {"mean": "high", "count": "high", "sum": "high", "peak": "peak", "end": "end"}
 
 
 class Entry(NamedTuple):
-    """Where one field of one meter is in the vector."""
+    """One quantity of one lane."""
 
-    meter: type[Meter]
+    lane: str
     name: str
-    shape: tuple[int, ...]
+    quantity: Quantity
 
 
 class Contents(NamedTuple):
     """What the totals hold, and what else it takes to turn them into results."""
 
     entries: tuple[Entry, ...]
-    timing: Timing
-    rate_window: int | None  # slots over which an eMBB user's rate is judged
+    structure: Structure
+    meter: type[Meter] | None
+    rate_window: int | None  # slots over which a user's rate is judged
     draws_errors: bool
-    network_cells: int
+    ages: int  # of the flow named urllc
+
+    def within(self, vector: str) -> list[Entry]:
+        """The entries of one of the vectors, in their order."""
+        return [entry for entry in self.entries if _VECTORS[entry.quantity.kind] == vector]
 
 
 @jax.tree_util.register_dataclass
 @dataclasses.dataclass(frozen=True)
 class Totals:
-    """The slots played and then each entry, as an unevaluated sum of two floats: 48 bits."""
+    """Sums are kept as unevaluated pairs of floats: 48 bits. The first counts the slots."""
 
     high: Array
     low: Array
-    surplus_mbps: Array | None  # [embb users] summed over the open window of rates
+    peak: Array
+    end: Array
+    surplus_mbps: Array | None  # [rows] summed over the open window of rates
     window_slots: Array | None  # [] in that window
     contents: Contents = dataclasses.field(metadata={"static": True})
 
     @classmethod
-    def zero(cls, scenario: Scenario) -> Self:
-        """The totals before any slot."""
-        entries = tuple(
-            Entry(type(meter), name, _shape(name, field, scenario))
-            for meter in _meters(scenario)
-            for name, field in meter.fields.items()
-            if field.kind != "share"
+    def zero(cls, scenario: Scenario, structure: Structure) -> Self:
+        """One cell's totals before any slot."""
+        meter, by_slot = scenario.meter, structure.lane("embb")
+        entries = [Entry(x.name, *each) for x in structure.lanes for each in quantities(x).items()]
+        if meter is not None:
+            checks.require(isinstance(meter, Meter), "meter must be a subclass of jaxran.Meter")
+            kept = {name: field for name, field in meter.fields.items() if field.kind != "share"}
+            entries += [Entry(METER, k, _quantity(k, field, scenario)) for k, field in kept.items()]
+        window = by_slot and (scenario.rate_window_ms or by_slot.timing.rate_window_ms)
+        kind = meter and type(meter)
+        contents = Contents(
+            tuple(entries), structure, kind, window, scenario.draws_errors, scenario.ages
         )
-        timing = scenario.phy.timing()
-        window = scenario.rate_window_ms or timing.rate_window_ms
-        contents = Contents(entries, timing, window, scenario.draws_errors, scenario.network_cells)
-        zeros = jnp.zeros(1 + sum(math.prod(entry.shape) for entry in entries), float)
-        if window is None:
-            return cls(zeros, zeros, None, None, contents)
-        return cls(zeros, zeros, jnp.zeros(scenario.embb_users, float), jnp.int32(0), contents)
+        sums, peak, end = (
+            jnp.zeros(1 + sum(math.prod(x.quantity.shape) for x in contents.within(vector)), float)
+            for vector in ("high", "peak", "end")
+        )
+        if by_slot is None or window is None:
+            return cls(sums, sums, peak, end, None, None, contents)
+        return cls(sums, sums, peak, end, jnp.zeros(by_slot.rows, float), jnp.int32(0), contents)
 
-    def plus(self, tally: "Tally") -> Self:
-        """The totals with one more slot."""
+    def plus(self, values: Values) -> Self:
+        """The totals with one more slot. Arrays end in an axis of cells."""
         changes: dict[str, Any] = {}
-        values = tally.values
         if (window := self.contents.rate_window) is not None:
-            surplus, slots = self.surplus_mbps + tally.surplus_mbps, self.window_slots + 1  # type: ignore[operator]
+            surplus = self.surplus_mbps + values["embb"]["surplus_mbps"]
+            slots = self.window_slots + 1  # type: ignore[operator]
             closes = slots >= window
-            short = window * (closes & (surplus < 0))
-            values = [values[0] | {"short": short}, *values[1:]]
+            values = values | {
+                "embb": values["embb"] | {"short": window * (closes & (surplus < 0))}
+            }
             changes = {"surplus_mbps": surplus * ~closes, "window_slots": slots * ~closes}
-        parts = [jnp.ones(1, self.high.dtype)]
-        for meter, name, shape in self.contents.entries:
-            value = jnp.asarray(values[meter is not Standard][name], self.high.dtype)
-            checks.require(
-                value.shape == shape, f"the meter's {name} has shape {value.shape}, not {shape}"
-            )
-            parts.append(value.ravel())
-        high, low = add(self.high, self.low, jnp.concatenate(parts))
+        if len(self.peak) > 1:
+            changes["peak"] = jnp.maximum(self.peak, self._joined("peak", values))
+        high, low = add(self.high, self.low, self._joined("high", values))
         return dataclasses.replace(self, high=high, low=low, **changes)
 
-    def read(self, meter: type[Meter]) -> dict[str, Array]:
-        """A meter's means and counts, over any leading axes. A count too large to hold is -1."""
+    def ended(self, values: Values) -> Self:
+        """The totals of a run that stops here. Arrays end in an axis of cells."""
+        return dataclasses.replace(self, end=self._joined("end", values))
+
+    def cleared(self) -> Self:
+        """The totals of no slots, from where these end."""
+        return dataclasses.replace(jax.tree.map(jnp.zeros_like, self), end=self.end)
+
+    def read(self) -> tuple[Array, Values]:
+        """The slots, and the values over any leading axes. A count too large to hold is -1."""
         high, low = jnp.asarray(self.high, float), jnp.asarray(self.low, float)
-        total, start, results = high + low, 1, {}
-        counts = jnp.where(total < count_limit(), high.astype(int) + low.astype(int), -1)
-        means = total / jnp.maximum(total[..., :1], 1)
-        for owner, name, shape in self.contents.entries:
-            end = start + math.prod(shape)
-            if owner is meter:
-                source = counts if meter.fields[name].kind == "count" else means
-                results[name] = source[..., start:end].reshape(*total.shape[:-1], *shape)
-            start = end
-        if meter is Standard and self.window_slots is not None:  # judge the open window as it is
+        total, results = high + low, dict[str, dict[str, Any]]()
+        by_kind = {
+            "count": jnp.where(total < count_limit(), high.astype(int) + low.astype(int), -1),
+            "mean": total / jnp.maximum(total[..., :1], 1),
+            "sum": total,
+            "peak": jnp.asarray(self.peak, float),
+            "end": jnp.asarray(self.end, float),
+        }
+        starts = dict.fromkeys(_VECTORS.values(), 1)
+        for lane, name, (kind, shape) in self.contents.entries:
+            start = starts[_VECTORS[kind]]
+            starts[_VECTORS[kind]] = end = start + math.prod(shape)
+            values = jax.lax.slice_in_dim(by_kind[kind], start, end, axis=-1)
+            results.setdefault(lane, {})[name] = values.reshape(*total.shape[:-1], *shape)
+        if self.window_slots is not None:  # judge the open window as it is
             share = self.window_slots / jnp.maximum(total[..., 0], 1)
-            results["short"] += share[..., None] * (self.surplus_mbps < 0)  # type: ignore[operator]
-        return results
+            results["embb"]["short"] += share[..., None] * (self.surplus_mbps < 0)  # type: ignore[operator]
+        return total[..., 0], results
 
-    def own_meter(self) -> type[Meter] | None:
-        """The class of the scenario's meter, if it has one."""
-        last = self.contents.entries[-1].meter
-        return None if last is Standard else last
-
-
-class Tally(NamedTuple):
-    """What one slot adds."""
-
-    values: list[dict[str, Any]]  # of each meter
-    surplus_mbps: Array  # [embb users] over the rate that satisfies each
-
-
-def tally(slot: Slot, scenario: Scenario) -> Tally:
-    """Run the scenario's meters on a slot."""
-    values = [meter.tally(slot) for meter in _meters(scenario)]
-    wanted_mbps = SATISFIED_AT * slot.embb_problem.min_rate_mbps
-    return Tally(values, values[0]["rate_mbps"] - wanted_mbps)
+    def _joined(self, vector: str, values: Values) -> Array:
+        real, cells = self.high.dtype, self.high.shape[-1]
+        parts = [jnp.ones((1, cells), real)]
+        for lane, name, (_, shape) in self.contents.within(vector):
+            value = jnp.asarray(values[lane][name], real)
+            checks.require(
+                lane != METER or value.shape[:-1] == shape,
+                f"the meter's {name} has shape {value.shape[:-1]}, not {shape}",
+            )
+            parts.append(jnp.broadcast_to(value, (*shape, cells)).reshape(math.prod(shape), cells))
+        return jnp.concatenate(parts)
 
 
 def count_limit() -> float:
@@ -126,19 +143,13 @@ def count_limit() -> float:
     return float(jnp.iinfo(jnp.result_type(int)).max)
 
 
-def _meters(scenario: Scenario) -> list[Meter]:
-    if scenario.meter is None:
-        return [Standard()]
-    checks.require(isinstance(scenario.meter, Meter), "meter must be a subclass of jaxran.Meter")
-    return [Standard(), scenario.meter]
-
-
-def _shape(name: str, field: Field, scenario: Scenario) -> tuple[int, ...]:
-    sizes = {"embb_user": scenario.embb_users, "urllc_user": scenario.urllc_users}
+def _quantity(name: str, field: Field, scenario: Scenario) -> Quantity:
+    sizes = {"embb_user": scenario.users_by(False), "urllc_user": scenario.users_by(True)}
     sizes |= {"age": scenario.ages, "cause": len(CAUSES)}
     for axis in field.axes:
         checks.require(
             isinstance(axis, int) or axis in sizes,
             f"the axis {axis!r} of {name} must be a length or one of {', '.join(sizes)}",
         )
-    return tuple(axis if isinstance(axis, int) else sizes[axis] for axis in field.axes)
+    shape = tuple(axis if isinstance(axis, int) else sizes[axis] for axis in field.axes)
+    return Quantity(field.kind, shape)  # type: ignore[arg-type]

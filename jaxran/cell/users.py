@@ -9,7 +9,7 @@ from jax import Array
 
 from jaxran.cell.batch import cell_keys, samples_for
 from jaxran.cell.metrics import Metrics
-from jaxran.cell.state import SLICES, start
+from jaxran.cell.state import start
 from jaxran.radio.grid import BLOCK_MHZ, noise_dbw
 from jaxran.scenario import Scenario
 
@@ -73,8 +73,8 @@ def _placed(keys: Array, scenario: Scenario) -> dict[str, Placed]:
     noise_w = 10 ** (noise_dbw(scenario, BLOCK_MHZ / 4) / 10) * 4 * scenario.blocks
 
     def users(name: str) -> Placed:
-        where = getattr(cells, name).channel
+        where = cells.users[name].channel
         unwanted = where.neighbours.sum(axis=-1) + noise_w / scenario.power_w
         return Placed(where.position_m, where.gain_db - 10 * jnp.log10(unwanted))
 
-    return {name: users(name) for name in SLICES}
+    return {name: users(name) for name in cells.users}

@@ -6,7 +6,7 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
-from jaxran.cell.slot import Slot
+from jaxran.cell.record import Slot
 from jaxran.cell.timeline import init, next_slot
 from jaxran.learn.objectives import Punctures
 from jaxran.scenario import Scenario

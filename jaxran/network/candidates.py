@@ -34,7 +34,8 @@ def draw_candidates(layout: Layout, key: Array, serials: Array) -> Candidates:
     places = _uniform(place_key, jnp.arange(_PLACES * 3).reshape(_PLACES, 3), serials)
     point_m, allowed = _first_allowed(layout, places, masts, user)
     paths = _paths(layout, point_m, masts, user)
-    gain_db = -_loss_db(layout, _uniform(link_key, link_rows, serials), paths, masts, user)
+    loss_db, seen = _loss_db(layout, _uniform(link_key, link_rows, serials), paths, masts, user)
+    gain_db = -loss_db
     if antennas:
         bearing_deg = stations.bearing_deg.reshape(-1, per_mast, 1)
         tilt_deg = antennas.tilt_deg
@@ -49,7 +50,8 @@ def draw_candidates(layout: Layout, key: Array, serials: Array) -> Candidates:
     gain_db = gain_db.reshape(layout.cells, -1).T
     if (offsets_db := layout.power_offsets_db()) is not None:
         gain_db += offsets_db
-    return Candidates(gain_db, point_m.T, user.indoors, allowed)
+    in_sight = jnp.repeat(seen, per_mast, axis=0).T
+    return Candidates(gain_db, point_m.T, user.indoors, allowed, in_sight)
 
 
 @kernel
@@ -102,7 +104,7 @@ def _paths(layout: Layout, point_m: Array, masts: Stations, user: Surroundings) 
 @kernel
 def _loss_db(
     layout: Layout, uniform: Array, paths: _Paths, masts: Stations, user: Surroundings
-) -> Array:
+) -> tuple[Array, Array]:
     model = layout.propagation
     return model.loss_db(uniform, layout.carrier_ghz, paths.distance_m, masts.height_m, user)
 

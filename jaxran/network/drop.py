@@ -15,6 +15,7 @@ class Drop(NamedTuple):
     position_m: Array  # [cells, users, 2] east and north
     indoors: Array  # [cells, users]
     filled: Array  # [cells] false if users are missing; their gains and positions are NaN
+    in_sight: Array  # [cells, users, cells] whether the path from each cell is direct
 
 
 class Candidates(NamedTuple):
@@ -24,6 +25,7 @@ class Candidates(NamedTuple):
     position_m: Array  # [candidates, 2]
     indoors: Array  # [candidates]
     allowed: Array  # [candidates] inside the area, and not too near a mast
+    in_sight: Array  # [candidates, cells]
 
 
 def collect(
@@ -47,6 +49,7 @@ def collect(
         position_m=jnp.full((groups, users, 2), jnp.nan, like.position_m.dtype),
         indoors=jnp.zeros((groups, users), bool),
         filled=jnp.full(groups, users == 0),
+        in_sight=jnp.zeros((groups, users, like.gain_db.shape[1]), bool),
     )
     if users == 0:
         return empty
@@ -67,6 +70,7 @@ def collect(
             position_m=drop.position_m.at[place].set(new.position_m, mode="drop"),
             indoors=drop.indoors.at[place].set(new.indoors, mode="drop"),
             filled=running[-1] >= users,
+            in_sight=drop.in_sight.at[place].set(new.in_sight, mode="drop"),
         )
         return tried + batch, running[-1], drop
 

@@ -109,13 +109,10 @@ class _Sites(Layout):
     @jit_for_users
     def _every_cell(self, key: Array, users: int) -> Drop:
         cell = jnp.repeat(jnp.arange(self.cells), users)
-        gain_db, position_m, indoors, filled = self._move(self._anywhere(key, len(cell)), cell)
-        return Drop(
-            gain_db.reshape(self.cells, users, self.cells),
-            position_m.reshape(self.cells, users, 2),
-            indoors.reshape(self.cells, users),
-            jnp.full(self.cells, filled),
-        )
+        drop = self._move(self._anywhere(key, len(cell)), cell)
+        by_cell = (x.reshape(self.cells, users, *x.shape[1:]) for x in drop if x is not drop.filled)
+        gain_db, position_m, indoors, in_sight = by_cell
+        return Drop(gain_db, position_m, indoors, jnp.full(self.cells, drop.filled), in_sight)
 
     @jit_for_users
     def _one_cell(self, key: Array, users: int, cell: Array) -> Drop:
@@ -134,6 +131,7 @@ class _Sites(Layout):
         east_m, north_m = cos * east_m - sin * north_m, sin * east_m + cos * north_m
         return drop._replace(
             gain_db=jnp.take_along_axis(drop.gain_db, source, axis=1),
+            in_sight=jnp.take_along_axis(drop.in_sight, source, axis=1),
             position_m=self._wrap(station_m[cell] + jnp.stack([east_m, north_m], axis=-1)),
         )
 

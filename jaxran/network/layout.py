@@ -83,6 +83,11 @@ class Layout(Settings):
         """The fields that cannot change a drop, each with the reason."""
         return {}
 
+    def delay_spread_ns(self) -> Any:
+        """The RMS delay spread of scattered paths. A hall of no stated size counts as 120 x 60 m."""
+        floor_m = getattr(self, "length_m", 120.0), getattr(self, "width_m", 60.0)
+        return self.propagation.delay_spread_ns(self.carrier_ghz, floor_m)
+
     def stations(self) -> Stations:
         """Each cell's position, height, bearing and site."""
         raise NotImplementedError
@@ -115,6 +120,27 @@ class Layout(Settings):
     def anywhere(self, key: Array, users: int) -> Drop:
         """`users` users spread evenly over the area, whichever cells they choose."""
         return self._checked(self._anywhere(key, self._count(users, 1)))
+
+    def scattered(self, key: Array, users: int, most: int) -> tuple[Drop, Array]:
+        """`users` users spread over the area, by cell, and [cells, most] which rows hold one.
+
+        A user takes its strongest cell among those that have fewer than `most`.
+        """
+        drop = self.anywhere(key, users)
+
+        def attach(counts: Array, gain_db: Array) -> tuple[Array, tuple[Array, Array]]:
+            cell = jnp.argmax(jnp.where(counts < most, gain_db, -jnp.inf))
+            return counts.at[cell].add(1), (cell, counts[cell])
+
+        counts, place = jax.lax.scan(attach, jnp.zeros(self.cells, jnp.int32), drop.gain_db)
+        user = (
+            jnp.zeros((self.cells, most), jnp.int32)
+            .at[place]
+            .set(jnp.arange(users, dtype=jnp.int32))
+        )
+        by_cell = jax.tree.map(lambda values: values[user], drop._replace(filled=None))
+        filled = jnp.broadcast_to(drop.filled, self.cells)
+        return by_cell._replace(filled=filled), jnp.arange(most) < counts[:, None]
 
     def check_coverage(self) -> None:
         """Raise `InputError` if hardly any user would choose some cell. Call it outside `jit`."""

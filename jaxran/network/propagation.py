@@ -15,6 +15,7 @@ USER_DRAWS, LINK_DRAWS = 7, 3  # uniform draws that a model may use
 SECTOR_DBI = 18.0  # the peak of `sector_gain_db`, with no tilt
 _INDOOR_SHADOWING_DB = 7.0
 _FACTORY_IN_SIGHT = Law(31.84, 21.5, 19.0, shadowing_db=4.3)
+_CEILING_M = 10.0
 
 
 class Surroundings(NamedTuple):
@@ -35,11 +36,18 @@ class Urban(NamedTuple):
     power_dbm: float  # this and the next two are the calibration's
     bandwidth_mhz: float = 20.0
     carrier_ghz: float = 6.0
+    k_factor_db: float = 9.0  # the mean in line of sight (table 7.5-6)
 
     @property
     def mast_m(self) -> float:
         """The standard height of an antenna."""
         return self.channel.mast_m
+
+    def delay_spread_ns(self, carrier_ghz: Any, floor_m: tuple[Any, Any]) -> Any:
+        """The median out of sight (table 7.5-6, Release 16)."""
+        if self.channel is UrbanMacro:
+            return 10 ** (9 - 6.28) * jnp.maximum(carrier_ghz, 6) ** -0.204
+        return 10 ** (9 - 6.83) * (1 + jnp.maximum(carrier_ghz, 2)) ** -0.24
 
     def surroundings(self, uniform: Array, carrier_ghz: Any, indoor_share: Any) -> Surroundings:
         """Each user's floor, depth and wall (tables 7.4.3-1 and -2), from [USER_DRAWS, users]."""
@@ -56,8 +64,11 @@ class Urban(NamedTuple):
 
     def loss_db(
         self, uniform: Array, carrier_ghz: Any, distance_m: Array, mast_m: Array, user: Surroundings
-    ) -> Array:
-        """Path loss, shadowing and walls, from uniform draws [LINK_DRAWS, masts, users]."""
+    ) -> tuple[Array, Array]:
+        """Path loss, shadowing and walls, and whether each path is direct.
+
+        The uniform draws are [LINK_DRAWS, masts, users].
+        """
         sight, shadow, obstacle = uniform
         channel = self.channel(carrier_ghz=carrier_ghz)
         outdoor_m = jnp.maximum(distance_m - user.depth_m, 1)
@@ -70,7 +81,9 @@ class Urban(NamedTuple):
         shadowing_db = jnp.where(seen, channel.in_sight.shadowing_db, channel.hidden.shadowing_db)
         shadowing_db = jnp.where(user.indoors, _INDOOR_SHADOWING_DB, shadowing_db)
         path_db = channel.pathloss_db(distance_m, seen, mast_m, user.height_m, environment_m)
-        return path_db + user.building_loss_db + shadowing_db * _normal(shadow)
+        return path_db + user.building_loss_db + shadowing_db * _normal(
+            shadow
+        ), seen & ~user.indoors
 
 
 class Clutter(NamedTuple):
@@ -93,6 +106,12 @@ class Factory(NamedTuple):
     power_dbm: float = 30.0  # this and the next two are the calibration's
     bandwidth_mhz: float = 100.0
     carrier_ghz: float = 3.5
+    k_factor_db: float = 7.0  # the mean in line of sight (table 7.5-6)
+
+    def delay_spread_ns(self, carrier_ghz: Any, floor_m: tuple[Any, Any]) -> Any:
+        """The median out of sight (table 7.5-6), from the hall's volume over its surface."""
+        depth_m = 0.5 / (1 / floor_m[0] + 1 / floor_m[1] + 1 / _CEILING_M)
+        return 10 ** (9 - 9.44) * (30 * depth_m + 32)
 
     @property
     def above_clutter(self) -> bool:
@@ -105,8 +124,8 @@ class Factory(NamedTuple):
 
     def loss_db(
         self, uniform: Array, carrier_ghz: Any, distance_m: Array, mast_m: Array, user: Surroundings
-    ) -> Array:
-        """Path loss and shadowing, from uniform draws [LINK_DRAWS, masts, users]."""
+    ) -> tuple[Array, Array]:
+        """As `Urban.loss_db`."""
         sight, shadow, _ = uniform
         drop_m = mast_m - user.height_m
         decay_m: Any = -self.clutter.size_m / math.log(1 - self.clutter.share)
@@ -119,7 +138,7 @@ class Factory(NamedTuple):
         )
         hidden_db = jnp.maximum(hidden_db, jnp.maximum(seen_db, least_db))
         shadowing_db = jnp.where(seen, _FACTORY_IN_SIGHT.shadowing_db, self.hidden.shadowing_db)
-        return jnp.where(seen, seen_db, hidden_db) + shadowing_db * _normal(shadow)
+        return jnp.where(seen, seen_db, hidden_db) + shadowing_db * _normal(shadow), seen
 
 
 _SPARSE, _DENSE = Clutter(0.2, size_m=10, height_m=2), Clutter(0.6, size_m=2, height_m=6)

@@ -13,8 +13,6 @@ from jax.experimental.xla_metadata import set_xla_metadata
 # Inside `with as_accelerator(True):` the CPU takes the branches that a GPU or a TPU takes.
 as_accelerator = jax.make_user_context(default_value=False)
 
-LANES = 8  # float32 values in a CPU's vector register
-
 
 def on_cpu() -> bool:
     """Whether work should be sized and laid out for a CPU."""
@@ -45,61 +43,26 @@ def kernel(function: Callable[..., Any]) -> Callable[..., Any]:
     return call
 
 
-def batch_last(function: Callable[..., Any]) -> Callable[..., Any]:
-    """`function`, to which `vmap` hands a batch as one more axis at the end of every array.
+def in_turn(
+    step: Callable[[Any, Any], tuple[Any, Any]], carry: Any, inputs: Any
+) -> tuple[Any, Any]:
+    """`lax.scan` over a few steps.
 
-    A cell has too few users to fill a vector register, and sums over its PRBs cross one. With the
-    cells last, every operation works on whole registers. Under `LANES` cells are mapped as usual.
-
-    `function` must count axes from the front, and make its constants with `column`. An array that
-    all cells share has length 1 along the batch, unless it is the first argument.
+    A loop copies each array that it carries or returns, in a kernel of its own. So an accelerator
+    gets no loop, and nor do two steps.
     """
-    function = jax.jit(function)
-    mapped = jax.custom_batching.custom_vmap(function)
+    steps = len(jax.tree.leaves(inputs)[0])
+    if steps > 1:
+        return lax.scan(step, carry, inputs, unroll=steps == 2 or not on_cpu())
+    carry, outputs = step(carry, jax.tree.map(lambda leaf: leaf[0], inputs))
+    return carry, jax.tree.map(lambda leaf: leaf[None], outputs)
 
-    @mapped.def_vmap
-    def rule(size: int, batched: list[Any], *args: Any) -> tuple[Any, Any]:
-        if size < LANES:
-            axes = jax.tree.map(lambda has_batch: 0 if has_batch else None, tuple(batched))
-            result = batch_last(jax.vmap(function, axes))(*args)
-        else:
-            result = _with_batch_last(call, size, batched, args)
-        return result, jax.tree.map(lambda _: True, result)
 
-    call = jax.custom_jvp(mapped)  # `custom_vmap` has no reverse mode of its own
-    call.defjvp(functools.partial(jax.jvp, function))
-    return call
+def rarely(needed: Array, work: Callable[[], Any], otherwise: Callable[[], Any]) -> Any:
+    """`work()`. A CPU skips it while no entry of `needed` is true, and then both must agree."""
+    return lax.cond(needed.any(), work, otherwise) if on_cpu() else work()
 
 
 def column(values: Any, like: Array) -> Array:
     """Constant `values` along a new first axis, to broadcast against arrays such as `like`."""
     return jnp.asarray(np.reshape(values, (-1, *[1] * like.ndim)), like.dtype)
-
-
-def _with_batch_last(function: Callable[..., Any], size: int, batched: Any, args: Any) -> Any:
-    """Call `function` on a batch that is padded with its last row to whole registers."""
-    leaves, structure = jax.tree.flatten(args)
-    has_batch, lanes = jax.tree.leaves(batched), size + -size % LANES
-    own = iter(_to_last([x for x, has in zip(leaves, has_batch, strict=True) if has]))
-    first, *rest = (
-        next(own) if has else x[..., None] for x, has in zip(leaves, has_batch, strict=True)
-    )
-
-    def wide(x: Array) -> Array:
-        return jnp.broadcast_to(x, (*x.shape[:-1], lanes))
-
-    result = kernel(function)(*jax.tree.unflatten(structure, [wide(first), *rest]))
-    return jax.tree.map(lambda x: x[:size], _to_front(jax.tree.map(wide, result)))
-
-
-@kernel
-def _to_last(arrays: list[Array]) -> list[Array]:
-    def padded(x: Array) -> Array:
-        return jnp.pad(x, [(0, -len(x) % LANES)] + [(0, 0)] * (x.ndim - 1), mode="edge")
-
-    return [jnp.moveaxis(padded(x), 0, -1) for x in arrays]
-
-
-@kernel
-def _to_front(tree: Any) -> Any:
-    return jax.tree.map(lambda x: jnp.moveaxis(x, -1, 0), tree)

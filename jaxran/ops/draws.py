@@ -3,7 +3,12 @@
 That makes a key give the same cell on a tight grid and on a padded one. The generator is JAX's
 own, Threefry-2x32 with 20 rounds (Salmon et al., 2011), written out because XLA then fuses it
 with its consumers: on the CPU that is about six times faster than `jax.random`.
+
+A key may have an axis of cells. The draws then end in that axis.
 """
+
+import functools
+from collections.abc import Callable, Sequence
 
 import jax
 import jax.numpy as jnp
@@ -11,46 +16,40 @@ import numpy as np
 from jax import Array, lax
 
 from jaxran.ops.circle import unit_circle
-from jaxran.ops.compiler import LANES, kernel
+from jaxran.ops.compiler import kernel
 
 _ROTATIONS = ((13, 15, 26, 6), (17, 29, 16, 24))
 _PARITY = np.uint32(0x1BD11BDA)
 
 
-@jax.jit
 def threefry(key: Array, first: Array, second: Array) -> tuple[Array, Array]:
     """Two random 32-bit words for each pair of counters."""
     words = jax.random.key_data(key)
-    schedule = (words[0], words[1], words[0] ^ words[1] ^ _PARITY)
-    first, second = first + schedule[0], second + schedule[1]
-    for group in range(1, 6):
-        for shift in _ROTATIONS[1 - group % 2]:
-            first = first + second
-            second = ((second << shift) | (second >> (32 - shift))) ^ first
-        first = first + schedule[group % 3]
-        second = second + schedule[(group + 1) % 3] + np.uint32(group)
-    return first, second
+    given = words[..., 0], words[..., 1], first, second
+    shape = jnp.broadcast_shapes(*(jnp.shape(x) for x in given))
+    return _rounds(*(jnp.broadcast_to(jnp.uint32(x), shape) for x in given))
 
 
 def slot_keys(key: Array, slot: Array, count: int) -> Array:
     """`count` independent keys that depend on the cell's key and the slot alone."""
-    words = threefry(key, lax.iota(jnp.uint32, count), slot.astype(jnp.uint32))
+    return keys_at(key, slot, range(count))
+
+
+def keys_at(key: Array, slot: Array, places: Sequence[int]) -> Array:
+    """Some of the keys of `slot_keys`."""
+    number = np.array(places, np.uint32).reshape(-1, *[1] * key.ndim)
+    words = threefry(key, number, slot.astype(jnp.uint32))
     return jax.random.wrap_key_data(jnp.stack(words, axis=-1), impl="threefry2x32")
 
 
 def uniform(key: Array, rows: int, columns: int) -> Array:
     """Uniform draws in (0, 1), on a grid of 2^-24."""
-    return uniform_at(key, *_addresses(rows, columns))
+    return uniform_at(key, *_addresses(key, rows, columns))
 
 
 def exponential(key: Array, rows: int, columns: int) -> Array:
     """-ln of `uniform`: exponential draws of mean 1."""
-    if columns % LANES == 0:
-        return -jnp.log(uniform(key, rows, columns))
-    # One long row fills the vector registers, where short ones would leave remainders.
-    return _exponential_at(key, *(a.ravel() for a in _addresses(rows, columns))).reshape(
-        rows, columns
-    )
+    return _exponential_of(_words(0, rows, columns)(key))
 
 
 def uniform_at(key: Array, row: Array, column: Array) -> Array:
@@ -60,30 +59,83 @@ def uniform_at(key: Array, row: Array, column: Array) -> Array:
 
 def complex_normal(key: Array, rows: int, columns: int) -> Array:
     """[2, rows, columns] real and imaginary parts, of unit power together (Box and Muller)."""
-    row, column = (address.ravel() for address in _addresses(rows, columns))
-    radius, turns = _exponential_at(key, row, column), _other_uniform_at(key, row, column)
-    return jnp.stack(_polar(radius, turns)).reshape(2, rows, columns)
+    power, turns = _words(0, rows, columns)(key), _words(1, rows, columns)(key)
+    return jnp.stack(_polar(_exponential_of(power), turns))
+
+
+def coarse_normal(key: Array, rows: int, columns: int) -> Array:
+    """[4, rows, columns] draws of 8 bits each, whose first five moments are a standard normal's.
+
+    They cost a quarter of true ones, and suit a process that adds up many of them.
+    """
+    shifts = lax.broadcasted_iota(jnp.uint32, (4, rows, columns, *key.shape), 0) * np.uint32(8)
+    level = ((_words(0, rows, columns)(key) >> shifts) & np.uint32(255)).astype(jnp.int32)
+    x, (linear, ninth) = (level.astype(float) - 127.5) / 128, _normal_moments()
+    return x * (linear + ninth * x**8)
 
 
 def fine_uniform(key: Array, rows: int, columns: int) -> Array:
     """Uniform draws in (0, 1] that resolve probabilities down to 2^-65, for rare events."""
-    high, low = threefry(key, *_addresses(rows, columns))
+    high, low = threefry(key, *_addresses(key, rows, columns))
     return high.astype(float) * 2.0**-32 + (low.astype(float) + 0.5) * 2.0**-64
 
 
-@kernel
-def _exponential_at(key: Array, row: Array, column: Array) -> Array:
-    return -jnp.log(uniform_at(key, row, column))
+@functools.cache
+def _normal_moments() -> tuple[float, float]:
+    """a and b for which a x + b x^9 has a variance of 1 and a kurtosis of 3, over 256 levels."""
+    x, (low, high) = (np.arange(128) + 0.5) / 128, (0.0, 10.0)
+    for _ in range(50):
+        z = x + (ratio := (low + high) / 2) * x**9
+        low, high = (ratio, high) if np.mean(z**4) < 3 * np.mean(z**2) ** 2 else (low, ratio)
+    scale = float(np.mean(z**2) ** -0.5)
+    return scale, scale * ratio
+
+
+def _rounds(low: Array, high: Array, first: Array, second: Array) -> tuple[Array, Array]:
+    """Plain `lax` on equal shapes, since every slot traces this many times."""
+    add, u32 = lax.add, np.uint32
+    schedule = (low, high, lax.bitwise_xor(lax.bitwise_xor(low, high), _PARITY))
+    first, second = add(first, low), add(second, high)
+    for group in range(1, 6):
+        first, second = _four_rounds(first, second, _ROTATIONS[1 - group % 2])
+        first = add(first, schedule[group % 3])
+        second = add(add(second, schedule[(group + 1) % 3]), u32(group))
+    return first, second
+
+
+@functools.partial(jax.jit, static_argnums=2)
+def _four_rounds(first: Array, second: Array, shifts: tuple[int, ...]) -> tuple[Array, Array]:
+    for shift in map(np.uint32, shifts):
+        first = lax.add(first, second)
+        left, right = lax.shift_left(second, shift), lax.shift_right_logical(second, 32 - shift)
+        second = lax.bitwise_xor(lax.bitwise_or(left, right), first)
+    return first, second
+
+
+@functools.cache
+def _words(which: int, rows: int, columns: int) -> Callable[[Array], Array]:
+    def words(low: Array, high: Array) -> Array:
+        given = jnp.broadcast_arrays(low, high, *_addresses(low, rows, columns))
+        return _rounds(*given)[which]
+
+    apart = kernel(words)
+    return lambda key: apart(*_halves(key))
 
 
 @kernel
-def _other_uniform_at(key: Array, row: Array, column: Array) -> Array:
-    return _as_uniform(threefry(key, row, column)[1])
+def _halves(key: Array) -> list[Array]:
+    """A key's two words, each stored in a row, which a long loop reads faster."""
+    return jnp.unstack(jax.random.key_data(key), axis=-1)
 
 
 @kernel
-def _polar(power: Array, turns: Array) -> tuple[Array, Array]:
-    cosine, sine = unit_circle(turns)
+def _exponential_of(word: Array) -> Array:
+    return -jnp.log(_as_uniform(word))
+
+
+@kernel
+def _polar(power: Array, word: Array) -> tuple[Array, Array]:
+    cosine, sine = unit_circle(_as_uniform(word))
     return jnp.sqrt(power) * cosine, jnp.sqrt(power) * sine
 
 
@@ -91,5 +143,6 @@ def _as_uniform(word: Array) -> Array:
     return jnp.maximum((word >> 8).astype(jnp.int32).astype(float), 0.5) * 2.0**-24
 
 
-def _addresses(rows: int, columns: int) -> list[Array]:
-    return [lax.broadcasted_iota(jnp.uint32, (rows, columns), axis) for axis in (0, 1)]
+def _addresses(key: Array, rows: int, columns: int) -> list[Array]:
+    shape = (rows, columns, *key.shape)
+    return [lax.broadcasted_iota(jnp.uint32, shape, axis) for axis in (0, 1)]

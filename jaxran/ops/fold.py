@@ -6,13 +6,13 @@ from collections.abc import Callable
 import jax.numpy as jnp
 from jax import Array, lax
 
-from jaxran.ops.compiler import kernel
+from jaxran.ops.compiler import kernel, on_cpu
 
 Pair = Callable[[Array, Array], Array]
 
 FEW = 8  # up to here, one operation a row is faster than a loop, a gather or a scatter
 _MOST_WAYS = 12
-_UNROLLED = 64  # entries that one loop adds up entirely
+_UNROLLED = 72  # entries that one loop adds up entirely
 _WHOLE: dict[Pair, Callable[..., Array]] = {lax.add: jnp.sum, lax.min: jnp.min, lax.max: jnp.max}
 
 
@@ -25,7 +25,7 @@ def fold(pair: Pair, term: Callable[..., Array], *arrays: Array, axis: int = 0) 
     """
     shape = jnp.broadcast_shapes(*(array.shape for array in arrays))
     length, axis = shape[axis], axis % len(shape) - len(shape)
-    if axis == -1 or not length:
+    if axis == -1 or not length or (length > FEW and not on_cpu()):
         return _whole(pair, term(*arrays), axis)
 
     ways = _ways(length)

@@ -2,7 +2,7 @@
 
 The plain forms sort, and accelerators take them. XLA's CPU sort is serial. So the CPU compares all
 pairs of a short row in single bytes, counts the keys of a long one, and selects by bisection.
-Axes count from the front, as `compiler.batch_last` asks.
+Axes count from the front, so the cells can be last.
 """
 
 import math
@@ -120,7 +120,7 @@ def lowest_bid(cost: Array, n: Array, price: Array) -> tuple[Array, Array]:
     """[users, prices] the least `cost` + `price` x `n` over the options, to 2.5e-4, and that n.
 
     `cost` is [options, users] and not negative, and `n` is [options] whole numbers below 2048.
-    Each n rides in the last bits of its sum, which spares an argmin.
+    n is packed into the low 11 bits of each sum, so `min` returns both.
     """
     best = _lowest_tagged(cost, n, price)
     bid = lax.bitcast_convert_type(best, jnp.float32)

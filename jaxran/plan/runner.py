@@ -12,12 +12,19 @@ from jaxran.cell import batch
 from jaxran.cell.metrics import Metrics
 from jaxran.ops.compiler import on_cpu
 from jaxran.radio import Nr, Shannon
-from jaxran.radio.grid import shape_of
 from jaxran.rare.runner import Runner
 from jaxran.run.chunks import Progress, as_key, key_words
 from jaxran.scenario import Scenario
 from jaxran.schedulers import EmbbScheduler, UrllcScheduler
-from jaxran.slices import NUMEROLOGY_PAIRS, POWER_SHARES, SliceConfig, pick, stack, standard_configs
+from jaxran.slices import (
+    NUMEROLOGY_PAIRS,
+    POWER_SHARES,
+    SliceConfig,
+    pick,
+    shape_of,
+    stack,
+    standard_configs,
+)
 
 MAX_CONFIGS = 5_000
 _MOST_ON_A_CORE = 32  # the late rounds are small, and padding costs a CPU as much as work

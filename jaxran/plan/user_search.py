@@ -15,7 +15,7 @@ from scipy import special
 
 from jaxran.cell.batch import cells_a_sample
 from jaxran.cell.metrics import Metrics
-from jaxran.cell.mini_slots import CAUSES
+from jaxran.cell.record import CAUSES
 from jaxran.plan.runner import ConfigRunner
 from jaxran.plan.sla import FRESH, Verdict
 from jaxran.plan.user_sla import RoughScore, UserScore, UserSla, gets_rate

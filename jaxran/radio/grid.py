@@ -1,17 +1,15 @@
-"""The time-frequency grid that a `SliceConfig` gives each slice. The scenario's phy lays it out.
+"""The time-frequency grid that a `SliceConfig` gives each clock. The scenario's phy lays it out.
 
 A "PRB" here is what schedulers hand out: one PRB under the papers' link, and a group under NR.
 Subbands are a finer axis over the whole carrier, on which cells with different configs meet.
 """
 
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
 import jax.numpy as jnp
 from jax import Array
 
-if TYPE_CHECKING:
-    from jaxran.scenario import Scenario
-    from jaxran.slices import SliceConfig
+from jaxran.radio.site import Site
 
 MINI_SLOTS = 7
 BLOCK_MHZ = 0.72
@@ -27,7 +25,7 @@ class Shape(NamedTuple):
 
 
 class Band(NamedTuple):
-    """One slice's part of the grid."""
+    """The part of the grid on which a lane sends."""
 
     usable: Array  # [prbs]
     shared: Array  # [prbs]
@@ -42,7 +40,7 @@ class Band(NamedTuple):
 
 
 class Grid(NamedTuple):
-    """Both slices' bands and how they overlap."""
+    """The bands of both clocks, and how they overlap."""
 
     embb: Band
     urllc: Band
@@ -52,20 +50,9 @@ class Grid(NamedTuple):
     overlap: Array  # [slots in the frame, ttis, 7] the share of a TTI that a mini-slot punctures
     embb_time: Array  # [slots in the frame, ttis] the share of the slot in which eMBB can send
     urllc_time: Array  # [] the share of its mini-slot that a URLLC block lasts
-    holds: Array  # [] whether arrays of this shape have room for the config
 
 
-def shape_of(config: "SliceConfig", scenario: "Scenario") -> Shape:
-    """The smallest arrays that hold `config`, or every config of a stack."""
-    return scenario.phy.shape(scenario, config.fitted(scenario))
-
-
-def make_grid(scenario: "Scenario", config: "SliceConfig", shape: Shape) -> Grid:
-    """Lay out both slices in arrays of the given shape."""
-    return scenario.phy.grid(scenario, config.fitted(scenario), shape)
-
-
-def noise_dbw(scenario: "Scenario", prb_mhz: Array | float) -> Array:
+def noise_dbw(scenario: Site, prb_mhz: Array | float) -> Array:
     """The noise on one PRB."""
     noise_dbm = scenario.noise_dbm_per_prb
     if noise_dbm is None:

@@ -1,49 +1,63 @@
-"""When a link can send, and how long a packet takes. All of it is known before a run."""
+"""When a lane can send, and how long a packet takes. All of it is known before a run."""
 
 import math
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
-import jax.numpy as jnp
 import numpy as np
 from jax import Array
-from jax.typing import ArrayLike
 
+from jaxran.ops.cells import shared, take
 from jaxran.radio.grid import MINI_SLOTS
 
-_ROUNDING = 5e-3  # of a mini-slot, so that a deadline of 0.428 ms allows three
+_ROUNDING = 5e-3  # of a tick, so that a deadline of 0.428 ms allows three mini-slots
 
 
 class Timing(NamedTuple):
-    """A link's clocks. The tuples have one entry for each mini-slot of a frame that repeats."""
+    """A lane's clock. A tick is one decision of its scheduler: a mini-slot, a TTI or a slot.
 
-    first_ms: float = 1 / MINI_SLOTS  # the longest latency of a packet sent at its first mini-slot
+    The tuples have one entry for each tick of a frame that repeats.
+    """
+
+    first_ms: float = 1 / MINI_SLOTS  # the longest latency of a packet sent at its first tick
     spread_ms: float = 0.0  # how much less it can be, by the moment of arrival
-    deadline_ms: float = 1 / MINI_SLOTS  # for a scenario that sets none
-    rate_window_ms: int | None = None  # likewise; None judges eMBB's rate in each TTI
-    attempts: int = 1  # at a URLLC block, the first included
-    downlink: tuple[bool, ...] = (True,) * MINI_SLOTS  # whether URLLC can send
-    retry_after: tuple[int, ...] = (1,) * MINI_SLOTS  # mini-slots until a failed block can go again
+    deadline_ms: float = 1 / MINI_SLOTS  # of `urllc`, in a scenario that sets none
+    rate_window_ms: int | None = None  # likewise; None judges a rate in each TTI
+    attempts: int = 1  # at a block, the first included
+    can_send: tuple[bool, ...] = (True,) * MINI_SLOTS
+    retry_after: tuple[int, ...] = (1,) * MINI_SLOTS  # ticks until a failed block can go again
+    ticks: int = MINI_SLOTS  # in a slot
+    lead_ms: float = 0.0  # from the start of a tick's arrivals to that of its block
 
     def ages(self, deadline_ms: float) -> int:
-        """The mini-slots in which a packet can be sent and still meet a deadline."""
-        return 1 + math.floor((deadline_ms - self.first_ms) * MINI_SLOTS + _ROUNDING)
+        """The ticks in which a packet can be sent and still meet a deadline."""
+        return 1 + math.floor((deadline_ms - self.first_ms) * self.ticks + _ROUNDING)
 
-    def latency_ms(self, ages: int) -> np.ndarray:
-        """[ages] the longest latency of a packet delivered after waiting 0, 1, 2 ... mini-slots."""
-        return self.first_ms + np.arange(ages) / MINI_SLOTS
+    def latency_ms(self, age: Any) -> Any:
+        """The longest latency of a packet that is delivered after waiting so many ticks."""
+        return self.first_ms + age / self.ticks
 
     def next_chance(self) -> np.ndarray:
-        """[mini-slots in the frame] how far ahead the next downlink mini-slot is."""
-        here = np.arange(len(self.downlink))
-        chances = np.flatnonzero(np.tile(self.downlink, 2))
+        """[ticks in the frame] how far ahead the next tick is in which the lane can send."""
+        here = np.arange(len(self.can_send))
+        chances = np.flatnonzero(np.tile(self.can_send, 2))
         return chances[np.searchsorted(chances, here, side="right")] - here
 
+    def longest_retry(self) -> int:
+        """The most ticks between two attempts, when every block fails and they queue to go."""
+        frame, waiting, longest = len(self.can_send), [], 0
+        for tick in range(4 * (frame + max(self.retry_after))):
+            if self.can_send[tick % frame]:
+                if ready := [t for t in waiting if tick - t >= self.retry_after[t % frame]]:
+                    waiting.remove(ready[0])
+                    longest = max(longest, tick - ready[0])
+                waiting.append(tick)
+        return longest
 
-def in_slot(by_mini_slot: ArrayLike | tuple, slot: Array) -> Array:
-    """[7] the entries for one slot, of a table over the frame's mini-slots."""
-    return in_frame(np.reshape(np.asarray(by_mini_slot), (-1, MINI_SLOTS)), slot)
+    def in_slot(self, by_tick: Any, slot: Array) -> Array:
+        """[ticks, cells] the entries for each cell's slot, of a table over the frame's ticks."""
+        return in_frame(shared(np.reshape(by_tick, (-1, self.ticks))), slot)
 
 
-def in_frame(by_slot: Array | np.ndarray, slot: Array) -> Array:
-    """The row for one slot, of a table over the frame's slots."""
-    return jnp.asarray(by_slot)[slot % len(by_slot) if len(by_slot) > 1 else 0]
+def in_frame(by_slot: Array, slot: Array) -> Array:
+    """The row for each cell's slot, of a table over the frame's slots. The cells are last."""
+    return by_slot[0] if len(by_slot) == 1 else take(by_slot, slot % len(by_slot))

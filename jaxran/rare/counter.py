@@ -7,7 +7,7 @@ from typing import Any
 import jax
 import numpy as np
 
-from jaxran.cell.mini_slots import CAUSES
+from jaxran.cell.record import CAUSES
 from jaxran.radio.grid import MINI_SLOTS
 from jaxran.rare.counting import RUN, Count, Drift
 from jaxran.rare.evidence import Estimates, Evidence, Findings, by_cause

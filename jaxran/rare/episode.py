@@ -13,7 +13,7 @@ from jax import Array, lax
 
 from jaxran.cell import slot
 from jaxran.cell.draw import Channel, Draws, draw_channel, keys_of, mean_gain
-from jaxran.cell.mini_slots import CAUSES
+from jaxran.cell.record import CAUSES
 from jaxran.cell.state import SLICES, Dynamics, fresh, link_of, with_schedulers
 from jaxran.cell.timeline import CellState, redraw
 from jaxran.ops import draws

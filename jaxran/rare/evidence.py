@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy import special
 
-from jaxran.cell.mini_slots import CAUSES
+from jaxran.cell.record import CAUSES
 from jaxran.rare.sampling import Sums
 from jaxran.run.intervals import weighted_limits
 

@@ -5,7 +5,7 @@ from typing import Any
 import jax
 import numpy as np
 
-from jaxran.cell.mini_slots import CAUSES
+from jaxran.cell.record import CAUSES
 from jaxran.rare.evidence import Estimates, Evidence, Findings, by_cause
 from jaxran.rare.runner import Runner
 from jaxran.rare.sampling import Sums, Tally, added

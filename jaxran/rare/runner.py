@@ -15,7 +15,7 @@ from jaxran.cell import batch
 from jaxran.cell.timeline import init
 from jaxran.ops import draws
 from jaxran.ops.compiler import on_cpu
-from jaxran.radio.grid import Shape, shape_of
+from jaxran.radio.grid import Shape
 from jaxran.rare.counting import Count, count
 from jaxran.rare.memory import check_restarts, weaker
 from jaxran.rare.mixture import Mixture
@@ -23,7 +23,7 @@ from jaxran.rare.sampling import Sums, Tally, sample
 from jaxran.run.chunks import Progress, as_key, key_words, no_progress, on_devices
 from jaxran.scenario import Scenario
 from jaxran.settings import as_pytree
-from jaxran.slices import SliceConfig
+from jaxran.slices import SliceConfig, shape_of
 
 _MOST_ON_A_CORE = 64  # cells; padding costs a CPU as much as work
 _SLOTS_A_CALL = 512  # of each row: between reports of progress, and few enough for float32's sums

@@ -8,7 +8,7 @@ import numpy as np
 from matplotlib import colormaps
 from matplotlib.patches import Patch, Rectangle
 
-from jaxran.cell.slot import Slot
+from jaxran.cell.record import Slot
 from jaxran.cell.summary import LABELS
 from jaxran.radio.grid import BLOCK_MHZ, MINI_SLOTS, Grid
 from jaxran.radio.timing import Timing

@@ -7,13 +7,13 @@ import numpy as np
 
 from jaxran.cell import summary, users
 from jaxran.cell.metrics import Metrics
-from jaxran.cell.mini_slots import CAUSES
-from jaxran.radio.grid import BLOCK_MHZ, make_grid, shape_of
+from jaxran.cell.record import CAUSES
+from jaxran.radio.grid import BLOCK_MHZ
 from jaxran.rare.memory import limit_of_none
 from jaxran.report import advice, console
 from jaxran.run.intervals import Interval
 from jaxran.scenario import Scenario
-from jaxran.slices import SliceConfig
+from jaxran.slices import SliceConfig, make_grid, shape_of
 
 PERCENTILES = (5, 50, 95, 99)
 _LIMITS = {
@@ -74,7 +74,7 @@ def describe_cells(
         )
     return results | {
         "urllc_loss_by_cause": {cause: results[f"urllc_loss_{cause}"]["mean"] for cause in CAUSES},
-        "urllc_latency_ms": summary.latency_ms(metrics, scenario.phy.timing()),
+        "urllc_latency_ms": summary.latency_ms(metrics, "urllc"),
         "urllc_worst_users": users.worst(metrics),
     }
 

@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from jaxran.cell.mini_slots import CAUSES
+from jaxran.cell.record import CAUSES
 from jaxran.plan.user_search import FINALISTS, Confirmation, UserPlan
 from jaxran.plan.user_sla import UserScore, UserSla
 from jaxran.report import console, plan_tables

@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from jaxran.cell.mini_slots import CAUSES
+from jaxran.cell.record import CAUSES
 from jaxran.rare.evidence import Estimates
 from jaxran.rare.results import ESTIMATED, PRECISION, TOO_CLOSE, Losses
 from jaxran.rare.study import MAX_BUDGET

@@ -21,13 +21,12 @@ from jaxran.cell.metrics import urllc_loss
 from jaxran.cell.timeline import MAX_SLOTS, CellState, advance, init
 from jaxran.errors import InputError
 from jaxran.ops.compiler import on_cpu
-from jaxran.radio.grid import make_grid, shape_of
 from jaxran.ric import observation as observed
 from jaxran.ric.reward import Reward
 from jaxran.scenario import Scenario
 from jaxran.schedulers import EmbbScheduler, UrllcScheduler, guarantee, serve_first
 from jaxran.settings import Settings, number
-from jaxran.slices import SliceConfig, pick, stack, standard_configs
+from jaxran.slices import SliceConfig, make_grid, pick, shape_of, stack, standard_configs
 
 MAX_ACTIONS = 10_000
 SLOTS = 1000  # in an interval, as in the paper

@@ -11,7 +11,7 @@ from jax import Array
 
 from jaxran.cell.margin import packet_totals
 from jaxran.cell.metrics import Metrics, urllc_loss
-from jaxran.cell.mini_slots import CAUSES
+from jaxran.cell.record import CAUSES
 from jaxran.cell.state import SLICES, Dynamics, link_of
 from jaxran.radio.grid import BLOCK_MHZ, MINI_SLOTS, Grid, noise_dbw
 from jaxran.scenario import Scenario

@@ -16,7 +16,7 @@ from jax import Array, lax
 
 from jaxran import checks
 from jaxran.cell.batch import cells_per_device
-from jaxran.radio.grid import BLOCK_MHZ, make_grid
+from jaxran.radio.grid import BLOCK_MHZ
 from jaxran.ric import observation as observed
 from jaxran.ric import padding
 from jaxran.ric.coverage import Coverage
@@ -26,7 +26,7 @@ from jaxran.run import store
 from jaxran.run.chunks import Progress, as_key, key_words, map_rows, no_progress, on_devices
 from jaxran.run.identity import identify
 from jaxran.settings import as_pytree
-from jaxran.slices import pick
+from jaxran.slices import make_grid, pick
 
 MAX_ENTRIES = 2**24  # cells x configs; 2 GB
 _CELLS_A_FILE, _MOST_AT_ONCE = 32, 4096

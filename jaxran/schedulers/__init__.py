@@ -2,10 +2,11 @@
 
 from os import PathLike
 
+from jaxran.schedulers.calling import Stateful
 from jaxran.schedulers.classic import max_rate, proportional_fair, round_robin
 from jaxran.schedulers.earliest_deadline import earliest_deadline
 from jaxran.schedulers.guarantee import guarantee
-from jaxran.schedulers.nr_fair import nr_fair, nr_guarantee
+from jaxran.schedulers.nr_fair import mlwdf, nr_fair, nr_guarantee
 from jaxran.schedulers.power import admit_power, penalty_power, water_fill
 from jaxran.schedulers.problems import (
     EmbbAllocation,
@@ -22,6 +23,7 @@ __all__ = [
     "EmbbAllocation",
     "EmbbProblem",
     "EmbbScheduler",
+    "Stateful",
     "UrllcAllocation",
     "UrllcProblem",
     "UrllcScheduler",
@@ -31,6 +33,7 @@ __all__ = [
     "earliest_deadline",
     "guarantee",
     "max_rate",
+    "mlwdf",
     "nr_fair",
     "nr_guarantee",
     "penalty_power",

@@ -11,9 +11,10 @@ import jax
 import jax.numpy as jnp
 from jax import Array, lax
 
+from jaxran.flows import MAX_USERS
 from jaxran.ops import ranking
 from jaxran.ops.sums import count, held_by, total_by_user
-from jaxran.scenario import MAX_USERS
+from jaxran.schedulers.calling import FRUGAL, scheduler
 from jaxran.schedulers.power import FAR, admit_power, cheapest_first, water_fill
 from jaxran.schedulers.problems import (
     BUDGET_SLACK,
@@ -22,7 +23,6 @@ from jaxran.schedulers.problems import (
     EmbbProblem,
     UrllcAllocation,
     UrllcProblem,
-    scheduler,
 )
 from jaxran.schedulers.serve_first import serve_first
 
@@ -172,3 +172,6 @@ def _rounded(share: Array) -> Array:
 def _by_group(group: Array, mask: Array | bool) -> Array:
     """[eMBB users + 1] how many PRBs of each group are in `mask`."""
     return jnp.zeros(MAX_USERS + 1, jnp.int32).at[group].add(jnp.int32(mask))
+
+
+resource_proportional.does_without = drra_urllc.does_without = FRUGAL  # type: ignore[attr-defined]

@@ -6,6 +6,7 @@ from typing import Any
 from jaxran import schedulers
 from jaxran.errors import unknown
 from jaxran.run import user_code
+from jaxran.scenario import Scenario
 from jaxran.schedulers import baselines
 from jaxran.settings import Settings
 
@@ -18,6 +19,7 @@ NAMES = {
         "attention",
         "nr_fair",
         "nr_guarantee",
+        "mlwdf",
         "drra",
     ),
     "urllc": ("serve_first", "attention", "earliest_deadline", "slack_first", "rp", "drra"),
@@ -27,6 +29,13 @@ _BASELINES: dict[tuple[str, str], Callable[..., Any]] = {
     ("urllc", "drra"): baselines.drra_urllc,
     ("urllc", "rp"): baselines.resource_proportional,
 }
+
+
+def defaults(scenario: Scenario) -> dict[str, str]:
+    """The names of the schedulers that a scenario gets unless it is told others."""
+    flows = scenario.all_flows().values()
+    has_deadline = any(flow.longest_ms is not None and not flow.mini_slots for flow in flows)
+    return {"embb": "mlwdf" if has_deadline else "guarantee", "urllc": "serve_first"}
 
 
 def find(slice_name: str, name: str) -> Callable[..., Any]:

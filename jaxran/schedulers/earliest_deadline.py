@@ -10,83 +10,110 @@ import math
 
 import jax.numpy as jnp
 import numpy as np
-from jax import Array
+from jax import Array, lax
 
 from jaxran.ops import draws, ranking
-from jaxran.ops.compiler import batch_last
-from jaxran.ops.sums import count, total_by_user
-from jaxran.radio import queueing
-from jaxran.schedulers.problems import (
-    BUDGET_SLACK,
-    NOBODY,
-    UrllcAllocation,
-    UrllcProblem,
-    scheduler,
-)
+from jaxran.ops.cells import shared, widened, width
+from jaxran.ops.compiler import kernel, rarely
+from jaxran.ops.fold import fold
+from jaxran.ops.search import look_up
+from jaxran.ops.sums import add_up, as_bits, count, counted_up_to, of_owner, row_of, total_by_user
+from jaxran.radio.phy import Sizing
+from jaxran.schedulers.calling import FRUGAL, for_many_cells
+from jaxran.schedulers.problems import BUDGET_SLACK, NOBODY, UrllcAllocation, UrllcProblem
 
 
-@scheduler
+@for_many_cells
 def earliest_deadline(key: Array, problem: UrllcProblem) -> UrllcAllocation:
     """Send the oldest packets first. It does not look at what PRBs cost, beyond the budget."""
-    granted = _grants(problem)
-    owner = _holders(_places(key, problem).astype(jnp.int16), granted.astype(jnp.int16))
-    owner = jnp.where(problem.usable & (owner < len(granted)), owner, NOBODY)
-    bill_w = jnp.minimum(total_by_user(owner, problem.power_w, len(granted)), 1e30)
-    paid = _sum_up_to(bill_w, bill_w) <= problem.budget_w * (1 + BUDGET_SLACK) / 2
-    return UrllcAllocation(jnp.where(paid[owner], owner, NOBODY))
+    usable, occupied = as_bits(problem.usable)[:, None], as_bits(problem.occupied)[:, None]
+    words = usable & (
+        occupied ^ shared([2**32 - 1, 0], np.uint32)
+    )  # the clear PRBs, and the others
+    sizes = add_up(lax.population_count(words)).astype(jnp.int32)
+    granted = _grants(problem, sizes[0] + sizes[1])
+    if is_even := problem.power_w.shape[1] == 1:
+        granted = _paid(granted, granted * problem.power_w[:, 0], problem)
+    owner = _holders(
+        problem.usable,
+        problem.occupied,
+        words,
+        _walks(key, sizes, len(problem.usable)),
+        _ends(granted),
+    )
+    if is_even:
+        return UrllcAllocation(owner)
+    paid = _paid(
+        granted, jnp.minimum(total_by_user(owner, problem.power_w, len(granted)), 1e30), problem
+    )
+    return UrllcAllocation(jnp.where(of_owner(paid[:, None], owner) > 0, owner, NOBODY))
 
 
 earliest_deadline.reads_ages = True  # type: ignore[attr-defined]
+earliest_deadline.does_without = FRUGAL  # type: ignore[attr-defined]
 
 
-def _grants(problem: UrllcProblem) -> Array:
+def _grants(problem: UrllcProblem, prbs: Array) -> Array:
     """[users] the PRBs that each user gets."""
-    prbs = count(problem.usable)
-    fullest = problem.capacity[:, prbs]
-    possible = (fullest > 0) | (problem.prbs_needed <= prbs)
-    by_age = jnp.where(possible, problem.prbs_by_age, 0)
-    crowded = count(by_age.sum(axis=1) > prbs)  # the ages, from 0, that do not fit with the older
-    granted = queueing.at_least(by_age, crowded)
-    more = (queueing.at_least(by_age, crowded - 1) - granted).astype(jnp.float32)
-    ends = _sum_up_to(more, more)
-    left = prbs - granted.sum()
-    granted += jnp.where(ends <= left, more, 0).astype(granted.dtype)
+    sizing, needed = problem.sizing or Sizing.of(problem.capacity), problem.prbs_needed
 
-    cut_short = (ends > left) & (ends - more <= left)
-    user = jnp.argmax(cut_short)
-    capacity = problem.capacity[user]
-    most = granted[user] + prbs - granted.sum()
-    trimmed = jnp.maximum(count(capacity < capacity[most]), granted[user])
-    return jnp.where(cut_short, trimmed, granted)
+    def when_crowded() -> Array:
+        possible = (sizing.packets_on(jnp.broadcast_to(prbs, needed.shape)) > 0) | (needed <= prbs)
+        by_age = (
+            problem.prbs_by_age if problem.sizing is None else sizing.prbs_needed(problem.waiting)
+        )
+        by_age = jnp.where(possible, by_age, 0)
+        crowded = count(add_up(by_age, 1) > prbs, 0)  # the ages that do not fit with the older
+        granted = row_of(by_age, crowded)
+        more = row_of(by_age, jnp.maximum(crowded - 1, 0)) - granted
+        room = prbs - add_up(granted) - ranking.sum_up_to(more, more) + more  # when its turn comes
+        part = sizing.prbs_needed(sizing.packets_on(granted + room))
+        return jnp.where(
+            room >= more, granted + more, jnp.where(room < 0, granted, jnp.maximum(part, granted))
+        )
 
-
-_sum_up_to = batch_last(ranking.sum_up_to)
-
-
-@batch_last
-def _holders(place: Array, granted: Array) -> Array:
-    """[prbs] the user at each place, when the users take their PRBs one after another."""
-    ends = ranking.sum_up_to(jnp.zeros_like(granted, jnp.int8), granted)
-    return ranking.count_up_to(ends, place).astype(jnp.int32)
+    return rarely(
+        add_up(needed) > prbs, when_crowded, lambda: widened(needed, width((problem, prbs)))
+    )
 
 
-def _places(key: Array, problem: UrllcProblem) -> Array:
-    """[prbs] the order in which usable PRBs are handed out: from a random one, in long strides."""
-    occupied = problem.usable & problem.occupied
-    clear = problem.usable & ~occupied
-    # One running sum counts both kinds, in the two halves of a word.
-    seen = jnp.cumsum(jnp.int32(clear) + (jnp.int32(occupied) << 16))
-    clear_prbs, occupied_prbs = seen[-1] & 0xFFFF, seen[-1] >> 16
-    strides = jnp.asarray(_strides(len(clear)))
-    start = draws.uniform(key, 1, 1)[0, 0]
+def _paid(granted: Array, bill_w: Array, problem: UrllcProblem) -> Array:
+    """The grants of the cheapest users, as far as the budget goes."""
+    budget_w = problem.budget_w * (1 + BUDGET_SLACK) / 2
 
-    def shuffled(rank: Array, prbs: Array) -> Array:
-        size = jnp.maximum(prbs, 1).astype(jnp.float32)
-        moved = jnp.float32(rank) * strides[prbs] + jnp.floor(jnp.float32(start) * size)
-        return moved - jnp.floor((moved + 0.5) / size) * size
+    def within() -> Array:
+        return jnp.where(ranking.sum_up_to(bill_w, bill_w) <= budget_w, granted, 0)
 
-    later = clear_prbs + shuffled(seen >> 16, occupied_prbs)
-    return jnp.where(occupied, later, shuffled(seen & 0xFFFF, clear_prbs))
+    return rarely(add_up(bill_w) > budget_w, within, lambda: granted)
+
+
+@kernel
+def _ends(granted: Array) -> Array:
+    """[users] where each user's places end, when they take their PRBs one after another."""
+    earlier = shared(np.tri(len(granted), dtype=bool).T)
+    return fold(lax.add, lambda counts, prbs: jnp.where(counts, prbs, 0), earlier, granted[:, None])
+
+
+def _walks(key: Array, sizes: Array, prbs: int) -> Array:
+    """[3, 2] for each kind of PRB: how many there are, a long stride, and a random start."""
+    counts, start = sizes.astype(jnp.float32), draws.uniform(key, 1, 1)[0, 0].astype(jnp.float32)
+    strides = look_up(np.float32(_strides(prbs)), sizes)
+    return jnp.stack(
+        jnp.broadcast_arrays(counts, strides, jnp.floor(start * jnp.maximum(counts, 1)))
+    )
+
+
+@kernel
+def _holders(usable: Array, occupied: Array, words: Array, walks: Array, ends: Array) -> Array:
+    """[prbs] each PRB's user. The clear PRBs come first, and then the others."""
+    size, stride, start = (jnp.where(occupied, x[1], x[0]) for x in jnp.unstack(walks))
+    rank = counted_up_to(jnp.where(occupied, words[:, 1:], words[:, :1]), size)
+    moved, size = rank.astype(jnp.float32) * stride + start, jnp.maximum(size, 1)
+    place = moved - jnp.floor((moved + 0.5) / size) * size + jnp.where(occupied, walks[0, 0], 0)
+    owner = fold(
+        lax.add, lambda end, place: jnp.int32(end <= place), ends[:, None], jnp.int32(place)[None]
+    )
+    return jnp.where(usable & (owner < len(ends)), owner, NOBODY)
 
 
 @functools.cache

@@ -19,11 +19,14 @@ import numpy as np
 from jax import Array, lax
 
 from jaxran.ops import ranking
-from jaxran.ops.compiler import batch_last, column, kernel
+from jaxran.ops.cells import widened, width
+from jaxran.ops.compiler import column, kernel
 from jaxran.ops.sums import add_up, best_row, greatest, row_of, total
 from jaxran.schedulers import power
+from jaxran.schedulers.backlog import even_rates_mbps, within_backlog
+from jaxran.schedulers.calling import for_many_cells
 from jaxran.schedulers.power import FAR, nats_needed
-from jaxran.schedulers.problems import NOBODY, EmbbAllocation, EmbbProblem, scheduler
+from jaxran.schedulers.problems import NOBODY, EmbbAllocation, EmbbProblem
 
 _COUNTS = np.unique(np.round(2 ** (np.arange(32) / 3)))  # the values of n that are tried
 _PRICES = 0.15 * 2.0 ** np.arange(8)  # of a PRB, in multiples of the mean power on one
@@ -61,14 +64,19 @@ class Bids(NamedTuple):
     cost_w: Array  # [users, prices] the power plus the PRBs' price
 
 
-@scheduler
+@for_many_cells
 def guarantee(key: Array, problem: EmbbProblem) -> EmbbAllocation:
     """Bring the most users to their minimum rate, counting on 1 - `margin` of each PRB's rate."""
-    # Slots can run side by side only if it is plain that the mean rates are not read.
-    return _allocate(problem._replace(shared=None, mean_rate_mbps=None, slot=None, turn=None))
+    problem = problem._replace(gain=widened(problem.gain, width(problem)))
+    given = problem.gain, problem.prb_mhz, problem.budget_w, problem.min_rate_mbps, problem.usable
+    allocation = _allocate(EmbbProblem(*given, margin=problem.margin))
+    if problem.backlog_bits is None:
+        return allocation
+    owner = within_backlog(problem, allocation.owner, even_rates_mbps(problem))
+    return power.admitted(problem, owner)
 
 
-@batch_last
+@kernel
 def _allocate(problem: EmbbProblem) -> EmbbAllocation:
     fixed = lax.stop_gradient(problem)  # the choice of owners has no gradient
     channel = _channel(fixed)

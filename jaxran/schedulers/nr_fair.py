@@ -1,69 +1,84 @@
-"""Proportional fairness as base stations run it: at even power, in one pass."""
-
-import math
+"""Proportional fairness as base stations run it, at even power, and two rules that build on it."""
 
 import jax.numpy as jnp
 from jax import Array, lax
 
-from jaxran.ops.sums import of_owner, total
-from jaxran.schedulers.power import even_power_w
-from jaxran.schedulers.problems import (
-    MEAN_RATE_SLOTS,
-    NOBODY,
-    EmbbAllocation,
-    EmbbProblem,
-    scheduler,
-)
+from jaxran.flows import USUAL_PRIORITY
+from jaxran.ops import ranking
+from jaxran.ops.compiler import kernel
+from jaxran.ops.sums import add_up, best_row, greatest, held_by, of_owner, running_sum
+from jaxran.schedulers.backlog import at_even_power, by_merit, even_rates_mbps, within_backlog
+from jaxran.schedulers.calling import for_many_cells
+from jaxran.schedulers.problems import MEAN_RATE_SLOTS, NOBODY, EmbbAllocation, EmbbProblem
 
 _HEADROOM = 1.1  # over the minimum rate, for the swings of the moving average
-_URGENT = 1e6  # lifts any user who is owed rate above all who are not
+_MOST_BOOST = 2.0  # of `mlwdf`, before its fourth power: a user that cannot be helped takes little
 
 
-@scheduler
+@for_many_cells
 def nr_fair(key: Array, problem: EmbbProblem) -> EmbbAllocation:
     """Give each PRB to the user with the best rate on it over its mean rate."""
-    merit = _rates_mbps(problem) / jnp.maximum(problem.mean_rate_mbps, 1e-6)[:, None]
-    return _at_even_power(problem, jnp.argmax(merit, axis=0))
+    return at_even_power(problem, by_merit(problem, _merit(problem, _weights(problem))))
 
 
-@scheduler
+@for_many_cells
+def mlwdf(key: Array, problem: EmbbProblem) -> EmbbAllocation:
+    """Modified largest weighted delay first (Andrews et al., 2001), for flows with deadlines.
+
+    `nr_fair`'s merit is multiplied by (1 - ln(loss target) x oldest wait / deadline) and by
+    90 / priority. A user whose mean rate is under its minimum is raised too, at most 16 times.
+    """
+    weight = _weights(problem)
+    short = jnp.clip(_HEADROOM * problem.min_rate_mbps * weight, 1, _MOST_BOOST)
+    weight *= short**4 * USUAL_PRIORITY / problem.priority
+    if problem.backlog_bits is not None:
+        waited = (problem.oldest_ms + problem.duration_ms) / problem.deadline_ms
+        weight *= 1 - jnp.log(problem.loss_target) * waited
+    return at_even_power(problem, by_merit(problem, _merit(problem, weight)))
+
+
+@for_many_cells
 def nr_guarantee(key: Array, problem: EmbbProblem) -> EmbbAllocation:
     """`nr_fair`, after each admitted user has had what holds its mean rate at its minimum.
 
     Users are admitted by the share of the band that their minimum takes, smallest first, while the
-    band lasts. Those left out get what `nr_fair` gives them of the rest.
+    band lasts. Each PRB goes to the one for whom it is best, of those who are owed rate. What a
+    user wins beyond its due goes to those still owed, and else by `nr_fair`'s rule.
     """
-    rate_mbps = (1 - problem.margin) * _rates_mbps(problem)
+    rate_mbps = _counted_mbps(lax.stop_gradient(problem))
     wanted_mbps = _HEADROOM * problem.min_rate_mbps
-    whole_mbps = jnp.maximum(total(problem.usable, rate_mbps), 1e-6)
+    whole_mbps = jnp.maximum(add_up(rate_mbps, 1), 1e-6)
     share = wanted_mbps / whole_mbps
-    user = jnp.arange(len(share))
-    before = (share < share[:, None]) | (share == share[:, None]) & (user <= user[:, None])
-    admitted = total(before, share) <= 1
+    admitted = (ranking.sum_up_to(share, share) <= 1) & (wanted_mbps > 0)
     behind_mbps = (wanted_mbps - problem.mean_rate_mbps) * jnp.minimum(
         problem.slot, MEAN_RATE_SLOTS
     )
-    fair = rate_mbps / jnp.maximum(problem.mean_rate_mbps, 1e-6)[:, None]
-    fair /= jnp.maximum(fair.max(), 1e-20)
-    relative = rate_mbps / whole_mbps[:, None]
+    owed_mbps = jnp.where(admitted, wanted_mbps + behind_mbps, 0)
 
-    def give(owed_mbps: Array, prb: tuple[Array, ...]) -> tuple[Array, Array]:
-        rate_mbps, fair, relative = prb
-        owner = jnp.argmax(jnp.where(owed_mbps > 0, _URGENT * relative, fair))
-        return owed_mbps - jnp.where(user == owner, rate_mbps, 0), owner
-
-    owed_mbps = jnp.where(admitted & (wanted_mbps > 0), wanted_mbps + behind_mbps, 0)
-    by_prb = (jnp.where(problem.usable, rate_mbps, 0).T, fair.T, relative.T)
-    return _at_even_power(problem, lax.scan(give, owed_mbps, by_prb)[1])
-
-
-def _rates_mbps(problem: EmbbProblem) -> Array:
-    return jnp.log(1 + problem.gain * even_power_w(problem)) * (problem.prb_mhz / math.log(2))
+    first = _best(rate_mbps, jnp.where(owed_mbps > 0, 1 / whole_mbps, 0))
+    won_mbps = jnp.where(held_by(first, len(share)), rate_mbps, 0)
+    so_far_mbps = jnp.swapaxes(running_sum(jnp.swapaxes(won_mbps, 0, 1)), 0, 1)
+    is_due = of_owner(owed_mbps[:, None] - so_far_mbps + won_mbps, first) > 0
+    is_owed = so_far_mbps[:, -1] < owed_mbps
+    fair = _weights(problem)
+    weight = jnp.where(is_owed, 1 / whole_mbps, 1e-6 * fair / greatest(fair * whole_mbps))
+    owner = jnp.where(is_due, first, _best(rate_mbps, weight))
+    return at_even_power(problem, within_backlog(problem, owner, rate_mbps * fair[:, None]))
 
 
-def _at_even_power(problem: EmbbProblem, owner: Array) -> EmbbAllocation:
-    sent = problem.usable & (of_owner(problem.gain, owner) > 0)
-    return EmbbAllocation(
-        owner=jnp.where(sent, owner, NOBODY).astype(jnp.int32),
-        power_w=jnp.where(sent, even_power_w(problem), 0),
-    )
+def _weights(problem: EmbbProblem) -> Array:
+    return 1 / jnp.maximum(problem.mean_rate_mbps, 1e-6)
+
+
+def _merit(problem: EmbbProblem, weight: Array) -> Array:
+    return even_rates_mbps(problem) * weight[:, None]
+
+
+@kernel
+def _counted_mbps(problem: EmbbProblem) -> Array:
+    return jnp.where(problem.usable, (1 - problem.margin) * even_rates_mbps(problem), 0)
+
+
+def _best(rate_mbps: Array, weight: Array) -> Array:
+    merit = rate_mbps * weight[:, None]
+    return jnp.where(greatest(merit) > 0, best_row(merit), NOBODY)

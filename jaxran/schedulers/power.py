@@ -13,7 +13,7 @@ import jax.numpy as jnp
 from jax import Array, lax
 
 from jaxran.ops import ranking, water
-from jaxran.ops.compiler import batch_last
+from jaxran.ops.cells import cells_last, widened, width
 from jaxran.ops.sums import add_up, in_order, least, of_owner, total_by_user
 from jaxran.schedulers.problems import NOBODY, EmbbAllocation, EmbbProblem
 
@@ -47,9 +47,14 @@ def water_fill(problem: EmbbProblem, owner: Array, weight: Array | float = 1.0) 
     Example:
         `water_fill(problem, jnp.argmax(problem.gain, axis=0))`
     """
-    problem = problem.complete()
+    return _water_fill(_essentials(problem), jnp.asarray(owner), jnp.asarray(weight))
+
+
+def water_filled(problem: EmbbProblem, owner: Array, weight: Array | float) -> EmbbAllocation:
+    """`water_fill` for a complete problem, whose arrays may end in an axis of cells."""
     prbs = assigned(problem, owner, weight)
-    return allocation(prbs.owner, _water_fill(prbs.weight, prbs.floor, problem.budget_w))
+    power_w = _trimmed(_pour(prbs.weight, prbs.floor, problem.budget_w), problem.budget_w)
+    return allocation(prbs.owner, power_w)
 
 
 def admit_power(problem: EmbbProblem, owner: Array) -> EmbbAllocation:
@@ -62,9 +67,14 @@ def admit_power(problem: EmbbProblem, owner: Array) -> EmbbAllocation:
     Example:
         `admit_power(problem, jnp.argmax(problem.gain, axis=0))`
     """
-    problem = problem.complete()
+    return _admit_power(_essentials(problem), jnp.asarray(owner))
+
+
+def admitted(problem: EmbbProblem, owner: Array) -> EmbbAllocation:
+    """`admit_power` for a complete problem, whose arrays may end in an axis of cells."""
     prbs = assigned(problem, owner, 1 - problem.margin)
-    return allocation(prbs.owner, _admit(prbs, nats_needed(problem), problem.budget_w))
+    needs = minimums(prbs, nats_needed(problem), problem.budget_w)
+    return allocation(prbs.owner, fill_above(prbs, needs, problem.budget_w))
 
 
 def penalty_power(
@@ -106,11 +116,6 @@ def penalty_power(
     high = jnp.log(jnp.min(prbs.floor + problem.budget_w / jnp.maximum(prbs.weight, 1 / FAR)))
     common = _root(lambda level: powers(level).sum() - problem.budget_w, low, high)
     return allocation(prbs.owner, _trimmed(powers(common), problem.budget_w))
-
-
-def even_power_w(problem: EmbbProblem) -> Array:
-    """The power on each usable PRB when the budget is spread evenly."""
-    return problem.budget_w / jnp.maximum(problem.usable.sum(), 1)
 
 
 def nats_needed(problem: EmbbProblem) -> Array:
@@ -155,14 +160,19 @@ def cheapest_first(cost_w: Array, budget_w: Array) -> Array:
     return ranking.sum_up_to(cost_w, cost_w) <= budget_w
 
 
-@batch_last
-def _admit(prbs: Prbs, nats: Array, budget_w: Array) -> Array:
-    return fill_above(prbs, minimums(prbs, nats, budget_w), budget_w)
+def _essentials(problem: EmbbProblem) -> EmbbProblem:
+    return EmbbProblem(*problem.complete()[: EmbbProblem._fields.index("margin") + 1])
 
 
-@batch_last
-def _water_fill(weight: Array, floor: Array, budget_w: Array) -> Array:
-    return _trimmed(_pour(weight, floor, budget_w), budget_w)
+def _for_one_cell(rule: Callable[..., EmbbAllocation]) -> Callable[..., EmbbAllocation]:
+    @cells_last
+    def powers(problem: EmbbProblem, owner: Array, *weight: Array) -> EmbbAllocation:
+        return rule(problem, widened(owner, width((problem, owner, weight))), *weight)
+
+    return powers
+
+
+_water_fill, _admit_power = _for_one_cell(water_filled), _for_one_cell(admitted)
 
 
 def _pour(weight: Array, floor: Array, budget_w: Array) -> Array:

@@ -3,28 +3,19 @@
 A scheduler is any callable `(key, problem) -> allocation`. The timeline fills in every field of
 a problem. In one built by hand, `complete()` fills in those left out.
 
-A scheduler may also have:
-- `init(key, link)`, which gives it a state. It is then called as `(key, problem, state)`, and
-  returns `(allocation, state)`.
-- `prepare(problem)`, for URLLC: work that a slot's mini-slots share. It is given the slot's problem
-  with no packets, and its result comes back as `problem.prepared`. By then `usable` and `budget_w`
-  may have shrunk, as PRBs go to retransmissions or to older packets.
-- `reads_ages = True`, for URLLC, if it sends the oldest packets first by itself.
+`jaxran.schedulers.calling` has what else a scheduler may declare, and how the timeline calls it.
 """
 
-import functools
 import math
 from collections.abc import Callable
 from typing import Any, NamedTuple, TypeVar
 
-import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
 from jaxran import checks
-from jaxran.radio.model import hook
-from jaxran.scenario import MAX_USERS
+from jaxran.flows import MAX_USERS, USUAL_PRIORITY
 from jaxran.slices import MAX_BLOCKS
 
 NOBODY = -1
@@ -34,7 +25,7 @@ MEAN_RATE_SLOTS = 100  # the window of the mean rates that eMBB schedulers see
 
 
 class EmbbProblem(NamedTuple):
-    """One slot of the eMBB slice. A PRB carries prb_mhz x log2(1 + power x gain) Mbit/s."""
+    """One decision for the flows that go by slot. A PRB carries prb_mhz x log2(1 + power x gain) Mbit/s."""
 
     gain: Any  # [users, prbs] SNR per watt
     prb_mhz: Any  # []
@@ -46,6 +37,13 @@ class EmbbProblem(NamedTuple):
     mean_rate_mbps: Any = None  # [users] moving average of the rate received
     slot: Any = None  # [] slots since the run began
     turn: Any = None  # [] counts like `slot`, but never falls into step with a TDD frame
+    backlog_bits: Any = None  # [users] waiting to be sent; infinite for a full buffer
+    oldest_ms: Any = None  # [users] how long the oldest of them has waited
+    deadline_ms: Any = None  # [users] infinite where there is none
+    loss_target: Any = None  # [users]
+    priority: Any = None  # [users] a lower number goes first
+    allowed: Any = None  # [users, prbs] false where a PRB would be taken back; the gain is 0 there
+    duration_ms: Any = None  # [] a rate that is granted now carries this long a stretch of bits
 
     def complete(self) -> "EmbbProblem":
         """The same problem with every field an array of its full shape."""
@@ -63,6 +61,13 @@ class EmbbProblem(NamedTuple):
             mean_rate_mbps=_field("mean_rate_mbps", self.mean_rate_mbps, (users,), real, default=1),
             slot=slot,
             turn=_field("turn", self.turn, (), jnp.int32, default=slot),
+            backlog_bits=_unbounded("backlog_bits", self.backlog_bits, users, real),
+            oldest_ms=_field("oldest_ms", self.oldest_ms, (users,), real, default=0),
+            deadline_ms=_unbounded("deadline_ms", self.deadline_ms, users, real),
+            loss_target=_field("loss_target", self.loss_target, (users,), real, default=0.01),
+            priority=_field("priority", self.priority, (users,), real, default=USUAL_PRIORITY),
+            allowed=_field("allowed", self.allowed, (users, prbs), bool, default=True),
+            duration_ms=_field("duration_ms", self.duration_ms, (), real, default=1),
         )
 
 
@@ -74,7 +79,7 @@ class EmbbAllocation(NamedTuple):
 
 
 class UrllcProblem(NamedTuple):
-    """One mini-slot of the URLLC slice. A user is served by any `prbs_needed` PRBs."""
+    """One mini-slot of the flows that go by them. A user is served by any `prbs_needed` PRBs."""
 
     power_w: Any  # [users, prbs] what each PRB costs each user
     prbs_needed: Any  # [users] 0 for a user with no packets
@@ -92,6 +97,10 @@ class UrllcProblem(NamedTuple):
     embb_beneath: Any = None  # [embb users, prbs] true where the user sends beneath the PRB
     puncture_mbps: Any = None  # [ttis, embb users, prbs] the rate that sending on it would puncture
     slack_mbps: Any = None  # [ttis, embb users] what may still be punctured; below 0 if it is short
+    backlog_bits: Any = None  # [users] waiting to be sent
+    oldest_ms: Any = None  # [users] how long the oldest of them has waited
+    deadline_ms: Any = None  # [users] infinite where there is none
+    sizing: Any = None  # `capacity` as a `Sizing`, for a rule that takes many cells at once
 
     def complete(self) -> "UrllcProblem":
         """The same problem with every field an array of its full shape."""
@@ -124,6 +133,9 @@ class UrllcProblem(NamedTuple):
             embb_beneath=_field("embb_beneath", self.embb_beneath, (embb[1], prbs), bool, is_hit),
             puncture_mbps=cost_mbps,
             slack_mbps=_field("slack_mbps", self.slack_mbps, embb, real, default=0, low=-math.inf),
+            backlog_bits=_field("backlog_bits", self.backlog_bits, (users,), real, 256 * packets),
+            oldest_ms=_field("oldest_ms", self.oldest_ms, (users,), real, default=0),
+            deadline_ms=_unbounded("deadline_ms", self.deadline_ms, users, real),
         )
 
     def slack_after(self, owner: Array) -> Array:
@@ -140,46 +152,6 @@ class UrllcAllocation(NamedTuple):
 EmbbScheduler = Callable[[Array, EmbbProblem], EmbbAllocation]
 UrllcScheduler = Callable[[Array, UrllcProblem], UrllcAllocation]
 Problem = TypeVar("Problem", EmbbProblem, UrllcProblem)
-Allocation = TypeVar("Allocation")
-
-
-def scheduler(
-    rule: Callable[[Array, Problem], Allocation],
-) -> Callable[[Array, Problem], Allocation]:
-    """Compile `rule`, and hand it complete problems with at least one user and one PRB."""
-    compiled = jax.jit(rule)
-
-    @functools.wraps(rule)
-    def schedule(key: Array, problem: Problem) -> Any:
-        problem = problem.complete()
-        return compiled(key, problem) if _costs(problem).size else idle(problem)
-
-    return schedule
-
-
-def call(scheduler: Any, key: Array, problem: Problem, state: Any) -> tuple[Any, Any]:
-    """Any scheduler's next state and its allocation. It is not asked if there are no users."""
-    if not len(_costs(problem)):
-        return state, idle(problem)
-    if not hook(scheduler, "init"):
-        return state, _allocation(scheduler(key, problem), problem)
-    returned = scheduler(key, problem, state)
-    is_pair = isinstance(returned, tuple | list) and len(returned) == 2
-    checks.require(
-        is_pair and not isinstance(returned, EmbbAllocation),
-        "a scheduler that has `init` must return (allocation, state)",
-    )
-    return returned[1], _allocation(returned[0], problem)
-
-
-def _allocation(returned: Any, problem: EmbbProblem | UrllcProblem) -> Any:
-    kind = UrllcAllocation if isinstance(problem, UrllcProblem) else EmbbAllocation
-    checks.require(
-        all(hasattr(returned, field) for field in kind._fields),
-        f"the scheduler must return {kind.__name__}({', '.join(kind._fields)}), not "
-        f"{type(returned).__name__}; only one that has `init` returns a state beside it",
-    )
-    return returned
 
 
 def idle(problem: EmbbProblem | UrllcProblem) -> Any:
@@ -190,7 +162,7 @@ def idle(problem: EmbbProblem | UrllcProblem) -> Any:
     return EmbbAllocation(nobody, jnp.zeros_like(nobody, problem.gain.dtype))
 
 
-def _costs(problem: EmbbProblem | UrllcProblem) -> Array:
+def costs(problem: EmbbProblem | UrllcProblem) -> Array:
     """The problem's matrix of [users, prbs]."""
     return problem.power_w if isinstance(problem, UrllcProblem) else problem.gain
 
@@ -205,6 +177,18 @@ def _matrix(name: str, value: Any) -> Array:
         fits, f"{name} is {matrix.shape}, past {MAX_USERS} users or {4 * MAX_BLOCKS} PRBs"
     )
     return matrix.astype(jnp.result_type(matrix, 0.0))
+
+
+def _unbounded(name: str, value: Any, users: int, dtype: Any) -> Any:
+    """A field that may be infinite. Left out, it is a constant, which a scheduler can see it is."""
+    if value is None:
+        return np.full(users, np.inf, dtype)
+    if checks.is_traced(value):
+        return _field(name, value, (users,), dtype)
+    checks.require(np.asarray(value) >= 0, f"{name} must not be negative or NaN")
+    fits = np.shape(value) in ((users,), ())
+    checks.require(fits, f"{name} must have shape {(users,)}, got {np.shape(value)}")
+    return np.broadcast_to(np.asarray(value, dtype), users)
 
 
 def _field(

@@ -15,10 +15,12 @@ import jax.numpy as jnp
 from jax import Array, lax
 
 from jaxran.ops import ranking
-from jaxran.ops.compiler import batch_last, column, kernel
+from jaxran.ops.cells import cells_last, offered_as, shared, width
+from jaxran.ops.compiler import column, kernel
 from jaxran.ops.ranking import BYTE_STEPS, rough_log, sum_up_to
 from jaxran.ops.sums import best_row, greatest_up_to, in_order, row_of, total
-from jaxran.schedulers.problems import NOBODY, UrllcAllocation, UrllcProblem, scheduler
+from jaxran.schedulers.calling import FRUGAL, for_many_cells
+from jaxran.schedulers.problems import NOBODY, UrllcAllocation, UrllcProblem
 
 _TOO_DEAR = 2.0  # costs are shares of the budget, and are capped here
 _WHOLE_BUDGET = 1 + 4e-6  # at even power, all the PRBs together cost the budget to rounding
@@ -56,31 +58,42 @@ class Grants(NamedTuple):
     waiting: Array  # [users] the PRBs that it needs; 0 once served, and -1 once served in part
 
 
-@scheduler
+@for_many_cells
 def serve_first(key: Array, problem: UrllcProblem) -> UrllcAllocation:
     """Serve whole users where possible, then as many packets of the others as fit."""
-    rises = jnp.diff(problem.capacity) > 0
-    sizes = jnp.where(rises, jnp.arange(1, rises.shape[1] + 1, dtype=jnp.int16), 0)
+    rises = jnp.diff(problem.capacity, axis=1) > 0
+    sizes = jnp.where(rises, shared(range(1, rises.shape[1] + 1), jnp.int16), 0)
     return UrllcAllocation(_owners(_essentials(problem), sizes).astype(jnp.int32))
 
 
+def _prepare_all(problem: UrllcProblem) -> Rankings:
+    return kernel(_rankings)(_essentials(problem))
+
+
 def _prepare(problem: UrllcProblem) -> Rankings:
-    return _rankings_of_batch(_essentials(problem.complete()))
+    return cells_last(_prepare_all)(problem.complete())
 
 
-serve_first.prepare = _prepare  # type: ignore[attr-defined]
+serve_first.prepare = offered_as(_prepare, _prepare_all)  # type: ignore[attr-defined]
+serve_first.does_without = FRUGAL  # type: ignore[attr-defined]
 
 
 def _essentials(problem: UrllcProblem) -> UrllcProblem:
     """The fields that are read. The choice of owners has no gradient."""
-    required = (problem.power_w, problem.prbs_needed, problem.occupied, problem.budget_w)
+    pairs = len(problem.prbs_needed), len(problem.usable), width(problem)
+    required = (
+        jnp.broadcast_to(problem.power_w, pairs),
+        problem.prbs_needed,
+        problem.occupied,
+        problem.budget_w,
+    )
     essentials = UrllcProblem(*required, usable=problem.usable, prepared=problem.prepared)
     return lax.stop_gradient(essentials)
 
 
-@batch_last
+@kernel
 def _owners(problem: UrllcProblem, sizes: Array) -> Array:
-    """`sizes` is [users, prbs]: each count of PRBs that completes one more packet, and zeros."""
+    """`sizes` is [users or 1, prbs]: each count of PRBs that completes one more packet, and zeros."""
     rankings = problem.prepared or _rankings(problem)
     affordable = rankings.power_w <= problem.budget_w * _WHOLE_BUDGET
     cost = jnp.where(affordable, rankings.power_w / jnp.maximum(problem.budget_w, 1e-30), _TOO_DEAR)
@@ -147,7 +160,8 @@ def _serve_in_part(
     user, wanted = row_of(rankings.user, row), row_of(grants.waiting, row)
     rank, cost = row_of(rankings.cheapest, row), row_of(demand.cost, row)
     most = ranking.count_within(rank, free, cost, grants.budget)
-    part = greatest_up_to(row_of(sizes.astype(most.dtype), user), most)
+    sizes = sizes.astype(most.dtype)
+    part = greatest_up_to(sizes[0] if len(sizes) == 1 else row_of(sizes, user), most)
     taken = ranking.first_n(rank, free, jnp.where(most >= wanted, wanted, part))
     return Grants(
         owner=jnp.where(taken, user, grants.owner),
@@ -170,9 +184,6 @@ def _rankings(problem: UrllcProblem) -> Rankings:
     clear_first = jnp.clip(steps / 2, 0, BYTE_STEPS / 2 - 1) + BYTE_STEPS / 2 * problem.occupied
     ranks = (ranking.ranks(ranking.byte_keys(keys, usable)) for keys in (cheapest, clear_first))
     return Rankings(user, power_w, *ranks)
-
-
-_rankings_of_batch = batch_last(_rankings)
 
 
 def _admit(needed: Array, lowest: Array, prbs: Array) -> Array:

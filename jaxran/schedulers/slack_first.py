@@ -9,7 +9,8 @@ from typing import NamedTuple
 import jax.numpy as jnp
 from jax import Array, lax
 
-from jaxran.schedulers.problems import NOBODY, UrllcAllocation, UrllcProblem, scheduler
+from jaxran.schedulers.calling import scheduler
+from jaxran.schedulers.problems import NOBODY, UrllcAllocation, UrllcProblem
 from jaxran.schedulers.serve_first import serve_first
 
 _FAILING = 2.0  # the harm of taking more than a user's slack; taking all of it counts as 1
@@ -57,6 +58,7 @@ def slack_first(key: Array, problem: UrllcProblem) -> UrllcAllocation:
 
 
 slack_first.prepare = serve_first.prepare  # type: ignore[attr-defined]
+slack_first.does_without = ("exact_ages",)  # type: ignore[attr-defined]
 
 
 def _harm(slack_mbps: Array, cost_mbps: Array) -> Array:

@@ -7,9 +7,9 @@ import pytest
 import jaxran
 from jaxran import InputError, Scenario, SliceConfig, radio, schedulers
 from jaxran.cell import slot
-from jaxran.radio.grid import shape_of
 from jaxran.radio.phy import EmbbSent
 from jaxran.radio.phy.shannon import user_rates_mbps
+from jaxran.slices import shape_of
 from tests.cell.helpers import first_come
 
 KEY = jax.random.key(1)

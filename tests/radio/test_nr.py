@@ -11,8 +11,8 @@ from scipy import special, stats
 import jaxran
 from jaxran import InputError, Scenario, radio
 from jaxran.radio import nr
-from jaxran.radio.grid import make_grid, shape_of
 from jaxran.radio.nr import errors, tables
+from jaxran.slices import make_grid, shape_of
 
 
 def size_by_the_standard(table, mcs, elements):

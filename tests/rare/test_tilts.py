@@ -12,11 +12,11 @@ import jaxran
 from jaxran import network, radio
 from jaxran.cell import slot, state
 from jaxran.ops import draws
-from jaxran.radio.grid import shape_of
 from jaxran.radio.model import CELLS_AXIS, init_state
 from jaxran.rare import mixture
 from jaxran.rare.tilts import catalog
 from jaxran.settings import Settings
+from jaxran.slices import shape_of
 from tests.cell.helpers import flat
 
 SLOTS, EPISODES = 4, 20_000

@@ -59,8 +59,7 @@ class Trace(Settings):
         rows = jnp.asarray([len(row_ms)] if self.log_rows is None else self.log_rows, jnp.int32)
         log_ends, ends_ms = jnp.cumsum(rows), jnp.cumsum(row_ms)
         if self.in_order:
-            before = link.scenario.embb_users if link.slice == "urllc" else 0
-            log = (before + jnp.arange(link.users)) % len(rows)
+            log = (link.first_user + jnp.arange(link.users)) % len(rows)
             start_ms = (ends_ms - row_ms)[(log_ends - rows)[log]]
         else:
             start_ms = (draws.uniform(key, 1, link.users)[0] * ends_ms[-1]).astype(jnp.int32)

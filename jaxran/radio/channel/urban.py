@@ -3,7 +3,7 @@
 A lone cell's users are outdoors and 1.5 m high. Each is in line of sight or not for the whole run.
 """
 
-from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple
+from typing import Any, ClassVar, NamedTuple
 
 import jax.numpy as jnp
 from jax import Array
@@ -13,10 +13,8 @@ from jaxran import checks
 from jaxran.ops import draws
 from jaxran.radio.channel.log_distance import drop
 from jaxran.radio.model import Link
+from jaxran.radio.site import Site
 from jaxran.settings import Real, Settings, number
-
-if TYPE_CHECKING:
-    from jaxran.scenario import Scenario
 
 USER_HEIGHT_M = 1.5
 NEAREST_M, FARTHEST_M = 10, 5000  # the ground distances for which the tables hold
@@ -75,11 +73,11 @@ class _Urban(Settings):
         hidden_db -= self.height_gain_db_per_m * (user_m - USER_HEIGHT_M)
         return jnp.where(line_of_sight, seen_db, jnp.maximum(seen_db, hidden_db))
 
-    def check_in(self, scenario: "Scenario") -> checks.Flag:
+    def check_in(self, scenario: Site) -> checks.Flag:
         valid: checks.Flag = True
-        for name in ("min_distance_m", "radius_m", "embb_distances_m", "urllc_distances_m"):
-            if (value := getattr(scenario, name)) is not None:
-                valid &= checks.in_range(f"{name} (TR 38.901)", value, NEAREST_M, FARTHEST_M)
+        ring = {"min_distance_m": scenario.min_distance_m, "radius_m": scenario.radius_m}
+        for name, value in (ring | scenario.listed_distances_m()).items():
+            valid &= checks.in_range(f"{name} (TR 38.901)", value, NEAREST_M, FARTHEST_M)
         return valid
 
     def init(self, key: Array, link: Link) -> Array:

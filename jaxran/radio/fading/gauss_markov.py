@@ -5,19 +5,14 @@
 w is complex normal of unit power, and doppler = speed x carrier / c.
 """
 
-import math
-
 import jax.numpy as jnp
-import numpy as np
 from jax import Array
 
 from jaxran.ops import draws
-from jaxran.radio.fading import doppler_hz
+from jaxran.ops.cells import cells_last
+from jaxran.radio.fading import doppler_hz, one_slot_later
 from jaxran.radio.model import Link
 from jaxran.settings import Real, Settings, number
-
-_NODES = np.sin((np.arange(32) + 0.5) * math.pi / 64)  # of J0's integral, exact up to `_FAST`
-_FAST = 100.0  # radians of Doppler phase a slot, past which rho is under 0.08 and is taken as 0
 
 
 class GaussMarkov(Settings):
@@ -29,17 +24,14 @@ class GaussMarkov(Settings):
     def init(self, key: Array, link: Link) -> Array:
         return draws.complex_normal(key, link.users, link.most_prbs)
 
+    @cells_last
     def __call__(self, key: Array, h: Array, link: Link) -> tuple[Array, Array]:
         prbs = len(link.prb_center_mhz)
-        kept, fresh = self.weights(link)
-        now = kept * h[..., :prbs] + fresh * draws.complex_normal(key, link.users, prbs)
-        h = jnp.concatenate([now, h[..., prbs:]], axis=-1)
+        kept, fresh = (weight[..., None, :] for weight in self.weights(link))
+        now = kept * h[:, :, :prbs] + fresh * draws.complex_normal(key, link.users, prbs)
+        h = jnp.concatenate([now, h[:, :, prbs:]], axis=2)
         return h, jnp.maximum(now[0] ** 2 + now[1] ** 2, 1e-20)
 
     def weights(self, link: Link) -> tuple[Array, Array]:
-        """rho, and sqrt(1 - rho^2) with its digits kept at low speeds."""
-        phase = 2 * math.pi * doppler_hz(self.speed_kmh, self.carrier_ghz, link) / 1000
-        phase = jnp.asarray(phase, float)
-        lost = 2 * jnp.mean(jnp.sin(phase * _NODES.astype(phase.dtype) / 2) ** 2)
-        lost = jnp.where(phase < _FAST, lost, 1)
-        return 1 - lost, jnp.sqrt(lost * (2 - lost) + 1e-30)
+        """rho, and sqrt(1 - rho^2)."""
+        return one_slot_later(doppler_hz(self.speed_kmh, self.carrier_ghz, link))

@@ -2,11 +2,13 @@
 
 from jax import Array
 
+from jaxran.ops.cells import cells_last
 from jaxran.settings import Settings
 
 
 class Linear(Settings):
     """The user loses the share x: just what was punctured."""
 
+    @cells_last
     def __call__(self, sent_mbps: Array, spared_mbps: Array) -> Array:
         return spared_mbps

@@ -1,16 +1,14 @@
 """Interference from what every cell of the network really sends."""
 
-from typing import TYPE_CHECKING, Any, ClassVar
+from typing import Any, ClassVar
 
 from jax import Array
 
 from jaxran import checks
 from jaxran.radio.interference import check_layout, received_w
 from jaxran.radio.model import Link
+from jaxran.radio.site import Site
 from jaxran.settings import Settings
-
-if TYPE_CHECKING:
-    from jaxran.scenario import Scenario
 
 
 class Coupled(Settings):
@@ -18,8 +16,8 @@ class Coupled(Settings):
 
     coupled: ClassVar = True
 
-    def check_in(self, scenario: "Scenario") -> checks.Flag:
+    def check_in(self, scenario: Site) -> checks.Flag:
         return check_layout(scenario, "coupled")
 
     def __call__(self, key: Array, state: Any, link: Link) -> tuple[Any, Array]:
-        return state, received_w(link, link.power_w)
+        return state, received_w(link.channel.neighbours, link.power_w)

@@ -1,18 +1,17 @@
 """Interference from neighbours that are not simulated."""
 
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from jax import Array
 
 from jaxran import checks
 from jaxran.ops import draws
+from jaxran.ops.cells import cells_last
 from jaxran.radio.grid import BLOCK_MHZ
 from jaxran.radio.interference import check_layout, received_w
 from jaxran.radio.model import Link
+from jaxran.radio.site import Site
 from jaxran.settings import Real, Settings, number
-
-if TYPE_CHECKING:
-    from jaxran.scenario import Scenario
 
 
 class Loaded(Settings):
@@ -20,15 +19,16 @@ class Loaded(Settings):
 
     load: Real = number(1.0, 0, 1, doc="The chance that a neighbour uses a PRB in a slot")
 
-    def check_in(self, scenario: "Scenario") -> checks.Flag:
+    def check_in(self, scenario: Site) -> checks.Flag:
         return check_layout(scenario, "loaded")
 
+    @cells_last
     def __call__(self, key: Array, state: Any, link: Link) -> tuple[Any, Array]:
-        draw = draws.uniform(key, link.scenario.layout.cells, len(link.prb_center_mhz))
+        draw = draws.uniform(key, link.cells, len(link.prb_center_mhz))
         return state, self.heard_w(draw < self.load, link)
 
     def heard_w(self, active: Array, link: Link) -> Array:
         """[users, prbs] the interference when the neighbours use the PRBs in [cells, prbs]."""
         scenario = link.scenario
         even_w = scenario.power_w * link.band.prb_mhz / (scenario.blocks * BLOCK_MHZ)
-        return received_w(link, active * even_w)
+        return received_w(link.channel.neighbours, active * even_w)

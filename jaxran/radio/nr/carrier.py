@@ -4,7 +4,7 @@ Both slices count their groups from the lower edge of the carrier, and mask thos
 theirs. So every config has arrays of one shape. A subband is a URLLC group.
 """
 
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
 import jax.numpy as jnp
 import numpy as np
@@ -12,10 +12,7 @@ from jax import Array
 
 from jaxran.radio.grid import BLOCK_MHZ, Band, Grid, Shape, noise_dbw
 from jaxran.radio.nr.frame import Frame
-
-if TYPE_CHECKING:
-    from jaxran.scenario import Scenario
-    from jaxran.slices import SliceConfig
+from jaxran.radio.site import Site, Split
 
 
 class Carrier(NamedTuple):
@@ -30,7 +27,7 @@ class Carrier(NamedTuple):
         return Shape(self.prbs // self.embb_group, self.prbs // self.urllc_group, frame.ttis)
 
 
-def lay_out(carrier: Carrier, frame: Frame, scenario: "Scenario", config: "SliceConfig") -> Grid:
+def lay_out(carrier: Carrier, frame: Frame, scenario: Site, config: Split) -> Grid:
     """Each slice gets the whole groups within its blocks, and the carrier's even power on them."""
     shape, in_block = carrier.shape(frame), 4 >> frame.numerology
     shared_from = jnp.int32(config.embb_blocks) * in_block
@@ -71,5 +68,4 @@ def lay_out(carrier: Carrier, frame: Frame, scenario: "Scenario", config: "Slice
         overlap=jnp.asarray(frame.overlap(), float),
         embb_time=jnp.asarray(frame.embb_mask().mean(axis=-1) / frame.ttis, float),
         urllc_time=jnp.asarray(frame.urllc_symbols / frame.mini_slot_symbols, float),
-        holds=jnp.bool_(True),
     )

@@ -1,105 +1,113 @@
-"""eMBB on NR: one transport block a user and TTI, with link adaptation and punctures as erasures.
+"""Blocks of a TTI on NR: one for each user, with link adaptation and punctures as erasures.
 
 A block's effective SINR is EESM's, -beta ln(mean(exp(-sinr / beta))) over its resource elements.
+Arrays end in an axis of cells.
 """
 
+import functools
 from typing import Any, NamedTuple
 
 import jax.numpy as jnp
 import numpy as np
-from jax import Array
+from jax import Array, lax
 
-from jaxran.ops import draws
-from jaxran.ops.sums import held_by, of_owner, total_by_user
+from jaxran.ops.cells import shared, take
+from jaxran.ops.compiler import kernel
+from jaxran.ops.fold import fold
+from jaxran.ops.sums import count_by_user, of_owner, total_by_user
 from jaxran.radio.nr import errors
 from jaxran.radio.nr.carrier import Carrier
 from jaxran.radio.nr.frame import Frame
 from jaxran.radio.nr.sizes import SUBCARRIERS, SYMBOLS_A_SLOT, block_of, data_elements
 from jaxran.radio.nr.tables import mcs_table
-from jaxran.radio.phy import EmbbDecoded, EmbbSent
-from jaxran.radio.timing import in_frame
+from jaxran.radio.phy import EmbbBlocks, EmbbSent
 
 LARGEST_EXPONENT = 80.0  # of EESM, within float32. A block this far above beta never fails.
 
 
-class EmbbTables(NamedTuple):
-    """The blocks of every length of TTI, number of groups and MCS."""
+class Sizes(NamedTuple):
+    """The blocks of every length of TTI, number of groups and MCS, known before a run."""
 
     table: int
     length_at: np.ndarray  # [slots in the frame, ttis] an index into the lengths
-    uses_a_group: np.ndarray  # [lengths] resource elements for data
-    blocks: np.ndarray  # [lengths, groups + 1, mcs, 3] bits, code blocks, and the bits of each
-    bound: Array  # [lengths, groups + 1, mcs] the sum of EESM's terms that meets the error target
+    data_share: float  # of all resource elements
+    bits: np.ndarray  # [lengths, groups + 1, mcs]
+    code_blocks: np.ndarray  # likewise
+    code_block_bits: np.ndarray
+    uses: np.ndarray  # resource elements of each code block
 
-    def data_share(self, group_prbs: int) -> float:
-        """The share of all resource elements that carry data."""
-        whole = group_prbs * SUBCARRIERS * SYMBOLS_A_SLOT
-        return float(self.uses_a_group[self.length_at].mean() / whole)
-
-    def lowest_sinr(self) -> Array:
-        """The SINR that the lowest MCS needs over the whole band. Below it a CQI is 0."""
-        groups, beta = self.bound.shape[1] - 1, float(mcs_table(self.table).beta[0])
-        return -beta * jnp.log(jnp.maximum(self.bound[-1, -1, 0] / groups, 1e-37))
+    def entry(self, blocks: EmbbBlocks) -> Array:
+        """[users] where each block is in the flattened tables."""
+        _, sizes, entries = self.bits.shape
+        return (blocks.mcs // entries * sizes + blocks.prbs) * entries + blocks.mcs % entries
 
 
-class Feedback(NamedTuple):
-    """What the outer loop learns from a slot. Every field is [users]."""
+class EmbbTables(NamedTuple):
+    """What follows from the error target."""
 
-    blocks: Array
-    failed: Array
-    at_highest_mcs: Array
+    bound: Array  # [lengths x (groups + 1), mcs] the sum of EESM's terms that meets it
+    lowest_sinr: Array  # [] that the lowest MCS needs over the whole band. Below it a CQI is 0.
 
 
-def tables(carrier: Carrier, frame: Frame, table: int, pilots: int, target: Any) -> EmbbTables:
-    """Everything that does not depend on the channel."""
+@functools.cache
+def sizes(carrier: Carrier, frame: Frame, table: int, pilots: int) -> Sizes:
+    """The sizes on a carrier."""
     symbols = frame.embb_mask().sum(axis=-1)
     lengths, length_at = np.unique(symbols, return_inverse=True)
     elements = np.maximum(SUBCARRIERS * lengths - pilots, 0)[:, None, None]
-    groups = np.arange(carrier.shape(frame).embb_prbs + 1)[:, None]
-    prbs, (order, _, beta) = groups * carrier.embb_group, mcs_table(table)
-    bits, parts, each = block_of(table, np.arange(len(beta)), prbs * data_elements(elements))
-    sinr = errors.required_sinr(target, parts, each, prbs * elements / parts, order)
-    return EmbbTables(
-        table=table,
-        length_at=length_at.reshape(symbols.shape),
-        uses_a_group=carrier.embb_group * elements.ravel(),
-        blocks=np.stack([bits * (prbs * elements > 0), parts, each], axis=-1),
-        bound=jnp.where(jnp.isfinite(sinr), groups * jnp.exp(-sinr / beta), -1),
-    )
+    prbs = np.arange(carrier.shape(frame).embb_prbs + 1)[:, None] * carrier.embb_group
+    mcs = np.arange(len(mcs_table(table).beta))
+    bits, parts, each = block_of(table, mcs, prbs * data_elements(elements))
+    share = float(elements.ravel()[length_at].mean() / (SUBCARRIERS * SYMBOLS_A_SLOT))
+    length_at, uses = length_at.reshape(symbols.shape), prbs * elements / parts
+    return Sizes(table, length_at, share, bits * (uses > 0), parts, each, uses)
 
 
-def decode(
-    key: Array, sent: EmbbSent, trust: Array, efficiency: Any, tables: EmbbTables, slot: Array
-) -> tuple[EmbbDecoded, Feedback]:
-    """What was received, and how each user's blocks fared.
+def tables(sizes: Sizes, target: Array) -> EmbbTables:
+    """The bounds for an error target."""
+    order, _, beta = (shared(column, float) for column in mcs_table(sizes.table))
+    code = (shared(x, float) for x in (sizes.code_blocks, sizes.code_block_bits, sizes.uses))
+    sinr = errors.required_sinr(target, *code, order)
+    groups = shared(np.arange(sinr.shape[1])[:, None], float)
+    bound = jnp.where(jnp.isfinite(sinr), groups * jnp.exp(-sinr / beta), -1)
+    return EmbbTables(bound.reshape(-1, *bound.shape[2:]), sinr[-1, -1, 0])
 
-    The MCS is chosen at the reported SINR times `trust`, [users]. Receivers see the true SINR times
-    `efficiency`.
-    """
-    users, real, ttis = len(trust), sent.sinr.dtype, len(sent.punctured)
-    order, _, beta = (jnp.asarray(column.astype(real)) for column in mcs_table(tables.table))
-    length = in_frame(tables.length_at, slot)[:, None]
-    groups = total_by_user(sent.owner, jnp.ones_like(sent.reported_sinr), users).astype(jnp.int32)
 
-    believed = sent.reported_sinr * of_owner(trust[:, None], sent.owner) * efficiency
-    terms = jnp.exp(-believed[:, None] / beta)
-    sums = jnp.matmul(held_by(sent.owner, users).astype(real), terms, precision="highest")
-    each_length = length if len(tables.uses_a_group) > 1 else length[:1]
-    meets = sums <= tables.bound[each_length, groups]
-    mcs = jnp.max(jnp.where(meets, jnp.arange(len(beta), dtype=real), 0), axis=-1).astype(jnp.int32)
-    block = jnp.asarray(tables.blocks.astype(real))[each_length, groups, mcs]
-    bits, parts, each = jnp.unstack(block, axis=-1)
+def chosen(
+    owner: Array, believed: Array, users: int, length: Array, sizes: Sizes, tables: EmbbTables
+) -> EmbbBlocks:
+    """Each user's block at the highest MCS that meets the target at the [prbs] believed SINRs."""
+    beta = shared(mcs_table(sizes.table).beta, believed.dtype)
+    groups = count_by_user(owner, users)
+    sums = total_by_user(owner, _terms(believed, beta), users)
+    row = length * sizes.bits.shape[1] + groups
+    mcs = _highest(sums, jnp.swapaxes(take(tables.bound, row), 0, 1))
+    bits = take(shared(sizes.bits.ravel(), believed.dtype), row * len(beta) + mcs)
+    return EmbbBlocks(bits, groups, length * len(beta) + mcs, 0 * groups, jnp.ones_like(bits))
 
-    kept = 1 - sent.punctured
-    exponent = sent.sinr * efficiency / beta[mcs][:, jnp.maximum(sent.owner, 0)]
+
+def error(sent: EmbbSent, blocks: EmbbBlocks, efficiency: Any, sizes: Sizes) -> Array:
+    """[users] the chance that each block fails. Receivers see the true SINR times `efficiency`."""
+    real, (order, _, beta) = sent.sinr.dtype, mcs_table(sizes.table)
+    columns = np.broadcast_arrays(sizes.code_blocks, sizes.code_block_bits, sizes.uses, order, beta)
+    table = shared(np.stack(columns, axis=-1).reshape(-1, len(columns)), real)
+    parts, each, uses, order, beta = jnp.unstack(kernel(take)(table, sizes.entry(blocks)), axis=1)
+    kept = 1 - sent.punctured[0]
+    exponent = sent.sinr[0] * efficiency / jnp.maximum(of_owner(beta[:, None], sent.owner), 1)
     terms = kept * jnp.exp(-jnp.minimum(exponent, LARGEST_EXPONENT))
-    width, summed = total_by_user(sent.owner, jnp.stack([kept, terms])[:, :, None], users)
-    sinr = -beta[mcs] * jnp.log(jnp.maximum(summed, 1e-37) / jnp.maximum(width, 1e-6))
-    uses = width * jnp.asarray(tables.uses_a_group.astype(real))[length] / parts
-    error = errors.transport_block_error(jnp.maximum(sinr, 0), each, uses, order[mcs], parts)
-    is_sent = jnp.broadcast_to(bits > 0, error.shape)
-    failed = is_sent & (draws.uniform(key, ttis, users) < error)
-    rate_mbps = jnp.where(failed, 0, bits * ttis / 1000)
-    decoded = EmbbDecoded(rate_mbps, is_sent.sum(), failed.sum())
-    at_highest = jnp.any(is_sent & (mcs == len(beta) - 1), axis=0)
-    return decoded, Feedback(is_sent.sum(axis=0), failed.sum(axis=0), at_highest)
+    width, summed = total_by_user(sent.owner, jnp.stack([kept, terms])[:, None], len(beta))
+    sinr = -beta * jnp.log(jnp.maximum(summed, 1e-37) / jnp.maximum(width, 1e-6))
+    uses *= width / jnp.maximum(blocks.prbs, 1)
+    return errors.any_fails(errors.code_block_error(jnp.maximum(sinr, 0), each, uses, order), parts)
+
+
+@kernel
+def _terms(sinr: Array, beta: Array) -> Array:
+    """[mcs, 1, prbs] of EESM."""
+    return jnp.exp(-sinr / beta[:, None, None])
+
+
+@kernel
+def _highest(sums: Array, bounds: Array) -> Array:
+    mcs = shared(np.arange(len(sums))[:, None])
+    return fold(lax.max, lambda x, bound, mcs: jnp.where(x <= bound, mcs, 0), sums, bounds, mcs)

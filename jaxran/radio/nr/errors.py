@@ -13,21 +13,23 @@ import math
 from typing import Any, NamedTuple
 
 import jax.numpy as jnp
-from jax import Array
+import numpy as np
+from jax import Array, lax
 from jax.scipy.special import erfc, ndtri
 from jax.typing import ArrayLike
 
 from jaxran import checks
-from jaxran.ops.compiler import batch_last
 
 HIGHEST_RATE, _LOWEST_RATE = 0.95, 0.2
 _FEWEST_BITS = 24
 _ITERATIONS = 12
+_SMALL = 2e-3  # below this, two terms of a series beat float32's logarithm and exponential
 
 
-class _Code(NamedTuple):
-    decodable: Array
-    scale: Array  # from the SINR to y
+class Code(NamedTuple):
+    """What the error of a code block depends on, besides the SINR."""
+
+    scale: Array  # from the SINR to y; 0 for a rate that is never decoded
     uses: Array
     width: Array
     nats: Array
@@ -57,47 +59,44 @@ def block_error(
 
 def code_block_error(sinr: Array, bits: Any, uses: Any, order: Any) -> Array:
     """`block_error` at a linear SINR, unchecked. It keeps its digits far into the tail."""
-    code = _code(bits, uses, order)
-    nats = jnp.log1p(sinr * code.scale)
-    deviation = code.width * jnp.sqrt(code.uses * -jnp.expm1(-2 * nats) + 1e-20)
-    error = erfc((code.uses * nats - code.nats) / (deviation * math.sqrt(2))) / 2
-    return jnp.where(code.decodable, error, 1)
+    return coded_error(sinr, code_of(bits, uses, order))
+
+
+def coded_error(sinr: Array, code: Code) -> Array:
+    """`code_block_error`, for a code that is worked out already."""
+    y = jnp.minimum(sinr * code.scale, 1e15)
+    deviation = code.width * jnp.sqrt(2 * code.uses * y * (2 + y) + 1e-20) / (1 + y)
+    return erfc((code.uses * jnp.log(1 + y) - code.nats) / deviation) / 2
 
 
 def any_fails(error: Array, code_blocks: Any) -> Array:
     """The error of a transport block whose code blocks each have `error`."""
-    return -jnp.expm1(code_blocks * jnp.log1p(-jnp.minimum(error, 1 - 1e-7)))
-
-
-@batch_last
-def transport_block_error(
-    sinr: Array, bits: Array, uses: Array, order: Array, parts: Array
-) -> Array:
-    """`any_fails` for `parts` code blocks, each of `bits` on `uses` channel uses."""
-    return any_fails(code_block_error(sinr, bits, uses, order), parts)
+    nats = code_blocks * jnp.where(
+        error < _SMALL, error + error**2 / 2, -jnp.log(1 - error + 1e-30)
+    )
+    return jnp.where(nats < _SMALL, nats - nats**2 / 2, 1 - jnp.exp(-nats))
 
 
 def required_sinr(error: Any, code_blocks: Any, bits: Any, uses: Any, order: Any) -> Array:
     """The linear SINR at which a transport block has `error`; infinite if there is none."""
-    code = _code(bits, uses, order)
+    code = code_of(bits, uses, order)
     deviations = -ndtri(-jnp.expm1(jnp.log1p(-error) / code_blocks)) * code.width
-    dispersion: Any = 1.0
-    for _ in range(_ITERATIONS):  # each more than halves the distance to the answer
-        nats = (code.nats + deviations * jnp.sqrt(code.uses * dispersion)) / code.uses
-        dispersion = -jnp.expm1(-2 * nats)
-    return jnp.where(code.decodable, jnp.expm1(nats) / code.scale, jnp.inf)
+
+    def refined(_: Array, nats: Array) -> Array:  # more than halves the distance to the answer
+        return (code.nats + deviations * jnp.sqrt(code.uses * -jnp.expm1(-2 * nats))) / code.uses
+
+    first = (code.nats + deviations * jnp.sqrt(code.uses)) / code.uses
+    nats = lax.fori_loop(1, _ITERATIONS, refined, first)
+    return jnp.where(code.scale > 0, jnp.expm1(nats) / jnp.maximum(code.scale, 1e-9), jnp.inf)
 
 
-def _code(bits: Any, uses: Any, order: Any) -> _Code:
-    bits, uses = jnp.asarray(bits, float), jnp.maximum(jnp.asarray(uses, float), 1e-3)
+def code_of(bits: Any, uses: Any, order: Any) -> Code:
+    """The constants of a code block. NumPy arrays give NumPy arrays."""
+    xp: Any = np if isinstance(uses, np.ndarray) and not checks.is_traced([bits, order]) else jnp
+    bits, uses = xp.asarray(bits, float), xp.maximum(xp.asarray(uses, float), 1e-3)
     true_rate = bits / (uses * order)
-    rate = jnp.clip(true_rate, _LOWEST_RATE, HIGHEST_RATE)
-    repeats = jnp.maximum(_LOWEST_RATE / true_rate, 1)
+    rate = xp.clip(true_rate, _LOWEST_RATE, HIGHEST_RATE)
+    repeats = xp.maximum(_LOWEST_RATE / true_rate, 1)
     gap_db = 0.85 + 0.47 * (order - 2) * (1 - rate) + rate**4 * (2.2 - 42 / bits)
-    return _Code(
-        decodable=true_rate <= HIGHEST_RATE,
-        scale=repeats * jnp.exp(gap_db * (-math.log(10) / 10)),
-        uses=uses / repeats,
-        width=1.33 - 9.2 * rate / bits,
-        nats=bits * math.log(2),
-    )
+    scale = repeats * xp.exp(gap_db * (-math.log(10) / 10)) * (true_rate <= HIGHEST_RATE)
+    return Code(scale, uses / repeats, 1.33 - 9.2 * rate / bits, bits * math.log(2))

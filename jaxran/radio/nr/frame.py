@@ -71,30 +71,41 @@ class Frame(NamedTuple):
 
 
 @functools.cache
-def timing(frame: Frame) -> Timing:
-    """The clocks of a frame that has both a downlink mini-slot and an uplink symbol."""
+def timing(frame: Frame, mini_slots: bool) -> Timing:
+    """The clock of mini-slots or of TTIs, in a frame that has downlink and uplink symbols."""
+    if mini_slots:
+        ticks, symbols, can_send = MINI_SLOTS, frame.urllc_symbols, frame.urllc_mask()[:, 0]
+    else:
+        ticks, symbols, can_send = (
+            frame.ttis,
+            SYMBOLS_A_SLOT,
+            frame.embb_mask().any(axis=-1).ravel(),
+        )
     decoding = DECODING_SYMBOLS[frame.capability][frame.numerology]
-    decoding += _SHORT_BLOCK_SYMBOLS * (frame.capability == 1 and frame.urllc_symbols <= 4)
+    decoding += _SHORT_BLOCK_SYMBOLS * (frame.capability == 1 and symbols <= 4)
     preparing = PREPARING_SYMBOLS[frame.capability][frame.numerology]
-    length, downlink = frame.mini_slot_symbols, frame.urllc_mask()[:, 0]
-    up = frame.directions()[1]
+    length, up = SYMBOLS_A_SLOT * frame.ttis // ticks, frame.directions()[1]
 
-    def retry_after(mini: int) -> int:
-        feedback = mini * length + frame.urllc_symbols + decoding
+    def retry_after(tick: int) -> int:
+        feedback = tick * length + symbols + decoding
         while not up[math.floor(feedback) % len(up)] or not up[math.ceil(feedback) % len(up)]:
             feedback = math.floor(feedback) + 1
         again = math.ceil((feedback + 1 + preparing) / length)
-        while not downlink[again % len(downlink)]:
+        if not mini_slots:  # a slot's TTIs are decoded together, at its end
+            again = max(again, tick + ticks)
+        while not can_send[again % len(can_send)]:
             again += 1
-        return again - mini
+        return again - tick
 
-    symbols = length + preparing / 2 + frame.urllc_symbols + decoding / 2
+    symbol_ms = 1 / (length * ticks)
     return Timing(
-        first_ms=symbols / (length * MINI_SLOTS),
-        spread_ms=1 / MINI_SLOTS,
+        first_ms=(length + preparing / 2 + symbols + decoding / 2) * symbol_ms,
+        spread_ms=1 / ticks,
         deadline_ms=DEADLINE_MS,
         rate_window_ms=RATE_WINDOW_MS,
         attempts=frame.attempts,
-        downlink=tuple(downlink.tolist()),
-        retry_after=tuple(map(retry_after, range(len(downlink)))),
+        can_send=tuple(can_send.tolist()),
+        retry_after=tuple(map(retry_after, range(len(can_send)))),
+        ticks=ticks,
+        lead_ms=(length + preparing / 2) * symbol_ms,
     )

@@ -7,7 +7,7 @@ from jax import Array
 
 
 class Reports(NamedTuple):
-    """A slice's reported SINRs per watt."""
+    """A lane's reported SINRs per watt."""
 
     known: Array  # [users, prbs] at the base station
     on_the_way: Array  # [reports, users, prbs] newest first
@@ -26,4 +26,4 @@ def updated(reports: Reports, gain: Array, slot: Array, period: int, delay: int)
     known = jnp.where((slot - delay) % period == 0, queue[-1], reports.known)
     on_the_way = jnp.where(slot % period == 0, queue[:-1], reports.on_the_way)
     known, on_the_way = (jnp.where(reports.started, each, gain) for each in (known, on_the_way))
-    return Reports(known, on_the_way, jnp.bool_(True))
+    return Reports(known, on_the_way, jnp.ones_like(reports.started))

@@ -1,90 +1,156 @@
-"""URLLC on NR: short blocks of whole packets from MCS table 3, spread over the band.
+"""Blocks of a mini-slot on NR: short ones from MCS table 3, spread over the band.
 
 The MCS is chosen before the scheduler picks the groups. So it must meet the error target on a
-block of one packet that holds the user's worst group, and typical ones besides.
+block of one packet that holds the user's worst group, and typical ones besides. Arrays end in an
+axis of cells.
 """
 
+import dataclasses
+import functools
 from typing import Any, NamedTuple
 
 import jax.numpy as jnp
 import numpy as np
-from jax import Array, lax
+from jax import Array
+from jax.tree_util import Partial, register_static
 
+from jaxran.ops.cells import shared, take
+from jaxran.ops.compiler import kernel
 from jaxran.ops.search import look_up
-from jaxran.ops.sums import count, of_owner, total, total_by_user
+from jaxran.ops.sums import count, greatest, least, selected, total, total_by_user
 from jaxran.radio.nr import errors
 from jaxran.radio.nr.carrier import Carrier
 from jaxran.radio.nr.embb import LARGEST_EXPONENT
 from jaxran.radio.nr.frame import Frame
 from jaxran.radio.nr.sizes import SUBCARRIERS, block_of
 from jaxran.radio.nr.tables import mcs_table
-from jaxran.radio.phy import UrllcOffer, UrllcSent
+from jaxran.radio.phy import Sizing, UrllcOffer, UrllcSent
 
 TABLE = 3
 MOST_PACKETS = 256  # in one block
 
 
+@register_static
+@dataclasses.dataclass(frozen=True, eq=False)
+class Sizes:
+    """The blocks of every MCS and number of groups, known before a run. Each is [mcs, groups + 1]."""
+
+    bits: np.ndarray  # 0 where the rate is too high to decode
+    code_blocks: np.ndarray
+    code_block_bits: np.ndarray
+    uses: np.ndarray  # resource elements of each code block
+
+
 class UrllcTables(NamedTuple):
-    """The blocks of every MCS and number of groups."""
+    """What follows from the packets' sizes, the error target and the band."""
 
-    uses_a_group: int  # resource elements for data
-    blocks: np.ndarray  # [mcs, groups + 1, 4] code blocks, the bits of each, modulation, beta
-    capacity: Array  # [mcs, groups + 1] packets
-    needed: Array  # [mcs, MOST_PACKETS + 1] groups; more than there are if the packets never fit
-    sinr: Array  # [mcs] that meets the error target on every size of block
+    groups: Array  # [mcs, users or 1] that one packet needs; more than there are if it never fits
+    bound: Array  # likewise, the sum of EESM's terms over them that meets the target
+    lowest: Array  # [users or 1] the lowest MCS at which a packet fits the band
+    usable: Array  # [] groups in the band
 
 
-def tables(
-    carrier: Carrier, frame: Frame, pilots: int, packet_bytes: Any, target: Any
-) -> UrllcTables:
-    """Everything that does not depend on the channel."""
-    uses_a_group = carrier.urllc_group * (SUBCARRIERS * frame.urllc_symbols - pilots)
-    uses = uses_a_group * np.arange(carrier.shape(frame).urllc_prbs + 1)
-    order, _, beta = (column[:, None] for column in mcs_table(TABLE))
-    bits, parts, each = block_of(TABLE, np.arange(len(beta))[:, None], uses)
-    decodable = each * parts <= errors.HIGHEST_RATE * uses * order
-    packets = jnp.floor(bits * decodable / (8 * packet_bytes) + 1e-4).astype(jnp.int32)
-    capacity = lax.cummax(jnp.minimum(packets, MOST_PACKETS), axis=1)
-    sinr = errors.required_sinr(target, parts, each, uses / parts, order)
-    return UrllcTables(
-        uses_a_group=uses_a_group,
-        blocks=np.stack(np.broadcast_arrays(parts, each, order, beta), axis=-1),
-        capacity=capacity,
-        needed=count(capacity[:, None] < jnp.arange(MOST_PACKETS + 1)[:, None]),
-        sinr=jnp.max(jnp.where(packets > 0, sinr, 0), axis=1),
+@functools.cache
+def sizes(carrier: Carrier, frame: Frame, pilots: int) -> Sizes:
+    """The sizes on a carrier."""
+    uses = carrier.urllc_group * (SUBCARRIERS * frame.urllc_symbols - pilots)
+    uses = uses * np.arange(carrier.shape(frame).urllc_prbs + 1)
+    order = mcs_table(TABLE).modulation_order[:, None]
+    bits, parts, each = block_of(TABLE, np.arange(len(order))[:, None], uses)
+    return Sizes(
+        bits * (each * parts <= errors.HIGHEST_RATE * uses * order), parts, each, uses / parts
     )
 
 
-def offer(sinr: Array, power_w: Array, usable: Array, tables: UrllcTables) -> UrllcOffer:
+def tables(sizes: Sizes, packet_bytes: Array, target: Array, usable: Array) -> UrllcTables:
+    """Everything that does not depend on the channel."""
+    order, _, beta = (shared(column[:, None], float) for column in mcs_table(TABLE))
+    code = (shared(x, float) for x in (sizes.code_blocks, sizes.code_block_bits, sizes.uses))
+    sinr = errors.required_sinr(target, *code, order)[:, :, None]
+    fits = _packets(shared(sizes.bits[:, :, None], float), packet_bytes) > 0
+    sinr = jnp.max(jnp.where(fits, sinr, 0), axis=1)  # that meets the target on every size
+    groups = jnp.where(fits.any(axis=1), jnp.argmax(fits, axis=1), fits.shape[1]).astype(float)
+    mcs, usable = shared(np.arange(len(beta))[:, None]), count(usable, 0)
+    lowest = jnp.min(jnp.where(groups <= usable, mcs, len(beta) - 1), axis=0)
+    return UrllcTables(groups, groups * jnp.exp(-sinr / beta), lowest, usable)
+
+
+def offer(
+    sinr: Array,
+    power_w: Array,
+    packet_bytes: Array,
+    usable: Array,
+    sizes: Sizes,
+    tables: UrllcTables,
+) -> UrllcOffer:
     """Each user's MCS and capacity, given [users, groups] the SINR to count on.
 
-    A user that meets the target with no MCS gets the lowest at which a packet fits the slice.
+    A user that meets the target with no MCS gets the lowest at which a packet fits the band.
     """
-    beta = jnp.asarray(mcs_table(TABLE).beta.astype(sinr.dtype))
-    groups, in_block = count(usable), tables.needed[:, 1]
-    worst = jnp.min(jnp.where(usable, sinr, jnp.inf), axis=1, keepdims=True)
-    terms = jnp.exp(-jnp.minimum(sinr / beta[0], LARGEST_EXPONENT))
-    typical = -beta[0] * jnp.log(total(usable, terms)[:, None] / jnp.maximum(groups, 1) + 1e-37)
-    summed = jnp.exp(-worst / beta) + (in_block - 1) * jnp.exp(-typical / beta)
-    meets = summed <= in_block * jnp.exp(-tables.sinr / beta)
-    index = jnp.arange(len(beta), dtype=sinr.dtype)
-    lowest = jnp.min(jnp.where(in_block <= groups, index, len(beta) - 1))
-    mcs = jnp.max(jnp.where(meets, jnp.maximum(index, lowest), lowest), axis=1).astype(jnp.int32)
-
-    def prbs_needed(packets: Array) -> Array:
-        entry = mcs * (MOST_PACKETS + 1) + jnp.clip(packets, 0, MOST_PACKETS)
-        return look_up(tables.needed.ravel(), entry)
-
-    return UrllcOffer(jnp.broadcast_to(power_w, sinr.shape), tables.capacity[mcs], prbs_needed, mcs)
+    first_beta = float(mcs_table(TABLE).beta[0])
+    worst = least(jnp.where(usable, sinr, jnp.inf), 1)
+    terms = total(usable, _term(sinr, first_beta), 1)
+    typical = -first_beta * jnp.log(terms / jnp.maximum(tables.usable, 1) + 1e-37)
+    mcs = _highest(worst, typical, tables)
+    sizing = Sizing(*(Partial(f, sizes, mcs, packet_bytes) for f in (_groups_for, _packets_on)))
+    every = shared(np.arange(sizes.bits.shape[1])[:, None])
+    capacity = jnp.swapaxes(sizing.packets_on(every), 0, 1)
+    return UrllcOffer(power_w[None, None], capacity, sizing.prbs_needed, mcs, sizing.packets_on)
 
 
-def error(sent: UrllcSent, efficiency: Any, tables: UrllcTables) -> Array:
+def error(sent: UrllcSent, efficiency: Any, sizes: Sizes) -> Array:
     """[users] the chance that each block fails, at EESM's effective SINR."""
-    blocks = jnp.asarray(tables.blocks.astype(sent.sinr.dtype))[sent.mcs, sent.prbs]
-    parts, each, order, beta = jnp.unstack(blocks, axis=-1)
-    exponent = sent.sinr * efficiency / jnp.maximum(of_owner(beta[:, None], sent.owner), 1)
+    (order, _, betas), real = mcs_table(TABLE), sent.sinr.dtype
+    code = errors.code_of(sizes.code_block_bits, sizes.uses, order[:, None])
+    beta, entry = take(shared(betas, real), sent.mcs), sent.mcs * sizes.bits.shape[1] + sent.prbs
     # Summing 1 - exp(-x) makes a group that a change of config took from the block an erasure.
-    filled = total_by_user(sent.owner, -jnp.expm1(-exponent), len(beta)) / jnp.maximum(sent.prbs, 1)
-    sinr = -beta * jnp.log1p(-jnp.minimum(filled, 1 - 1e-7))
-    uses = sent.prbs * tables.uses_a_group / parts
-    return errors.transport_block_error(sinr, each, uses, order, parts)
+    filled = total_by_user(sent.owner, _filled(sent, efficiency / beta), len(beta))
+    sinr = -beta * jnp.log(jnp.maximum(1 - filled / jnp.maximum(sent.prbs, 1), 1e-7))
+    *code, parts = _looked_up(np.stack([*code, sizes.code_blocks]).reshape(5, -1), entry, real)
+    return errors.any_fails(errors.coded_error(sinr, errors.Code(*code)), parts)
+
+
+def _looked_up(columns: np.ndarray, entry: Array, real: Any) -> list[Array]:
+    return [look_up(column.astype(real), entry) for column in columns]
+
+
+@kernel
+def _filled(sent: UrllcSent, scale: Array) -> Array:
+    return 1 - jnp.exp(-sent.sinr * selected(scale[:, None], sent.owner))
+
+
+def _groups_for(sizes: Sizes, mcs: Array, packet_bytes: Array, packets: Array) -> Array:
+    """The fewest groups that carry [..., users] packets: one too many if none do."""
+    table = _groups_by_bytes(sizes)
+    wanted = jnp.ceil((packets - 1e-4) * packet_bytes)
+    wanted = jnp.where(packets > MOST_PACKETS, table.shape[1], wanted)
+    entry = mcs * table.shape[1] + jnp.clip(wanted, 0, table.shape[1] - 1).astype(jnp.int32)
+    return look_up(table.ravel(), entry).astype(jnp.int32)
+
+
+def _packets_on(sizes: Sizes, mcs: Array, packet_bytes: Array, groups: Array) -> Array:
+    bits = np.maximum.accumulate(sizes.bits, axis=1).astype(packet_bytes.dtype)
+    entry = mcs * bits.shape[1] + jnp.clip(groups, 0, bits.shape[1] - 1)
+    return jnp.minimum(_packets(look_up(bits.ravel(), entry), packet_bytes), MOST_PACKETS)
+
+
+@functools.cache
+def _groups_by_bytes(sizes: Sizes) -> np.ndarray:
+    most = np.maximum.accumulate(sizes.bits, axis=1) // 8
+    return np.int16([np.searchsorted(row, np.arange(most.max() + 2)) for row in most])
+
+
+def _packets(bits: Array, packet_bytes: Array) -> Array:
+    return jnp.floor(bits / (8 * packet_bytes) + 1e-4).astype(jnp.int32)
+
+
+def _term(sinr: Array, beta: Any) -> Array:
+    return jnp.exp(-jnp.minimum(sinr / beta, LARGEST_EXPONENT))
+
+
+@kernel
+def _highest(worst: Array, typical: Array, tables: UrllcTables) -> Array:
+    beta = shared(mcs_table(TABLE).beta[:, None], worst.dtype)
+    summed = jnp.exp(-worst / beta) + (tables.groups - 1) * jnp.exp(-typical / beta)
+    meets = jnp.where(summed <= tables.bound, shared(np.arange(len(beta))[:, None]), 0)
+    return jnp.maximum(greatest(meets), tables.lowest)

@@ -1,13 +1,18 @@
 """Models of the link: what schedulers are told of the channel, and what users decode.
 
-`Shannon` is the default and the base class. A phy of your own overrides the methods that differ.
-These are the values that pass between a phy and the slot.
+`Shannon` is the default. A phy of your own subclasses it or `Nr`, and overrides the methods that
+differ. These are the values that pass between a phy and the slot.
 """
 
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
+import jax.numpy as jnp
 from jax import Array
+from jax.tree_util import Partial
+
+from jaxran.ops.cells import take_each
+from jaxran.ops.search import entries_above
 
 
 class EmbbOffer(NamedTuple):
@@ -17,30 +22,44 @@ class EmbbOffer(NamedTuple):
     prb_mhz: Array  # []
 
 
+class EmbbBlocks(NamedTuple):
+    """One TTI's transport blocks, at most one for each user. Every field is [users]."""
+
+    bits: Array  # 0 with no block
+    prbs: Array
+    mcs: Array  # a whole number that says how the block is coded
+    attempts: Array  # before this one
+    error: Array  # the chance that all those failed
+
+
 class EmbbSent(NamedTuple):
-    """eMBB's transmission in one slot."""
+    """What one decision of an eMBB scheduler sent. A block's attempts are already combined."""
 
     owner: Array  # [prbs] -1 where nothing is sent
     reported_sinr: Array  # [prbs] at the owner, as the base station believed
     sinr: Array  # [ttis or 1, prbs] at the owner, in truth
     punctured: Array  # [ttis, prbs] the share that URLLC took
+    blocks: EmbbBlocks | None = None  # what the phy's `embb_blocks` chose
 
 
 class EmbbDecoded(NamedTuple):
-    """What eMBB users received in one slot."""
+    """What eMBB users received of it."""
 
     rate_mbps: Array  # [ttis, users]
-    blocks: Any = 0  # [] transport blocks sent, under a link where they can fail
-    failed: Any = 0  # []
+    blocks: Any = 0  # [] first attempts at transport blocks, under a link where they can fail
+    failed: Any = 0  # [] of those
+    undecoded: Any = None  # [users] true where this attempt failed
+    error: Any = None  # [users] the chance that it and all earlier ones fail
 
 
 class UrllcOffer(NamedTuple):
     """What URLLC schedulers are told, for all the mini-slots of a slot."""
 
-    power_w: Array  # [users, prbs] what each PRB costs each user
+    power_w: Array  # [users or 1, prbs or 1] what each PRB costs each user
     capacity: Array  # [users or 1, prbs + 1] packets that 0, 1, 2 ... PRBs carry
     prbs_needed: Callable[[Array], Array]  # [..., users] packets to the PRBs that carry them
     mcs: Array  # [users] a whole number that comes back in `UrllcSent`
+    packets_on: Any = None  # `capacity` as a function of [users] PRBs, where that is quicker
 
 
 class UrllcSent(NamedTuple):
@@ -51,3 +70,25 @@ class UrllcSent(NamedTuple):
     prbs: Array  # [users] in the block
     packets: Array  # [users] in the block
     mcs: Array  # [users]
+
+
+class Sizing(NamedTuple):
+    """The two ways between [..., users] packets and PRBs, as pytrees."""
+
+    prbs_needed: Callable[[Array], Array]
+    packets_on: Callable[[Array], Array]
+
+    @classmethod
+    def of(cls, capacity: Array) -> "Sizing":
+        """From a table whose last axis is the cells. Packets that never fit need a PRB too many."""
+        return cls(
+            Partial(_fewest_prbs, -jnp.swapaxes(capacity, 0, 1)), Partial(_carried, capacity)
+        )
+
+
+def _fewest_prbs(less_capacity: Array, packets: Array) -> Array:
+    return entries_above(less_capacity, -packets)
+
+
+def _carried(capacity: Array, prbs: Array) -> Array:
+    return take_each(capacity, jnp.clip(prbs, 0, capacity.shape[1] - 1))

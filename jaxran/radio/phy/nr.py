@@ -1,47 +1,50 @@
 """The NR downlink as a phy: its settings, and the glue between the slot and `jaxran.radio.nr`."""
 
 import math
-from typing import TYPE_CHECKING, ClassVar, NamedTuple
+from typing import Any, ClassVar, NamedTuple
 
 import jax.numpy as jnp
 from jax import Array
 
 from jaxran import checks
+from jaxran.ops import draws
+from jaxran.ops.cells import cells_last, shared, take
+from jaxran.ops.sums import count, of_owner
+from jaxran.radio.fading.tdl import Tdl
 from jaxran.radio.grid import Grid, Shape
-from jaxran.radio.model import Link
+from jaxran.radio.model import Link, Model
 from jaxran.radio.nr import embb, frame, reports, urllc
 from jaxran.radio.nr import tables as standard
 from jaxran.radio.nr.carrier import Carrier, lay_out
 from jaxran.radio.nr.sizes import SUBCARRIERS, SYMBOLS_A_SLOT
-from jaxran.radio.phy import EmbbDecoded, EmbbOffer, EmbbSent, UrllcOffer, UrllcSent
-from jaxran.radio.phy.shannon import Shannon
+from jaxran.radio.phy import EmbbBlocks, EmbbDecoded, EmbbOffer, EmbbSent, UrllcOffer, UrllcSent
+from jaxran.radio.phy.base import Phy
+from jaxran.radio.site import Site, Split
 from jaxran.radio.timing import Timing
 from jaxran.settings import Real, choice, number, size, text
-
-if TYPE_CHECKING:
-    from jaxran.scenario import Scenario
-    from jaxran.slices import SliceConfig
 
 MAX_PRBS, MAX_PATTERN = 275, 40
 _LARGEST_OFFSET_DB = 20.0
 _GAP_DB = 2.0  # about what LDPC and QAM need over Shannon's limit; it only informs schedulers
+_SETTLING_SLOTS = 100  # the window of the mean rates, in which an outer loop can move by 10 dB
 
 
 class State(NamedTuple):
-    """One slice's link."""
+    """One lane's link."""
 
     reports: reports.Reports
-    offset_db: Array  # [users] the outer loop's; eMBB alone moves it
+    offset_db: Array  # [users] the outer loop's; it does not move in a lane of mini-slots
 
 
 class Tables(NamedTuple):
-    """Both slices' blocks."""
+    """What one lane's link works out once."""
 
-    embb: embb.EmbbTables
-    urllc: urllc.UrllcTables
+    even_w: Array  # [] the carrier's even power on one group
+    efficiency: Array  # [] the share of the SINR that a receiver keeps
+    blocks: Any  # `embb.EmbbTables` or `urllc.UrllcTables`
 
 
-class Nr(Shannon):
+class Nr(Phy):
     """One layer of the NR downlink, with late reports, MCS tables, block errors and HARQ.
 
     The scenario's `block_error` is the error target of a URLLC block's first attempt.
@@ -53,7 +56,7 @@ class Nr(Shannon):
     bandwidth_mhz: int | None = choice(
         None, standard.BANDWIDTHS_MHZ, doc="The carrier; if unset, the scenario's blocks"
     )
-    numerology: int = choice(1, (0, 1, 2), doc="Subcarriers of 15, 30 or 60 kHz, for both slices")
+    numerology: int = choice(1, (0, 1, 2), doc="Subcarriers of 15, 30 or 60 kHz, for every lane")
     embb_group_prbs: int | None = size(None, 1, 64, doc="PRBs in an eMBB group; by the carrier")
     urllc_group_prbs: int | None = size(None, 1, 64, doc="In a URLLC group; a quarter of eMBB's")
     tdd_pattern: str | None = text(None, doc="Slots such as DDDSU; unset means FDD")
@@ -66,9 +69,7 @@ class Nr(Shannon):
     outer_loop_step_db: Real = number(0.5, 0, 5, doc="Its step after a failed block")
     urllc_margin_db: Real = number(2.0, -20, 40, doc="Taken off URLLC's reported SINR")
     urllc_symbols: int = size(2, 1, 8, doc="Symbols of a mini-slot that a URLLC block takes")
-    harq_attempts: int = size(
-        4, 1, 16, doc="The most attempts at a URLLC block, the first included"
-    )
+    harq_attempts: int = size(4, 1, 16, doc="The most attempts at a block, the first included")
     capability: int = choice(2, (1, 2), doc="The users' processing capability; 2 is the faster")
     control_symbols: int = size(1, 0, 3, doc="At the start of each TTI, closed to eMBB")
     embb_pilots_per_prb: int = size(12, 0, 48, doc="Resource elements in each TTI")
@@ -96,7 +97,7 @@ class Nr(Shannon):
         )
         return super().check()
 
-    def check_in(self, scenario: "Scenario") -> checks.Flag:
+    def check_in(self, scenario: Site) -> checks.Flag:
         carrier = self._carrier(scenario.blocks)
         checks.require(
             not scenario.urllc_wait, "urllc_wait is for the papers' link: under nr, set deadline_ms"
@@ -117,76 +118,98 @@ class Nr(Shannon):
         clocks = self.report_period_ms, self.report_delay_ms
         return State(reports.none_yet(link.users, link.most_prbs, *clocks), jnp.zeros(link.users))
 
+    @cells_last
     def report(self, state: State, gain: Array, link: Link) -> tuple[State, Array]:
         clocks = self.report_period_ms, self.report_delay_ms
         latest = reports.updated(state.reports, gain, link.slot, *clocks)
         return state._replace(reports=latest), latest.known
 
+    @cells_last
     def embb_offer(self, state: State, gain: Array, link: Link) -> EmbbOffer:
         """The report, scaled so that Shannon's formula gives about the rate that will arrive.
 
         A group on which no MCS would be decoded has a gain of 0.
         """
-        table, group = (
-            standard.mcs_table(self.mcs_table),
-            self._carrier(link.scenario.blocks).embb_group,
-        )
+        table, tables = standard.mcs_table(self.mcs_table), link.tables
         top = 2 ** float(table.modulation_order[-1] * table.rate_x1024[-1] / 1024) - 1
-        loss_db = _GAP_DB + self.implementation_loss_db + state.offset_db[:, None]
-        gain = jnp.where(self._in_range(state, gain, link), gain, 0)
-        gain = jnp.minimum(gain * 10 ** (-loss_db / 10), top / jnp.maximum(_even_w(link), 1e-20))
-        share = link.tables.embb.data_share(group) * (1 - self.embb_block_error)
+        trust = _trust(state, link)[:, None]
+        scaled = gain * (trust * 10 ** (-_GAP_DB / 10))
+        scaled = jnp.minimum(scaled, top / jnp.maximum(tables.even_w, 1e-20))
+        share = self._embb_sizes(link).data_share * (1 - self.embb_block_error)
         symbols_a_hz = SYMBOLS_A_SLOT / 15  # the rest is cyclic prefix
+        gain = jnp.where(_in_range(state, gain, link), scaled, 0)
         return EmbbOffer(gain, link.band.prb_mhz * symbols_a_hz * share)
 
-    def urllc_offer(self, gain: Array, link: Link) -> UrllcOffer:
-        power_w = _even_w(link)
-        sinr = gain * (
-            power_w * self._efficiency() * 10 ** (-jnp.asarray(self.urllc_margin_db) / 10)
-        )
-        return urllc.offer(sinr, power_w, link.band.usable, link.tables.urllc)
+    @cells_last
+    def embb_blocks(self, state: State, owner: Array, sinr: Array, link: Link) -> EmbbBlocks:
+        sizes = self._embb_sizes(link)
+        length: Any = 0
+        if len(sizes.bits) > 1:
+            tti = link.slot % len(sizes.length_at) * link.ticks + link.tick
+            length = take(shared(sizes.length_at.ravel()), tti)
+        believed = sinr * of_owner(_trust(state, link)[:, None], owner)
+        return embb.chosen(owner, believed, link.users, length, sizes, link.tables.blocks)
 
-    def urllc_error(self, sent: UrllcSent, link: Link) -> Array:
-        return urllc.error(sent, self._efficiency(), link.tables.urllc)
-
+    @cells_last
     def decode_embb(
         self, key: Array, state: State, sent: EmbbSent, link: Link
     ) -> tuple[State, EmbbDecoded]:
-        """Decode, and move each user's offset so that failures settle at `embb_block_error`.
+        """Decode one TTI, and move the offsets so that first attempts fail at `embb_block_error`.
 
-        The offset does not run on where no MCS is left to move to. At the highest, successes take
+        An offset does not run on where no MCS is left to move to. At the highest, successes take
         it no lower than 0. Out of range it sinks back towards 0, so that the user is tried again.
         """
-        if not link.users:
-            return state, EmbbDecoded(jnp.zeros((len(sent.punctured), 0)))
-        trust, target = 10 ** (-state.offset_db / 10), self.embb_block_error
-        decoded, (blocks, failed, at_highest) = embb.decode(
-            key, sent, trust, self._efficiency(), link.tables.embb, link.slot
+        blocks: Any = sent.blocks
+        sizes, target = self._embb_sizes(link), self.embb_block_error
+        error = jnp.minimum(embb.error(sent, blocks, link.tables.efficiency, sizes), blocks.error)
+        luck = draws.uniform(key, 1, link.users)[0] * blocks.error
+        undecoded, first = (
+            (blocks.bits > 0) & (luck < error),
+            (blocks.bits > 0) & (blocks.attempts == 0),
         )
-        covered = jnp.any(self._in_range(state, state.reports.known, link), axis=1)
-        excess = jnp.where(covered, failed - target * blocks, -target * len(sent.punctured))
+        rate_mbps = jnp.where(undecoded, 0, blocks.bits * (link.ticks / 1000))
+
+        entries = sizes.bits.shape[-1]
+        covered = count(_in_range(state, state.reports.known, link), 1) > 0
+        excess = jnp.where(covered, first * (undecoded - target), -target)
         moved_db = state.offset_db + self.outer_loop_step_db * excess / (1 - target)
-        floor_db = jnp.minimum(state.offset_db, 0)
-        floor_db = jnp.where(at_highest | ~covered, floor_db, -_LARGEST_OFFSET_DB)
+        is_held = first & (blocks.mcs % entries == entries - 1) | ~covered
+        floor_db = jnp.where(is_held, jnp.minimum(state.offset_db, 0), -_LARGEST_OFFSET_DB)
+        counts = count(first, 0), count(first & undecoded, 0)
+        decoded = EmbbDecoded(rate_mbps[None], *counts, undecoded, error)
         return state._replace(offset_db=jnp.maximum(moved_db, floor_db)), decoded
 
-    def _in_range(self, state: State, gain: Array, link: Link) -> Array:
-        """[users, groups] whether the lowest MCS is expected to be decoded, at even power."""
-        offset_db = state.offset_db[:, None]
-        sinr = gain * (_even_w(link) * self._efficiency() * 10 ** (-offset_db / 10))
-        trusted = offset_db < _LARGEST_OFFSET_DB
-        return link.band.usable & trusted & (sinr >= link.tables.embb.lowest_sinr())
+    @cells_last
+    def urllc_offer(self, gain: Array, link: Link) -> UrllcOffer:
+        even_w, efficiency, tables = link.tables
+        sinr = gain * (even_w * efficiency * 10 ** (-self.urllc_margin_db / 10))
+        sizes = self._urllc_sizes(link)
+        return urllc.offer(sinr, even_w, link.packet_bytes, link.band.usable, sizes, tables)
 
-    def tables(self, scenario: "Scenario", grid: Grid) -> Tables:
-        layout = self._carrier(scenario.blocks), self._frame()
-        packets = scenario.packet_bytes, scenario.block_error
-        return Tables(
-            embb.tables(*layout, self.mcs_table, self.embb_pilots_per_prb, self.embb_block_error),
-            urllc.tables(*layout, self.urllc_pilots_per_prb, *packets),
-        )
+    @cells_last
+    def urllc_error(self, sent: UrllcSent, link: Link) -> Array:
+        return urllc.error(sent, link.tables.efficiency, self._urllc_sizes(link))
 
-    def timing(self) -> Timing:
-        return frame.timing(self._frame())
+    @cells_last
+    def tables(self, link: Link) -> Tables:
+        usable = link.band.usable
+        blocks: Any
+        if link.slice == "urllc":
+            target = link.scenario.block_error
+            blocks = urllc.tables(self._urllc_sizes(link), link.packet_bytes, target, usable)
+        else:
+            blocks = embb.tables(self._embb_sizes(link), self.embb_block_error)
+        even_w = link.band.budget_w / jnp.maximum(count(usable, 0), 1)
+        return Tables(even_w, 10 ** (-self.implementation_loss_db / 10), blocks)
+
+    def timing(self, mini_slots: bool = True) -> Timing:
+        return frame.timing(self._frame(), mini_slots)
+
+    def usual_fading(self) -> Model:
+        return Tdl()
+
+    def settling_slots(self) -> int:
+        return max(_SETTLING_SLOTS, 2 * (self.report_period_ms + self.report_delay_ms))
 
     def fixed_blocks(self) -> int | None:
         if self.bandwidth_mhz is None:
@@ -202,17 +225,19 @@ class Nr(Shannon):
             math.lcm(self._carrier(blocks).embb_group, self._prbs_a_block()) // self._prbs_a_block()
         )
 
-    def largest_shape(self, scenario: "Scenario") -> Shape:
-        return self._carrier(scenario.blocks).shape(self._frame())
+    def largest_shape(self, site: Site) -> Shape:
+        return self._carrier(site.blocks).shape(self._frame())
 
-    def shape(self, scenario: "Scenario", config: "SliceConfig") -> Shape:
-        return self.largest_shape(scenario)
+    def grid(self, site: Site, config: Split, shape: Shape) -> Grid:
+        return lay_out(self._carrier(site.blocks), self._frame(), site, config)
 
-    def grid(self, scenario: "Scenario", config: "SliceConfig", shape: Shape) -> Grid:
-        return lay_out(self._carrier(scenario.blocks), self._frame(), scenario, config)
+    def _embb_sizes(self, link: Link) -> embb.Sizes:
+        carrier = self._carrier(link.scenario.blocks)
+        return embb.sizes(carrier, self._frame(), self.mcs_table, self.embb_pilots_per_prb)
 
-    def _efficiency(self) -> Array:
-        return 10 ** (-jnp.asarray(self.implementation_loss_db) / 10)
+    def _urllc_sizes(self, link: Link) -> urllc.Sizes:
+        carrier = self._carrier(link.scenario.blocks)
+        return urllc.sizes(carrier, self._frame(), self.urllc_pilots_per_prb)
 
     def _prbs_a_block(self) -> int:
         return 4 >> self.numerology
@@ -235,9 +260,16 @@ class Nr(Shannon):
         )
 
 
-def _even_w(link: Link) -> Array:
-    """The carrier's even power on one of the slice's groups."""
-    return link.band.budget_w / jnp.maximum(link.band.usable.sum(), 1)
+def _trust(state: State, link: Link) -> Array:
+    """[users] the share of a reported SINR that the station counts on."""
+    return link.tables.efficiency * jnp.exp(state.offset_db * (-math.log(10) / 10))
+
+
+def _in_range(state: State, gain: Array, link: Link) -> Array:
+    """[users, groups] whether the lowest MCS is expected to be decoded, at even power."""
+    trust = jnp.where(state.offset_db < _LARGEST_OFFSET_DB, _trust(state, link), 0)
+    sinr = gain * (link.tables.even_w * trust[:, None])
+    return link.band.usable & (sinr >= link.tables.blocks.lowest_sinr)
 
 
 def _check_frame(times: frame.Frame, typed: str | None) -> None:

@@ -6,107 +6,99 @@ not have masked at the end.
 """
 
 import math
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
+import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
 from jax.scipy.special import ndtr
 
 from jaxran import checks
+from jaxran.ops.cells import cells_last, on_cells, shared
 from jaxran.ops.sums import total_by_user
 from jaxran.radio.grid import BLOCK_MHZ, MINI_SLOTS, Band, Grid, Shape, noise_dbw
 from jaxran.radio.harm import Harm
 from jaxran.radio.model import Link
 from jaxran.radio.phy import EmbbDecoded, EmbbOffer, EmbbSent, UrllcOffer, UrllcSent
+from jaxran.radio.phy.base import Phy
 from jaxran.radio.phy.short_packets import PacketLink
+from jaxran.radio.site import Site, Split
 from jaxran.radio.timing import Timing
-from jaxran.settings import Settings
 
-if TYPE_CHECKING:
-    from jaxran.scenario import Scenario
-    from jaxran.slices import SliceConfig
+_BY_SLOT = Timing(first_ms=1.0, can_send=(True,), retry_after=(1,), ticks=1)
 
 
-class Shannon(Settings):
-    """Perfect knowledge of the channel, and rates at the limits of information theory.
+class Shannon(Phy):
+    """Perfect knowledge of the channel, and rates at the limits of information theory."""
 
-    The slot calls `report`, `embb_offer`, `urllc_offer`, `urllc_error` and `decode_embb` in that
-    order. The state is one slice's own; it is empty unless a subclass has `init(key, link)`.
-    """
-
-    def report(self, state: Any, gain: Array, link: Link) -> tuple[Any, Array]:
-        """[users, prbs] the SINR per watt that is believed, given the measured one."""
-        return state, gain
-
+    @cells_last
     def embb_offer(self, state: Any, gain: Array, link: Link) -> EmbbOffer:
-        """What eMBB schedulers are told, given the reported gain."""
         return EmbbOffer(gain, link.band.prb_mhz)
 
+    @cells_last
     def urllc_offer(self, gain: Array, link: Link) -> UrllcOffer:
         """Each PRB is sent at exactly the threshold SNR (Setayesh, eq. 17)."""
         power_w = 10 ** (link.scenario.snr_threshold_db / 10) / gain
-        needed = packet_link(link.scenario, link.band.numerology).prbs_needed
-        return UrllcOffer(power_w, link.tables[None], needed, jnp.zeros(link.users, jnp.int32))
+        needed = jax.tree_util.Partial(PacketLink.prbs_needed, _packet_link(link))
+        return UrllcOffer(power_w, link.tables, needed, jnp.zeros((link.users, 1), jnp.int32))
 
+    @cells_last
     def urllc_error(self, sent: UrllcSent, link: Link) -> Array:
-        """[users] the chance that each block fails, by the normal approximation at its true SINR.
-
-        Where this link is told the truth, that is at most `block_error`. The slot then draws
-        nothing, and `urllc_loss` adds `block_error` for each packet delivered.
-        """
-        symbols = packet_link(link.scenario, link.band.numerology).symbols_a_prb()
+        """The normal approximation. It is at most `block_error` where the link is told the truth."""
         nats = jnp.log1p(sent.sinr)
         both = jnp.stack([nats, -jnp.expm1(-2 * nats)])[:, None]
-        capacity, dispersion = symbols * total_by_user(sent.owner, both, link.users)
-        wanted = sent.packets * link.scenario.packet_bytes * 8 * math.log(2)
+        by_user = total_by_user(sent.owner, both, link.users)
+        capacity, dispersion = _packet_link(link).symbols_a_prb() * by_user
+        wanted = sent.packets * link.packet_bytes * 8 * math.log(2)
         return ndtr((wanted - capacity) / jnp.sqrt(dispersion + 1e-20))
 
+    @cells_last
     def decode_embb(
         self, key: Array, state: Any, sent: EmbbSent, link: Link
     ) -> tuple[Any, EmbbDecoded]:
         """Shannon's rate, less what the scenario's harm model makes of the punctures."""
-        rates_mbps = user_rates_mbps(sent, link.band.prb_mhz, link.users, link.scenario.harm)
-        return state, EmbbDecoded(rates_mbps)
+        both = sent_and_spared_mbps(sent, link.band.prb_mhz, link.users)
+        none = jnp.zeros(1, jnp.int32)
+        return state, EmbbDecoded(on_cells(link.scenario.harm, "__call__", *both), none, none)
 
-    def tables(self, scenario: "Scenario", grid: Grid) -> Any:
-        """What is worked out once for a config, and comes back as `link.tables`."""
-        prbs = jnp.arange(len(grid.urllc.usable) + 1)
-        return packet_link(scenario, grid.urllc.numerology).packets_carried(prbs)
+    @cells_last
+    def tables(self, link: Link) -> Any:
+        """[users or 1, prbs + 1] the packets that 0, 1, 2 ... PRBs carry in a mini-slot."""
+        if link.slice != "urllc":
+            return None
+        prbs = shared(np.arange(len(link.band.usable) + 1)[:, None])
+        return jnp.swapaxes(_packet_link(link).packets_carried(prbs), 0, 1)
 
-    def timing(self) -> Timing:
-        """A packet takes one mini-slot and has one attempt."""
-        return Timing()
+    def timing(self, mini_slots: bool = True) -> Timing:
+        """A block takes one tick and has one attempt."""
+        return Timing() if mini_slots else _BY_SLOT
 
-    def fixed_blocks(self) -> int | None:
-        """The scenario's `blocks`, if the link decides them."""
-        return None
+    def errs_at_target(self) -> bool:
+        steps = ("report", "urllc_offer", "urllc_error")
+        return all(getattr(type(self), name) is getattr(Shannon, name) for name in steps)
 
-    def fixed_numerology(self) -> int | None:
-        """Both slices' numerology, if the link decides it."""
-        return None
+    def largest_shape(self, site: Site) -> Shape:
+        return Shape(4 * site.blocks, 4 * site.blocks, 4)
 
-    def blocks_a_step(self, blocks: int) -> int:
-        """Slices of a band of `blocks` waste nothing if their edges are multiples of this."""
-        return 1
-
-    def largest_shape(self, scenario: "Scenario") -> Shape:
-        """Arrays that hold any config."""
-        return Shape(4 * scenario.blocks, 4 * scenario.blocks, 4)
-
-    def shape(self, scenario: "Scenario", config: "SliceConfig") -> Shape:
-        """The smallest arrays that hold `config`, or every config of a stack."""
+    def shape(self, site: Site, config: Split) -> Shape:
         sizes = _sizes(config)
         if checks.is_traced(sizes):
-            return self.largest_shape(scenario)
+            return self.largest_shape(site)
         return Shape(*(int(np.max(size, initial=1)) for size in sizes))
 
-    def grid(self, scenario: "Scenario", config: "SliceConfig", shape: Shape) -> Grid:
-        """Lay out both slices. A subband is a quarter of a block."""
+    def check_holds(self, config: Split, shape: Shape) -> checks.Flag:
+        fits = (size <= room for size, room in zip(_sizes(config), shape, strict=True))
+        return checks.all_hold(
+            checks.require(each, "shape is too small for config") for each in fits
+        )
+
+    def grid(self, site: Site, config: Split, shape: Shape) -> Grid:
+        """A subband is a quarter of a block."""
         start, shared = jnp.int32(config.embb_blocks), jnp.int32(config.shared_blocks)
         end = start + shared + jnp.int32(config.urllc_blocks)
         embb_mu, urllc_mu = jnp.int32(config.embb_numerology), jnp.int32(config.urllc_numerology)
-        subband = jnp.arange(4 * scenario.blocks)
+        subband = jnp.arange(4 * site.blocks)
 
         def band(prbs: int, numerology: Array, first: Any, last: Array, share: Array) -> Band:
             index = jnp.arange(prbs)
@@ -119,8 +111,8 @@ class Shannon(Settings):
                 shared=(block >= start) & (block < start + shared),
                 center_mhz=first * BLOCK_MHZ + (index + 0.5) * prb_mhz,
                 prb_mhz=prb_mhz,
-                noise_dbw=noise_dbw(scenario, prb_mhz),
-                budget_w=jnp.asarray(share * scenario.power_w, float),
+                noise_dbw=noise_dbw(site, prb_mhz),
+                budget_w=jnp.asarray(share * site.power_w, float),
                 numerology=numerology,
                 prb_at=jnp.where(inside, (subband - 4 * first) >> numerology, -1),
                 subbands=jnp.minimum(quarters, len(subband) - 1),
@@ -144,29 +136,35 @@ class Shannon(Settings):
             overlap=ticks[None].astype(float) / MINI_SLOTS,
             embb_time=tti_weight[None],
             urllc_time=jnp.ones(()),
-            holds=jnp.all(jnp.array(_sizes(config)) <= jnp.array(shape)),
         )
 
 
-def user_rates_mbps(sent: EmbbSent, prb_mhz: Array, users: int, harm: Harm) -> Array:
-    """[ttis, users] Shannon's rates after the punctures."""
-    prb_mbps = jnp.log1p(sent.sinr) * prb_mhz / math.log(2)
+def sent_and_spared_mbps(sent: EmbbSent, prb_mhz: Array, users: int) -> tuple[Array, Array]:
+    """What a harm model takes: Shannon's rates with no punctures, and their untouched parts."""
+    prb_mbps = jnp.log1p(sent.sinr) * (prb_mhz / math.log(2))
 
     def by_user(mbps: Array) -> Array:
-        return total_by_user(sent.owner, mbps[..., None, :], users)
+        return total_by_user(sent.owner, jnp.expand_dims(mbps, -sent.owner.ndim - 1), users)
 
     whole_mbps = by_user(prb_mbps[0] if len(prb_mbps) == 1 else prb_mbps)
-    return harm(whole_mbps, by_user(prb_mbps * (1 - sent.punctured)))
+    return whole_mbps, by_user(prb_mbps * (1 - sent.punctured))
 
 
-def packet_link(scenario: "Scenario", numerology: Any) -> PacketLink:
-    """The scenario's conversion between PRBs and packets under the papers' link."""
-    return PacketLink(
-        numerology, scenario.snr_threshold_db, scenario.block_error, scenario.packet_bytes
-    )
+def user_rates_mbps(sent: EmbbSent, prb_mhz: Array, users: int, harm: Harm) -> Array:
+    """[ttis, users] one cell's Shannon rates after the punctures."""
+    return harm(*sent_and_spared_mbps(sent, prb_mhz, users))
 
 
-def _sizes(config: "SliceConfig") -> tuple[Any, Any, Any]:
+def packet_link(site: Site, numerology: Any, packet_bytes: Any) -> PacketLink:
+    """The conversion between PRBs and packets under the papers' link."""
+    return PacketLink(numerology, site.snr_threshold_db, site.block_error, packet_bytes)
+
+
+def _packet_link(link: Link) -> PacketLink:
+    return packet_link(link.scenario, link.band.numerology, link.packet_bytes)
+
+
+def _sizes(config: Split) -> tuple[Any, Any, Any]:
     """The eMBB PRBs, URLLC PRBs and TTIs that a config has."""
     layout = [config.embb_blocks, config.shared_blocks, config.urllc_blocks]
     layout += [config.embb_numerology, config.urllc_numerology]

@@ -1,7 +1,7 @@
 """On-off bursts: Poisson packets, switched by a two-state Markov process.
 
-A source is on for a share p of the time, and then sends at load / p. It is read once a mini-slot.
-With m packets a mini-slot on average, the count has the variance m + m^2 (1 - p) / p. The second
+A source is on for a share p of the time, and then sends at load / p. It is read once a tick.
+With m packets a tick on average, the count has the variance m + m^2 (1 - p) / p. The second
 term is also the covariance of two users who burst together, and it decays with the lag as
 exp(-lag / (burst_ms (1 - p))).
 """
@@ -12,14 +12,15 @@ import jax.numpy as jnp
 from jax import Array
 
 from jaxran.ops import draws
-from jaxran.radio.grid import MINI_SLOTS
+from jaxran.ops.cells import cells_last
 from jaxran.radio.model import Link
-from jaxran.radio.traffic.poisson import leaders, poisson_counts
-from jaxran.settings import Real, Settings, number
+from jaxran.radio.traffic import Traffic, leaders
+from jaxran.radio.traffic.poisson import Tails, inverted, upper_tails
+from jaxran.settings import Real, number
 
 
-class Bursts(Settings):
-    """Bursts and silences of exponential length. The mean load is the scenario's."""
+class Bursts(Traffic):
+    """Bursts and silences of exponential length. The mean load is the flow's."""
 
     on_share: Real = number(0.25, 1e-3, 1, doc="The share of time that a user is bursting")
     burst_ms: Real = number(2.0, 0.01, 1e4, doc="The mean length of a burst")
@@ -33,13 +34,22 @@ class Bursts(Settings):
     def init(self, key: Array, link: Link) -> Array:
         return draws.uniform(key, 1, link.users)[0] < self.on_share
 
+    @cells_last
+    def tables(self, link: Link) -> Tails:
+        return self._tails(link)
+
+    @cells_last
     def __call__(self, key: Array, on: Array, link: Link) -> tuple[Array, Array]:
         switch_key, count_key = draws.slot_keys(key, jnp.int32(0), 2)
-        forgotten = -jnp.expm1(-1 / (MINI_SLOTS * self.burst_ms * (1 - self.on_share)))
+        forgotten = -jnp.expm1(-1 / (link.ticks * self.burst_ms * (1 - self.on_share)))
         history = []
-        for draw in draws.fine_uniform(switch_key, MINI_SLOTS, link.users):
+        for draw in jnp.unstack(draws.fine_uniform(switch_key, link.ticks, link.users)):
             on = jnp.where(draw <= forgotten, draw <= forgotten * self.on_share, on)
             history.append(on)
-        bursting = jnp.stack(history)[:, leaders(link.users, self.together_share)]
-        mean = link.scenario.loads_per_ms() * self.peak_to_mean / MINI_SLOTS
-        return on, jnp.where(bursting, poisson_counts(count_key, mean, link.users), 0)
+        leader = leaders(link, self.together_share)[None]
+        bursting = jnp.take_along_axis(jnp.stack(history), leader, 1, mode="promise_in_bounds")
+        packets = inverted(count_key, link.tables or self._tails(link), link.users, link.ticks)
+        return on, jnp.where(bursting, packets, 0)
+
+    def _tails(self, link: Link) -> Tails:
+        return upper_tails(link.load_per_ms * self.peak_to_mean / link.ticks, link.ticks)

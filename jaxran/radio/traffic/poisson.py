@@ -1,6 +1,7 @@
-"""Poisson packet arrivals, and what other traffic models share."""
+"""Poisson arrivals, of packets or of files."""
 
-from typing import Any
+import math
+from typing import Any, ClassVar
 
 import jax.numpy as jnp
 import numpy as np
@@ -8,49 +9,50 @@ from jax import Array
 from scipy.special import gammaln
 
 from jaxran.ops import draws
+from jaxran.ops.cells import cells_last
+from jaxran.ops.compiler import column
 from jaxran.ops.search import entries_above
 from jaxran.radio.grid import MINI_SLOTS
 from jaxran.radio.model import Link
-from jaxran.settings import Settings
+from jaxran.radio.traffic import MAX_PACKETS_PER_MS, Traffic
 
-MAX_PACKETS_PER_MS = 200
-# At the highest load, 96 or more packets in a mini-slot have probability 1e-22: finer than a draw.
-_COUNTS = 96
+Tails = tuple[Array, Array]
 
 
-def poisson_pmf(mean: Array) -> Array:
-    """P(n) for n = 0..95 on a new last axis."""
-    mean = jnp.asarray(mean)[..., None]
-    log_mean = jnp.log(jnp.maximum(mean, 1e-37))
-    counts = np.arange(_COUNTS)
-    return jnp.exp(counts * log_mean - mean - gammaln(counts + 1))
+def upper_tails(mean: Array, ticks: int = MINI_SLOTS) -> Tails:
+    """P(count > n) for n = 0, 1, 2 ... on a new first axis, and the total that rounding leaves."""
+    highest = MAX_PACKETS_PER_MS / ticks
+    # At the highest load, a count past the last has a chance of 1e-22: finer than a draw.
+    length = 12 * math.ceil((highest + 12.5 * math.sqrt(highest)) / 12)
+    mean = jnp.asarray(mean, float)
+    counts, log_factorials = (
+        column(x, mean) for x in (range(length), gammaln(np.r_[1 : length + 1]))
+    )
+    pmf = jnp.exp(counts * jnp.log(jnp.maximum(mean, 1e-37)) - mean - log_factorials)
+    later = np.tri(length, k=-1).T.astype(pmf.dtype)
+    return jnp.tensordot(later, pmf, 1, precision="highest"), pmf.sum(axis=0)
 
 
-def poisson_counts(key: Array, mean: Array, users: int) -> Array:
-    """Poisson draws [7, users] for a `mean` of shape [] or [users]."""
-    return inverted(key, upper_tails(mean), users)
-
-
-def upper_tails(mean: Array) -> tuple[Array, Array]:
-    """P(count > n) for n = 0..95 on a new last axis, and the total that rounding leaves."""
-    pmf = poisson_pmf(mean)
-    return jnp.matmul(pmf, np.tri(_COUNTS, k=-1), precision="highest"), pmf.sum(axis=-1)
-
-
-def inverted(key: Array, tails: tuple[Array, Array], users: int) -> Array:
-    """[7, users] draws from `upper_tails`."""
+def inverted(key: Array, tails: Tails, users: int, ticks: int = MINI_SLOTS) -> Array:
+    """[ticks, users] draws from `upper_tails`."""
     beyond, total = tails
-    return entries_above(beyond, draws.fine_uniform(key, MINI_SLOTS, users) * total)
+    return entries_above(beyond, draws.fine_uniform(key, ticks, users) * total)
 
 
-def leaders(users: int, together_share: Array) -> Array:
-    """[users] whose timing each user follows: user 0 for the first share of them, else its own."""
-    user = jnp.arange(users)
-    return jnp.where(user + 0.5 <= together_share * users, 0, user)
-
-
-class Poisson(Settings):
+class Poisson(Traffic):
     """Independent Poisson arrivals at each user's load."""
 
+    @cells_last
+    def tables(self, link: Link) -> Tails:
+        return upper_tails(link.load_per_ms / link.ticks, link.ticks)
+
+    @cells_last
     def __call__(self, key: Array, state: Any, link: Link) -> tuple[Any, Array]:
-        return state, poisson_counts(key, link.scenario.loads_per_ms() / MINI_SLOTS, link.users)
+        tails = link.tables or upper_tails(link.load_per_ms / link.ticks, link.ticks)
+        return state, inverted(key, tails, link.users, link.ticks)
+
+
+class Files(Poisson):
+    """3GPP's FTP model 3: each user gets files at random times, of 0.5 MB unless set."""
+
+    packet_bytes: ClassVar = 500_000.0

@@ -12,11 +12,10 @@ from jaxran.cell import slot
 from jaxran.cell.state import link_of, start
 from jaxran.ops import draws
 from jaxran.radio import Bursts, GaussMarkov, Loaded, Poisson, Rayleigh
-from jaxran.radio.grid import shape_of
 from jaxran.radio.model import hook, init_state
 from jaxran.rare.tilts import Tilt, arrivals, fades, neighbours, own, retries
 from jaxran.scenario import Scenario
-from jaxran.slices import SliceConfig
+from jaxran.slices import SliceConfig, shape_of
 
 # By exact type: a subclass may draw in any other way.
 _BUILT_IN: dict[type, type[Tilt]] = {

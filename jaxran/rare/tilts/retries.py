@@ -5,7 +5,7 @@ import numpy as np
 from jax import Array
 
 from jaxran.cell import harq
-from jaxran.cell.mini_slots import Attempts
+from jaxran.cell.ticks import Attempts
 from jaxran.rare import tilts
 from jaxran.rare.tilts import Aim
 from jaxran.scenario import Scenario

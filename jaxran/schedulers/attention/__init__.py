@@ -4,7 +4,7 @@ import functools
 from collections.abc import Mapping
 from os import PathLike
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any, ClassVar, Literal
 
 import jax
 import numpy as np
@@ -15,6 +15,7 @@ from jaxran import checks
 from jaxran.run import store
 from jaxran.schedulers.attention import embb, urllc
 from jaxran.schedulers.attention.decoding import Network, Picks
+from jaxran.schedulers.calling import FRUGAL
 from jaxran.schedulers.power import admit_power, penalty_power
 from jaxran.schedulers.problems import EmbbProblem, UrllcProblem, idle
 
@@ -31,6 +32,8 @@ class Attention:
     width: int = struct.field(pytree_node=False)
     layers: int = struct.field(pytree_node=False)
     power: str = struct.field(pytree_node=False, default="admit")  # eMBB's convex step
+
+    does_without: ClassVar = FRUGAL
 
     @classmethod
     def untrained(

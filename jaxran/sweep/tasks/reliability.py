@@ -6,7 +6,7 @@ from typing import Any, ClassVar
 import numpy as np
 
 from jaxran.cell import batch
-from jaxran.cell.mini_slots import CAUSES
+from jaxran.cell.record import CAUSES
 from jaxran.rare import study
 from jaxran.rare.results import ESTIMATED, Losses
 from jaxran.rare.runner import Runner, rows_per_device

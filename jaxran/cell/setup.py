@@ -1,0 +1,120 @@
+"""What stays fixed while one config is in force. Arrays end in an axis of cells."""
+
+from collections.abc import Mapping
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+from jax import Array
+
+from jaxran.cell import air
+from jaxran.cell.lanes import Lane, Structure
+from jaxran.cell.links import Reader, Rows, Source
+from jaxran.cell.margin import puncture_margin
+from jaxran.cell.queues import Queues
+from jaxran.cell.shares import Shares, shares_of
+from jaxran.cell.state import Dynamics
+from jaxran.ops.cells import each_cell, on_cells, widened, width
+from jaxran.radio.grid import Band, Grid, Shape
+from jaxran.radio.model import Link, hook
+from jaxran.scenario import Scenario
+from jaxran.slices import SliceConfig
+
+
+class LaneSetup(NamedTuple):
+    """One lane's part of it."""
+
+    lane: Lane
+    link: Link  # with the phy's tables
+    rows: Rows
+    queues: Queues
+    sources: list[Source]  # each link has its model's tables
+    scheduler: Any
+    per_noise_w: Array  # [] 1 over the noise on a PRB
+    margin: Array  # [prbs] to set aside for punctures
+    gains: Array | None  # from the other cells, as `air.listener` takes them
+
+
+class Setup(NamedTuple):
+    """The grid, and every table."""
+
+    structure: Structure
+    scenario: Scenario
+    grid: Grid
+    homes: dict[str, Link]  # each with the fading's tables
+    lanes: dict[str, LaneSetup]
+    shares: Shares | None
+    keeps_record: bool  # whether a `Slot` will be made of each slot
+
+
+def set_up(
+    now: Dynamics,
+    scenario: Scenario,
+    config: SliceConfig,
+    schedulers: Mapping[str, Any],
+    structure: Structure,
+    shape: Shape,
+    keeps_record: bool = False,
+) -> Setup:
+    """Derive the grid and the tables, from a scenario of floats and a fitted config."""
+    read, channels, grid = (
+        Reader(scenario, structure),
+        now.channels(),
+        _grid(scenario, config, shape),
+    )
+
+    def on(band: Band, link: Link, model: Any, centers: Array | None = None) -> Link:
+        link = link._replace(
+            band=band, prb_center_mhz=band.center_mhz if centers is None else centers
+        )
+        return (
+            link._replace(tables=on_cells(model, "tables", link)) if hook(model, "tables") else link
+        )
+
+    def home_link(home: Any) -> Link:
+        centers = [getattr(grid, name).center_mhz for name in home.lanes]
+        centers = jnp.concatenate(widened(centers, width(centers)))
+        link = read.of_home(home, channels[home.name])
+        return on(getattr(grid, home.name), link, scenario.fading, centers)
+
+    def lane_setup(lane: Lane) -> LaneSetup:
+        band, plain = getattr(grid, lane.name), read.of_lane(lane, channels)
+        rows, margin, gains = read.rows(lane, plain), jnp.zeros_like(band.center_mhz[:, :1]), None
+        is_harmed = "harm" not in getattr(scenario.phy, "ignores", ()) and structure.lane("urllc")
+        if is_harmed and not lane.mini_slots:
+            margin = each_cell(puncture_margin, scenario, grid, rows.min_rate_mbps)
+        if structure.network_cells:
+            gains = air.arranged(plain.channel.neighbours, structure.network_cells)
+        return LaneSetup(
+            lane=lane,
+            link=on(band, plain, scenario.phy),
+            rows=rows,
+            queues=Queues(lane, rows, scenario.queue),
+            sources=[s._replace(link=on(band, s.link, s.model)) for s in read.sources(lane, plain)],
+            scheduler=schedulers[lane.name],
+            per_noise_w=10 ** (-band.noise_dbw / 10),
+            margin=margin,
+            gains=gains,
+        )
+
+    return Setup(
+        structure=structure,
+        scenario=scenario,
+        grid=grid,
+        homes={home.name: home_link(home) for home in structure.homes},
+        lanes={lane.name: lane_setup(lane) for lane in structure.lanes},
+        shares=shares_of(scenario) if structure.slices else None,
+        keeps_record=keeps_record,
+    )
+
+
+def _grid(scenario: Scenario, config: SliceConfig, shape: Shape) -> Grid:
+    """The grid, in which what no cell's setting can change is shared among the cells."""
+    grid = each_cell(lambda site, split: site.phy.grid(site, split, shape), scenario, config)
+    is_fixed = width(config) == 1 or scenario.phy.fixed_numerology() is not None
+    varying = {"noise_dbw", "budget_w"} | (set() if width(config) == 1 else {"usable", "shared"})
+
+    def narrowed(path: Any, values: Array) -> Array:
+        return values[..., :1] if is_fixed and path[-1].name not in varying else values
+
+    return jax.tree.map_with_path(narrowed, grid)

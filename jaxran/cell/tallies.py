@@ -1,0 +1,224 @@
+"""What each slot adds to a lane's totals. Arrays end in an axis of cells."""
+
+from typing import Any, Literal, NamedTuple
+
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+
+from jaxran.cell import delivery
+from jaxran.cell.delivery import CAUSES, LONGEST_RUN
+from jaxran.cell.lanes import EXACT_AGES, Lane
+from jaxran.cell.queues import Queue, is_long
+from jaxran.cell.setup import LaneSetup, Setup
+from jaxran.cell.slot import Played
+from jaxran.cell.state import Dynamics, LaneState
+from jaxran.cell.ticks import Attempts, Packets
+from jaxran.ops.cells import shared
+from jaxran.ops.sums import add_up, count, greatest, least, running_sum, total_by_user
+from jaxran.radio.grid import MINI_SLOTS
+from jaxran.schedulers.problems import SATISFIED_AT
+
+
+class Quantity(NamedTuple):
+    """A total. A "peak" is the greatest of any slot, and an "end" is read when a run stops."""
+
+    kind: Literal["mean", "count", "sum", "peak", "end"]
+    shape: tuple[int, ...]
+
+
+def quantities(lane: Lane) -> dict[str, Quantity]:
+    """What is kept of a lane."""
+    rows = (lane.rows,)
+    kinds: dict[str, Any] = {"prbs": "mean", "present": "end"}
+    others = {"violations": Quantity("count", ()), "time": Quantity("mean", ())}
+    if lane.mini_slots:
+        others["power_w"] = Quantity("mean", ())
+    else:
+        kinds |= {"rate_mbps": "mean", "short": "mean", "surplus_mbps": "mean"}
+        others |= dict.fromkeys(("blocks", "failed"), Quantity("count", ()))
+        others["punctured"] = Quantity("mean", ())
+    if lane.some("has_packets"):
+        kinds |= {"arrived": "count", "unserved": "mean", "backlog": "mean"}
+        kinds |= {"chance": "sum", "drawn": "count"}
+        kinds |= dict.fromkeys(("waiting", "waiting_bits", "packet_bits", "loss_target"), "end")
+        others["lost"] = Quantity("count", (len(CAUSES), *rows))
+        others["later"] = Quantity("count", (len(lane.bins) - 1, *rows))
+        if lane.is_segmented:
+            kinds |= {"progress_bits": "sum", "unfinished_mbps": "end"}
+        if lane.some("sizes_vary"):
+            kinds |= dict.fromkeys(("arrived_bits", "delivered_bits", "lost_bits"), "sum")
+        if is_long(lane):
+            kinds |= {"excess_age": "sum", "excess_pace": "sum", "oldest": "peak"}
+        if lane.some("survives"):
+            kinds["down"] = "sum"
+            others["runs"] = Quantity("count", (LONGEST_RUN, *rows))
+    return {name: Quantity(kind, rows) for name, kind in kinds.items()} | others
+
+
+def tally(
+    before: Dynamics, after: Dynamics, played: Played, setup: Setup
+) -> dict[str, dict[str, Any]]:
+    """One slot's values, by lane."""
+    values: dict[str, dict[str, Any]] = {}
+    for name, own in setup.lanes.items():
+        packets: Any
+        if own.lane.mini_slots:
+            values[name], minis = _of_mini_slots(played, setup), played.urllc
+            packets, attempts = minis.packets, minis.attempts  # type: ignore[union-attr]
+        else:
+            values[name], received = (
+                _of_slots(played, before.lanes[name], own, setup),
+                played.embb.received,
+            )  # type: ignore[union-attr]
+            packets, attempts = received.packets, received.attempts
+        if packets is not None:
+            states = before.lanes[name], after.lanes[name]
+            values[name] |= _of_packets(packets, attempts, *states, own)
+    return values
+
+
+def ending(state: LaneState, own: LaneSetup) -> dict[str, Any]:
+    """A lane's values of the kind "end"."""
+    values = {"present": shared(1.0) if own.rows.present is None else own.rows.present}
+    queue, ledger, queues = state.queue, state.ledger, own.queues
+    if queue is None or ledger is None:
+        return values
+    end = queues.length(queue, 0)
+    values["waiting"] = end - ledger.settled - (0 if ledger.gone is None else ledger.gone)
+    values["waiting_bits"] = queues.bits_between(queue, ledger.settled, end)
+    if queue.starts is None:
+        values["waiting_bits"] = values["waiting"] * own.rows.packet_bits
+    if queue.sent_bits is not None:
+        age = queues.age(queue, queue.head) if ledger.oldest is None else ledger.oldest
+        values["unfinished_mbps"] = queue.sent_bits * _pace(own.lane, jnp.maximum(age, 0)) / 1000
+    return values | {"packet_bits": own.rows.packet_bits, "loss_target": own.rows.loss_target}
+
+
+def by_cause(packets: Packets, axis: int) -> Array:
+    """The packets lost in each tick, with a new axis of `CAUSES`."""
+    for_prbs = packets.fate.expired - packets.for_power - packets.for_timing
+    lost = for_prbs, packets.for_power, packets.fate.undecoded, packets.for_timing
+    return jnp.stack(jnp.broadcast_arrays(*lost, packets.admitted.refused), axis)
+
+
+def delivered_by_age(packets: Packets, ages: np.ndarray, own: LaneSetup, queue: Any) -> Array:
+    """[ticks, ages, rows] the packets delivered at these ages or later."""
+    later = delivery.by_age(packets.fate, ages, own.queues, queue)
+    if packets.by_age is None:
+        return later
+    as_sent = packets.by_age[:, ages]  # a rule of one's own may send any packet first
+    return jnp.where(as_sent[:, :1] == packets.fate.delivered[:, None], as_sent, later)
+
+
+def middle_age(age: Any) -> Any:
+    """The mean of the ages in the bin of each age."""
+    xp: Any = np if isinstance(age, np.ndarray) else jnp
+    width = xp.where(age < EXACT_AGES, 1, 2.0 ** (xp.frexp(1.0 * age)[1] - 4))
+    return xp.floor(age / width) * width + (width - 1) / 2
+
+
+def _of_slots(played: Played, before: LaneState, own: LaneSetup, setup: Setup) -> dict[str, Any]:
+    assert played.embb is not None
+    ttis, received, _, punctured = played.embb
+    weight, time = setup.grid.tti_weight[:, None], played.time[:, None]
+    prbs = jnp.maximum(count(own.link.band.usable, 0), 1)
+    surplus_mbps = received.rate_mbps - SATISFIED_AT * own.rows.min_rate_mbps
+    if received.packets is not None:  # a user whose queue ran dry wanted no more
+        is_dry = shared(own.lane.by_row("has_packets")) & (
+            least(_left(received.packets, before, own)[1]) == 0
+        )
+        surplus_mbps = jnp.where(is_dry, jnp.maximum(surplus_mbps, 0), surplus_mbps)
+    kept = time * (1 - punctured)
+    if len(ttis.sent.owner) == 1:
+        kept = add_up(kept)[None]
+    each = zip(ttis.sent.owner, kept, strict=True)
+    held = sum(total_by_user(owner, share, own.lane.rows) for owner, share in each)
+    return {
+        "prbs": held * _share_of_band(own, setup),
+        "violations": add_up(jnp.int32(ttis.sent.violation)),
+        "time": add_up(played.time),
+        "rate_mbps": add_up(weight * received.rate_mbps),
+        "short": add_up(weight * (surplus_mbps < 0)),
+        "surplus_mbps": add_up(weight * surplus_mbps),
+        "blocks": add_up(received.blocks),
+        "failed": add_up(received.failed),
+        "punctured": add_up(add_up(time * punctured)) / prbs,
+    }
+
+
+def _left(packets: Packets, before: LaneState, own: LaneSetup) -> tuple[Array, Array]:
+    """[ticks, rows] the packets in the system after each tick's arrivals, and at its end."""
+    fate, ledger = packets.fate, before.ledger
+    start = own.queues.length(before.queue, ledger.settled) - (
+        0 if ledger.gone is None else ledger.gone
+    )  # type: ignore[arg-type,union-attr]
+    gone = fate.delivered + fate.undecoded + fate.expired
+    left = start + running_sum(packets.arrived - packets.admitted.refused - gone)
+    return left + gone, left
+
+
+def _of_mini_slots(played: Played, setup: Setup) -> dict[str, Any]:
+    sent: Any = played.urllc.sent  # type: ignore[union-attr]
+    covered = add_up(played.time[:, None] * played.overlap)
+    return {
+        "prbs": add_up(covered[:, None] * sent.prbs_held)
+        * _share_of_band(setup.lanes["urllc"], setup),
+        "violations": add_up(jnp.int32(sent.violation)),
+        "time": add_up(played.time),
+        "power_w": add_up(sent.power_w) * setup.grid.urllc_time / MINI_SLOTS,
+    }
+
+
+def _share_of_band(own: LaneSetup, setup: Setup) -> Array:
+    """[] of one PRB."""
+    return own.link.band.width / len(own.link.band.prb_at)
+
+
+def _of_packets(
+    packets: Packets, attempts: Attempts | None, before: LaneState, after: LaneState, own: LaneSetup
+) -> dict[str, Any]:
+    lane, fate, lost = own.lane, packets.fate, by_cause(packets, axis=1)
+    values = {
+        "arrived": add_up(packets.arrived),
+        "lost": add_up(lost),
+        "unserved": add_up(jnp.int32(add_up(lost, 1) > 0)) / lane.timing.ticks,
+        "backlog": add_up(_left(packets, before, own)[0]) / lane.timing.ticks,
+        "later": add_up(delivered_by_age(packets, lane.bins[:-1], own, after.queue)),
+        "chance": add_up(fate.delivered) * (own.link.scenario.block_error * lane.mini_slots),
+        "drawn": 0 * packets.arrived[0],
+    }
+    if attempts is not None:
+        values["chance"] = add_up(attempts.error * attempts.last)
+        values["drawn"] = add_up(attempts.failed * attempts.last)
+    if lane.is_segmented:
+        values["progress_bits"] = _under_way(after, own) - _under_way(before, own)
+    if fate.delivered_bits is not None:
+        lost_bits = fate.passed_bits - fate.delivered_bits + packets.admitted.refused_bits  # type: ignore[operator]
+        values["arrived_bits"] = add_up(packets.admitted.bits)
+        values |= {"delivered_bits": add_up(fate.delivered_bits), "lost_bits": add_up(lost_bits)}
+    if fate.oldest is not None:  # the first packet of each tick counts at its exact age
+        age = jnp.where(fate.delivered > 0, fate.oldest, 0)
+        middle = middle_age(age)
+        values["excess_age"] = add_up(age - middle)
+        values["excess_pace"] = add_up(_pace(lane, age) - _pace(lane, middle))
+        values["oldest"] = greatest(age)
+    if fate.down is not None:
+        lengths = shared(np.arange(1, LONGEST_RUN + 1)[:, None])
+        values["down"] = add_up(fate.down)
+        values["runs"] = add_up(
+            jnp.int32(jnp.minimum(fate.ended_run, LONGEST_RUN)[:, None] == lengths)
+        )  # type: ignore[arg-type]
+    return values
+
+
+def _under_way(state: LaneState, own: LaneSetup) -> Array:
+    """[rows] the bits that are sent, of packets that are not yet settled."""
+    queue: Queue = state.queue  # type: ignore[assignment]
+    first = delivery.first_alive(state.ledger)  # type: ignore[arg-type]
+    return own.queues.bits_between(queue, first, queue.head) + queue.sent_bits  # type: ignore[operator]
+
+
+def _pace(lane: Lane, age: Any) -> Any:
+    """1 over the mean latency at that age."""
+    return 1 / (lane.timing.latency_ms(age) - lane.timing.spread_ms / 2)

@@ -1,0 +1,101 @@
+"""What every link offers the slot."""
+
+from typing import Any
+
+from jax import Array
+
+from jaxran import checks
+from jaxran.ops.cells import cells_last
+from jaxran.radio.fading.rayleigh import Rayleigh
+from jaxran.radio.grid import Grid, Shape
+from jaxran.radio.model import Link, Model
+from jaxran.radio.phy import EmbbBlocks, EmbbDecoded, EmbbOffer, EmbbSent, UrllcOffer, UrllcSent
+from jaxran.radio.site import Site, Split
+from jaxran.radio.timing import Timing
+from jaxran.settings import Settings
+
+
+class Phy(Settings):
+    """Base class of links.
+
+    Every lane calls `report` once a slot. One that is scheduled by slot then calls `embb_offer`,
+    `embb_blocks` and `decode_embb`, and one of mini-slots `urllc_offer` and `urllc_error`. The
+    state is one lane's own; it is empty unless a subclass has `init(key, link)`.
+    """
+
+    @cells_last
+    def report(self, state: Any, gain: Array, link: Link) -> tuple[Any, Array]:
+        """[users, prbs] the SINR per watt that is believed, given the measured one."""
+        return state, gain
+
+    def embb_offer(self, state: Any, gain: Array, link: Link) -> EmbbOffer:
+        """What eMBB schedulers are told, given the reported gain."""
+        raise NotImplementedError
+
+    @cells_last
+    def embb_blocks(self, state: Any, owner: Array, sinr: Array, link: Link) -> EmbbBlocks | None:
+        """The blocks that go on PRBs with these reported SINRs, or None if rates are fluid."""
+        return None
+
+    def decode_embb(
+        self, key: Array, state: Any, sent: EmbbSent, link: Link
+    ) -> tuple[Any, EmbbDecoded]:
+        """The next state, and what arrived."""
+        raise NotImplementedError
+
+    def urllc_offer(self, gain: Array, link: Link) -> UrllcOffer:
+        """What URLLC schedulers are told, given the reported gain."""
+        raise NotImplementedError
+
+    def urllc_error(self, sent: UrllcSent, link: Link) -> Array:
+        """[users] the chance that each block fails, at its true SINR."""
+        raise NotImplementedError
+
+    @cells_last
+    def tables(self, link: Link) -> Any:
+        """What is worked out once for a lane and a config, and comes back as `link.tables`."""
+        return None
+
+    def timing(self, mini_slots: bool = True) -> Timing:
+        """The clock of a lane."""
+        raise NotImplementedError
+
+    def grid(self, site: Site, config: Split, shape: Shape) -> Grid:
+        """Lay out both clocks' bands, in arrays of that shape."""
+        raise NotImplementedError
+
+    def largest_shape(self, site: Site) -> Shape:
+        """Arrays that hold any config."""
+        raise NotImplementedError
+
+    def shape(self, site: Site, config: Split) -> Shape:
+        """The smallest arrays that hold `config`, or every config of a stack."""
+        return self.largest_shape(site)
+
+    def check_holds(self, config: Split, shape: Shape) -> checks.Flag:
+        """Whether arrays of that shape have room for the config."""
+        return True
+
+    def usual_fading(self) -> Model:
+        """The fading of a scenario that names none."""
+        return Rayleigh()
+
+    def errs_at_target(self) -> bool:
+        """Whether a lone cell's URLLC blocks all fail with the chance `block_error`."""
+        return False
+
+    def settling_slots(self) -> int:
+        """The slots after which link adaptation has forgotten how it started."""
+        return 0
+
+    def fixed_blocks(self) -> int | None:
+        """The scenario's `blocks`, if the link decides them."""
+        return None
+
+    def fixed_numerology(self) -> int | None:
+        """The numerology of all lanes, if the link decides it. Then no config moves a PRB."""
+        return None
+
+    def blocks_a_step(self, blocks: int) -> int:
+        """Slices of a band of `blocks` waste nothing if their edges are multiples of this."""
+        return 1
