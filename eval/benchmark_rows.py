@@ -28,11 +28,11 @@ class Cells(NamedTuple):
     def cells_that_fill_the_devices(self) -> int:
         import jax
 
-        from jaxran.cell.batch import cells_a_sample, cells_per_device
+        from jaxran.cell.batch import cells_per_sample, cells_per_device
         from jaxran.slices import shape_of
 
         shape = shape_of(self.config.fitted(self.scenario), self.scenario)
-        each = cells_per_device(self.scenario, shape) * cells_a_sample(self.scenario)
+        each = cells_per_device(self.scenario, shape) * cells_per_sample(self.scenario)
         return each * jax.local_device_count()
 
     def job(self, cells: int) -> Job:

@@ -39,13 +39,13 @@ def cell(snr_db: float, blocks: int, **fields: Any) -> tuple[jaxran.Scenario, ja
 
 
 # At this threshold a PRB of 720 kHz carries one such packet, and n PRBs up to 12 carry n.
-ONE_A_PRB = {"snr_threshold_db": 50, "packet_bytes": 185}
+ONE_PER_PRB = {"snr_threshold_db": 50, "packet_bytes": 185}
 
 
 def bursts(load: float = 0.135, users: int = 4, prbs: int = 8, on_share: float = 0.1) -> Case:
     """On-off sources with no queue: what passes the PRBs in a mini-slot is lost."""
     models = {"traffic": radio.Bursts(on_share=on_share), "fading": flat}
-    made = cell(80, prbs, urllc_users=users, urllc_packets_per_ms=load, **models, **ONE_A_PRB)
+    made = cell(80, prbs, urllc_users=users, urllc_packets_per_ms=load, **models, **ONE_PER_PRB)
     on, packets = np.arange(1, users + 1), np.arange(prbs, 200)[:, None]
     chances = stats.binom.pmf(on, users, on_share) * stats.poisson.pmf(
         packets, on * load / on_share / 7
@@ -56,7 +56,7 @@ def bursts(load: float = 0.135, users: int = 4, prbs: int = 8, on_share: float =
 def queue(load: float = 2.93, users: int = 2, prbs: int = 2, ages: int = 7) -> Case:
     """Poisson packets that wait for up to `ages` mini-slots, by the chain of those waiting."""
     fields = {"urllc_users": users, "urllc_packets_per_ms": load, "deadline_ms": ages / 7}
-    made = cell(80, prbs, fading=flat, **fields, **ONE_A_PRB)
+    made = cell(80, prbs, fading=flat, **fields, **ONE_PER_PRB)
     room, arrived = prbs * ages, np.arange(200)
     pmf, waiting = stats.poisson.pmf(arrived, users * load / 7), np.arange(room - prbs + 1)
     present = waiting[:, None] + arrived
@@ -96,7 +96,7 @@ def slow_fades(snr_db: float = 95.0, speed_kmh: float = 30.0) -> Case:
         "traffic": radio.Periodic(jitter_ms=0),
         "fading": radio.GaussMarkov(speed_kmh=speed_kmh),
     }
-    made = cell(snr_db, 1, **fields, **models, **ONE_A_PRB)
+    made = cell(snr_db, 1, **fields, **models, **ONE_PER_PRB)
     kept = special.j0(2 * math.pi * speed_kmh / 3.6 * 3.5 / 0.299792458 / 1000) ** 2
     nodes, weights = np.polynomial.legendre.leggauss(64)
     least = 10 ** ((50 - snr_db) / 10)

@@ -66,7 +66,7 @@ class SliceConfig(Settings):
         is_open = (xp.asarray(self.left_out)[..., None] >> np.arange(3)) & 1 > 0
         given = xp.where(is_open, 0, counts)
         rest = xp.maximum(scenario.blocks - given.sum(axis=-1, keepdims=True), 0)
-        step, shares = scenario.phy.blocks_a_step(scenario.blocks), xp.where(is_open, counts, 0)
+        step, shares = scenario.phy.blocks_per_step(scenario.blocks), xp.where(is_open, counts, 0)
         if not scenario.is_pair:
             shares = xp.where(is_open[..., 1:2], np.array([0, 1, 0]), shares)
         return self._with(given + _in_steps(shares, rest, step))
@@ -178,7 +178,7 @@ def standard_configs(
         return config_grid(
             blocks, numerology_pairs=numerology_pairs, splits=splits, power_shares=power_shares
         )
-    step = scenario.phy.blocks_a_step(blocks)
+    step = scenario.phy.blocks_per_step(blocks)
     return config_grid(
         blocks,
         numerology_pairs=[(numerology, numerology)],

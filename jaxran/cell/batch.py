@@ -71,10 +71,10 @@ def simulate_cells(
 
 def samples_for(cells: int, scenario: Scenario) -> int:
     """The independent samples that hold `cells` cells: networks, or else the cells themselves."""
-    return -(-cells // cells_a_sample(scenario))
+    return -(-cells // cells_per_sample(scenario))
 
 
-def cells_a_sample(scenario: Scenario) -> int:
+def cells_per_sample(scenario: Scenario) -> int:
     """The cells that one key gives."""
     return max(scenario.network_cells, 1)
 
@@ -162,7 +162,7 @@ def simulate_rows(
             # An accelerator's host would wait at every turn of a loop of unknown length.
             play = _player(shape, None if on_cpu() else more)
             state = jax.block_until_ready(play((state, rows[1]), (*common, more, counts)))
-            progress(real * more * counts * cells_a_sample(scenario))
+            progress(real * more * counts * cells_per_sample(scenario))
         ending = jax.device_get((state.totals, state.valid))
         with jax.enable_x64(True):
             return _summarise(*ending)

@@ -9,7 +9,7 @@ from typing import Any, Literal
 import pandas as pd
 
 from jaxran import checks
-from jaxran.cell.batch import cells_a_sample
+from jaxran.cell.batch import cells_per_sample
 from jaxran.cli import reliability
 from jaxran.cli.cell_options import WithSchedulers
 from jaxran.cli.flags import flags_for, given
@@ -74,7 +74,7 @@ def run(args: Args) -> None:
     rungs = ladder(of, scenario, urllc) if of else None
     args.claim(*FILES, *reliability.FILES[1:])
 
-    began, cells = time.perf_counter(), steps.cells * cells_a_sample(scenario)
+    began, cells = time.perf_counter(), steps.cells * cells_per_sample(scenario)
     if isinstance(steps, Planner):
         expected = (
             (1.0 if args.exhaustive else 0.16) * steps.runner.size * steps.slots_for(scenario)

@@ -10,7 +10,7 @@ import numpy as np
 
 from jaxran import checks
 from jaxran.cell import summary, users
-from jaxran.cell.batch import MAX_CELLS, cell_keys, cells_a_sample, samples_for, simulate_cells
+from jaxran.cell.batch import MAX_CELLS, cell_keys, cells_per_sample, samples_for, simulate_cells
 from jaxran.cell.metrics import Metrics
 from jaxran.cell.timeline import MAX_SLOTS, init, next_slot
 from jaxran.cli.cell_options import SliceFlags, WithSchedulers
@@ -50,7 +50,7 @@ def run(args: Args) -> None:
     flagged = {name: getattr(args, name) for name in _SIZES if getattr(args, name) is not None}
     sizes = _SIZES | scenario_file.run_table("simulate", *args.layers) | flagged
     cells = checks.size("cells", sizes["cells"], 1, MAX_CELLS)
-    cells = samples_for(cells, scenario) * cells_a_sample(scenario)
+    cells = samples_for(cells, scenario) * cells_per_sample(scenario)
     slots = checks.size("slots", sizes["slots"], 1, MAX_SLOTS)
     embb, urllc = args.schedulers()
     key = args.key()

@@ -24,8 +24,8 @@ MAX_USERS = 10_000  # of one cell in one drop
 
 # `check_coverage` wants each cell to win about a hundredth of an even share of the users. A drop
 # tries five times as long as such a cell needs, and longer still for few users.
-_CHECK_USERS, _CHECK_TRIES_A_CELL = 10, 1000
-_TRIES_A_USER, _SPARE_USERS = 500, 8
+_CHECK_USERS, _CHECK_TRIES_PER_CELL = 10, 1000
+_TRIES_PER_USER, _SPARE_USERS = 500, 8
 
 jit_for_users: Any = functools.partial(jax.jit, static_argnames="users")
 
@@ -163,14 +163,14 @@ class Layout(Settings):
     def _every_cell(self, key: Array, users: int) -> Drop:
         return self._by_cell(key, users, _tries(users))
 
-    def _by_cell(self, key: Array, users: int, tries_a_cell: int) -> Drop:
+    def _by_cell(self, key: Array, users: int, tries_per_cell: int) -> Drop:
         return collect(
             functools.partial(draw_candidates, self, key),
             lambda strongest: strongest,
             groups=self.cells,
             users=users,
             batch=self.cells * (users // 2 + 2),
-            tries=self.cells * tries_a_cell,
+            tries=self.cells * tries_per_cell,
         )
 
     @jit_for_users
@@ -217,9 +217,9 @@ def check_cells(what: str, cells: int) -> None:
 
 
 def _tries(users: int) -> int:
-    return _TRIES_A_USER * (users + _SPARE_USERS)
+    return _TRIES_PER_USER * (users + _SPARE_USERS)
 
 
 @jax.jit
 def _cells_chosen(layout: Layout) -> Array:
-    return layout._by_cell(jax.random.key(0), _CHECK_USERS, _CHECK_TRIES_A_CELL).filled
+    return layout._by_cell(jax.random.key(0), _CHECK_USERS, _CHECK_TRIES_PER_CELL).filled

@@ -80,7 +80,7 @@ def _by_cells(steps: Planner, rungs: Loads) -> Capacity:
 
     # Below the bottom rung, a run of an affordable length has too few packets to judge.
     spare = (steps.slots or max(slots, 4 * USUAL_SLOTS)) / sla.slots_needed(first)
-    bottom = max(min(1 - math.floor(rungs.rungs_a_doubling * math.log2(spare)), 0), rungs.bottom)
+    bottom = max(min(1 - math.floor(rungs.rungs_per_doubling * math.log2(spare)), 0), rungs.bottom)
 
     def complying(rung: int) -> np.ndarray:
         metrics = steps.run(at(rung), standings.safest[:_CONTENDERS], range(steps.cells))
@@ -88,7 +88,7 @@ def _by_cells(steps: Planner, rungs: Loads) -> Capacity:
 
     rung = rungs.last_where(lambda rung: complying(rung).max() >= sla.cell_share, 0, bottom)
     rung = max(rung, bottom)
-    if abs(rung) > rungs.rungs_a_doubling // 4:
+    if abs(rung) > rungs.rungs_per_doubling // 4:
         standings = steps.race(at(rung), by_share=True)
     best, tried = standings.safest[0], {}
 
@@ -113,7 +113,7 @@ def _by_users(steps: UserPlanner, rungs: Loads) -> Capacity:
     rung = max(
         rungs.last_where(lambda rung: steps.seems_met(at(rung), contenders), 0, bottom), bottom
     )
-    if abs(rung) > rungs.rungs_a_doubling // 4:
+    if abs(rung) > rungs.rungs_per_doubling // 4:
         standings = steps.race(at(rung), by_share=True)
     best, tried = standings.safest[0], dict[int, Confirmation]()
 
@@ -125,7 +125,7 @@ def _by_users(steps: UserPlanner, rungs: Loads) -> Capacity:
     hoped = max(rungs.last_where(lambda rung: steps.may_pass(at(rung), best), rung, bottom), bottom)
     met = last_true(lambda rung: verdict(rung) == "met", hoped, bottom, hoped)
     # Within two doublings: a search that ends on its budget may never show a miss.
-    far = min(hoped + 2 * rungs.rungs_a_doubling, rungs.top)
+    far = min(hoped + 2 * rungs.rungs_per_doubling, rungs.top)
     above = (*range(met + 1, hoped), *(hoped + step for step in (0, 1, 2, 4, 8, far - hoped)))
     shown = (rung for rung in above if met < rung <= far and verdict(rung) == "not met")
     missed = next(shown, rungs.top + 1)

@@ -21,7 +21,7 @@ class Loads:
     """Values of `urllc_packets_per_ms`, 4.4 % apart. Rung 0 is the scenario's."""
 
     of: Demand = "load"
-    rungs_a_doubling = 16
+    rungs_per_doubling = 16
 
     def __init__(self, scenario: Scenario, urllc: Any) -> None:
         users = scenario.urllc_users
@@ -31,12 +31,12 @@ class Loads:
         )
         self.highest = float(scenario.highest_load())
         self.scenario, self.first = scenario, scenario.urllc_packets_per_ms or min(1, self.highest)
-        self.bottom = -8 * self.rungs_a_doubling
-        self.top = math.ceil(self.rungs_a_doubling * math.log2(self.highest / self.first))
+        self.bottom = -8 * self.rungs_per_doubling
+        self.top = math.ceil(self.rungs_per_doubling * math.log2(self.highest / self.first))
 
     def value(self, rung: int) -> float:
         """The load or the number of users."""
-        load = self.first * 2 ** (rung / self.rungs_a_doubling)
+        load = self.first * 2 ** (rung / self.rungs_per_doubling)
         return min(float(f"{load:.3g}") if rung else load, self.highest)
 
     def exact(self, rung: int) -> Scenario:
@@ -67,7 +67,7 @@ class Users(Loads):
     """
 
     of = "users"
-    rungs_a_doubling = 8
+    rungs_per_doubling = 8
 
     def __init__(self, scenario: Scenario, urllc: Any) -> None:
         for name in ("load_factors", "urllc_distances_m"):
@@ -80,7 +80,7 @@ class Users(Loads):
             "capacity in users needs urllc_packets_per_ms above 0",
         )
         self.scenario, self.first = scenario, max(scenario.urllc_users, 1)
-        spaced = np.round(self.first * 2 ** (np.arange(-64, 65) / self.rungs_a_doubling))
+        spaced = np.round(self.first * 2 ** (np.arange(-64, 65) / self.rungs_per_doubling))
         self.counts = np.unique(np.clip(spaced, 1, MAX_USERS)).astype(int).tolist()
         self.bottom = -self.counts.index(self.first)
         self.top = self.bottom + len(self.counts) - 1

@@ -15,7 +15,7 @@ from jaxran.scenario import Scenario
 from jaxran.slices import MAX_BLOCKS
 
 MACRO_POWER_W = 40.0  # 46 dBm
-_LIGHT_BITS_PER_HZ, _LIGHT_PACKETS_PER_MS_A_BLOCK, _LIGHT_BYTES = 0.25, 0.1, 32
+_LIGHT_BITS_PER_HZ, _LIGHT_PACKETS_PER_MS_PER_BLOCK, _LIGHT_BYTES = 0.25, 0.1, 32
 _LONGEST_TRIAL = 10  # in lengths of the search's runs: a light load needs more slots to judge
 _CELLS_TO_CHOOSE = 16
 
@@ -98,7 +98,7 @@ def _light(scenario: Scenario) -> Scenario:
 
     rate_mbps = np.sum(scenario.min_rates_mbps() * np.ones(scenario.embb_users))
     rate = kept(rate_mbps, _LIGHT_BITS_PER_HZ * BLOCK_MHZ * scenario.blocks)
-    load = kept(scenario.total_load_per_ms(), _LIGHT_PACKETS_PER_MS_A_BLOCK * scenario.blocks)
+    load = kept(scenario.total_load_per_ms(), _LIGHT_PACKETS_PER_MS_PER_BLOCK * scenario.blocks)
     return scenario.replace(
         min_rate_mbps=scenario.min_rate_mbps * rate,
         urllc_packets_per_ms=scenario.urllc_packets_per_ms * load,

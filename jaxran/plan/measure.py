@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from jaxran.cell.batch import cells_a_sample
+from jaxran.cell.batch import cells_per_sample
 from jaxran.cell.metrics import Metrics
 from jaxran.plan.runner import ConfigRunner
 from jaxran.plan.sla import Sla
@@ -58,7 +58,7 @@ def measure(
     length = counter.run_slots(scenario, shortest(scenario, runner.embb, runner.urllc))
     room, cost = sla.urllc_loss - scenario.undrawn_error(), len(cells) * length
     needed = math.ceil(max(float(counter.runs_to_pass(memory, load, length, room)), _FEWEST_RUNS))
-    cost *= cells_a_sample(scenario)
+    cost *= cells_per_sample(scenario)
     runs, each = max(min(needed, int(budget / cost)), 1), np.ones(len(cells), int)
     sampler = runner.sampler(scenario, [index], cells, widen)
     sums = sampler.count(0 * each, runs * each, length * each).users

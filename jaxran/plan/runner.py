@@ -61,7 +61,7 @@ class ConfigRunner:
         per_device = batch.cells_per_device(scenario, shape)
         if on_cpu():
             per_device = min(per_device, batch.samples_for(_MOST_ON_A_CORE, scenario))
-        self.slots_run += len(chosen) * len(cells) * batch.cells_a_sample(scenario) * slots
+        self.slots_run += len(chosen) * len(cells) * batch.cells_per_sample(scenario) * slots
         keys, vary = self._rows(configs, chosen, cells)
         metrics = batch.simulate_rows(
             keys,

@@ -9,7 +9,7 @@ import numpy as np
 from jax import Array
 
 from jaxran import checks
-from jaxran.cell.batch import cells_a_sample, samples_for
+from jaxran.cell.batch import cells_per_sample, samples_for
 from jaxran.cell.metrics import Metrics
 from jaxran.cell.timeline import MAX_SLOTS
 from jaxran.plan.limits import Limit, find_limit
@@ -142,7 +142,7 @@ class Planner:
             limit,
             slots,
             self.runner.slots_run,
-            self.runner.size * self.cells * cells_a_sample(scenario) * slots,
+            self.runner.size * self.cells * cells_per_sample(scenario) * slots,
             self.budget_needed,
         )
 
@@ -191,7 +191,7 @@ def planner(
         return Planner(runner, sla, drops, slots, exhaustive, budget)
     sla.check_in(scenario)
     most = study.MAX_USERS // FRESH // max(scenario.urllc_users, 1)
-    checks.size("cells", drops * cells_a_sample(scenario), 1, most)
+    checks.size("cells", drops * cells_per_sample(scenario), 1, most)
     study.check_budget(budget, FRESH * drops, scenario, embb, urllc)
     configs, links = with_links(scenario, configs, link_db)
     runner = ConfigRunner(key, configs, embb, urllc, progress, links)

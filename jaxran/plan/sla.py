@@ -28,8 +28,8 @@ class Sla(Settings):
 
     def slots_needed(self, scenario: Scenario) -> int:
         """The shortest run in which a cell that loses no packet has shown that it complies."""
-        packets_a_slot = float(scenario.total_load_per_ms())
-        if packets_a_slot == 0:
+        packets_per_slot = float(scenario.total_load_per_ms())
+        if packets_per_slot == 0:
             return 1
         checks.require(
             self.urllc_loss > scenario.undrawn_error(),
@@ -37,7 +37,7 @@ class Sla(Settings):
             f" that decoding loses under any config; got {self.urllc_loss:g}",
         )
         room = self.urllc_loss - scenario.undrawn_error()
-        return math.ceil(min(_LOSSES_EXPECTED / room / packets_a_slot, 1e18))
+        return math.ceil(min(_LOSSES_EXPECTED / room / packets_per_slot, 1e18))
 
     def cells_needed(self, cells: int) -> int:
         """How many of `cells` must comply to show the share. It may be more than `cells`."""

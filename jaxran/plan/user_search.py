@@ -13,7 +13,7 @@ import jax
 import numpy as np
 from scipy import special
 
-from jaxran.cell.batch import cells_a_sample
+from jaxran.cell.batch import cells_per_sample
 from jaxran.cell.metrics import Metrics
 from jaxran.cell.record import CAUSES
 from jaxran.plan.runner import ConfigRunner
@@ -110,7 +110,7 @@ class UserPlanner:
         if not scenario.urllc_users:
             return raced
         needed = self._study(scenario, 0, self.budget).counter.budget_to_pass()
-        return raced + min(needed, self.budget) / (self.cells * cells_a_sample(scenario))
+        return raced + min(needed, self.budget) / (self.cells * cells_per_sample(scenario))
 
     def seems_met(self, scenario: Scenario, chosen: Sequence[int]) -> bool:
         """Whether any of some candidates seems to meet the SLA on the cells of the race."""
@@ -130,7 +130,7 @@ class UserPlanner:
         If eMBB's share is not shown, the verdict cannot be "met", so a short study of URLLC's loss
         comes first. The whole budget follows only if that loss may rule the candidate out.
         """
-        sla, fresh, together = self.sla, self._fresh(), cells_a_sample(scenario)
+        sla, fresh, together = self.sla, self._fresh(), cells_per_sample(scenario)
         metrics, embb = self._embb(scenario, index)
 
         def verdict_on(losses: Losses) -> Verdict:
@@ -228,7 +228,7 @@ class UserPlanner:
     def _embb(self, scenario: Scenario, index: int) -> tuple[Metrics, Interval]:
         """A plain run of the fresh cells, and the share of eMBB users who get their rate in it."""
         metrics = pick(self.runner.run(scenario, [index], self._fresh(), self.slots), 0)
-        return metrics, user_share(gets_rate(metrics, scenario), cells_a_sample(scenario))
+        return metrics, user_share(gets_rate(metrics, scenario), cells_per_sample(scenario))
 
     def _rough(
         self, scenario: Scenario, chosen: Sequence[int], drops: range, rare_slots: int

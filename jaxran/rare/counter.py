@@ -30,7 +30,7 @@ _LONGER, _LONGEST = 4, 256  # times a run's length: at one step, and at most
 # The second halves of runs less the first: standard errors in a drop and in all, and shares of both
 _SURE, _SURE_IN_ALL, _RISING, _STEEP = 4.0, 3.3, 0.05, 0.15
 _TAILS = (0.005, 0.025)  # a user is looked at in every round, and stops at its first miss
-_RUNS_A_PROBE = 10  # for each run on the weaker link, which is counted for its worst run alone
+_RUNS_PER_PROBE = 10  # for each run on the weaker link, which is counted for its worst run alone
 _EACH: Any = np.s_[:, None, None]
 
 
@@ -71,7 +71,7 @@ class Counter:
         users, late = Sums.zeros(self.loads.shape), Sums.zeros((drops, scenario.ages))
         self.count = Count(users, late, causes, Drift(*drift))
         self.probes, self.probed = np.zeros(drops, int), jax.tree.map(np.copy, self.count)
-        self.probe_share = (self.memory.probed > self.memory.sudden) / _RUNS_A_PROBE
+        self.probe_share = (self.memory.probed > self.memory.sudden) / _RUNS_PER_PROBE
         self._review()
 
     def play(self, pursued: np.ndarray, wants_mean: bool) -> bool:

@@ -12,14 +12,14 @@ from jaxran.rare.sampling import Sums, Tally, added
 from jaxran.rare.tilts import catalog
 
 SMALLEST_LOSS = 1e-13  # that is estimated, since the ladders of tilts end about here
-_EPISODES_A_USER, _FEWEST_EPISODES = 50, 500
+_EPISODES_PER_USER, _FEWEST_EPISODES = 50, 500
 _MOST_FOR_LIGHT_LOADS = 25  # times as many
 _TAIL = 0.0125  # half of a 95 % interval's, since the rounds stop when they like what they see
 
 
 def _episodes_to_reach(users: int) -> int:
     """The episodes after which the tilts have been aimed at each of a drop's users often enough."""
-    return max(_EPISODES_A_USER * users, _FEWEST_EPISODES)
+    return max(_EPISODES_PER_USER * users, _FEWEST_EPISODES)
 
 
 class Ledger:

@@ -26,7 +26,7 @@ from jaxran.settings import as_pytree
 from jaxran.slices import SliceConfig, shape_of
 
 _MOST_ON_A_CORE = 64  # cells; padding costs a CPU as much as work
-_SLOTS_A_CALL = 512  # of each row: between reports of progress, and few enough for float32's sums
+_SLOTS_PER_CALL = 512  # of each row: between reports of progress, and few enough for float32's sums
 _CALLS = 12  # a round fills a device about this often at least, so that padding wastes little
 
 
@@ -60,7 +60,7 @@ class Runner:
         configs.check_fits(self.scenarios)
         self.scenario.check_coverage()
         check_restarts(self.scenario, self.config)
-        self.drops, self.cells = len(self.keys), batch.cells_a_sample(self.scenario)
+        self.drops, self.cells = len(self.keys), batch.cells_per_sample(self.scenario)
         self.slots_run, self._words = 0, key_words(self.keys)
         self._shape = self.shape or shape_of(configs, self.scenario)
         self._per_device = rows_per_device(self.scenario, self._shape)
@@ -132,7 +132,7 @@ class Runner:
     def _jobs(self, episodes: np.ndarray, slots: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """For each row of work its drop, the episodes before it, and its own."""
         size = int(
-            np.clip(episodes.sum() / self._per_device / _CALLS, 4, max(_SLOTS_A_CALL / slots, 4))
+            np.clip(episodes.sum() / self._per_device / _CALLS, 4, max(_SLOTS_PER_CALL / slots, 4))
         )
         jobs = -(-episodes // size)
         drop = np.repeat(np.arange(self.drops), jobs)

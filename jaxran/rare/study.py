@@ -101,7 +101,9 @@ def drops_for(
     length = counter.run_slots(scenario, _episode_slots(scenario, schedulers, slots))
     room, memory = target - scenario.undrawn_error(), Memory.of(scenario, config)
     runs = counter.runs_to_pass(memory, np.asarray(scenario.loads_per_ms()), length, room).max()
-    affordable = budget / (max(runs, counter.FEWEST_RUNS) * length * batch.cells_a_sample(scenario))
+    affordable = budget / (
+        max(runs, counter.FEWEST_RUNS) * length * batch.cells_per_sample(scenario)
+    )
     return drops if affordable < 1 else int(np.clip(affordable / _ROOM, 1, drops))
 
 
@@ -115,7 +117,7 @@ def check_budget(
 ) -> None:
     """Refuse a budget that leaves the drops too few runs, given the episodes' `slots`."""
     checks.in_range("budget", budget, 1, MAX_BUDGET)
-    cells = drops * batch.cells_a_sample(scenario)
+    cells = drops * batch.cells_per_sample(scenario)
     length = counter.run_slots(scenario, _episode_slots(scenario, schedulers, slots))
     needed = 2 * counter.FEWEST_RUNS * cells * length
     checks.require(

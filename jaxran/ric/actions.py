@@ -25,7 +25,7 @@ def matching(wanted: SliceConfig, offered: SliceConfig, scenario: Scenario) -> n
 
     Settings with no effect may differ, and counts of blocks by less than the link can tell apart.
     """
-    step, has_effect = scenario.phy.blocks_a_step(scenario.blocks), _has_effect(scenario)
+    step, has_effect = scenario.phy.blocks_per_step(scenario.blocks), _has_effect(scenario)
     slack = np.array([2 * step - 1 if name in COUNTS else _ROUNDING for name in wanted.values()])
     rows, found = _rows(offered), []
     for own, row in enumerate(_rows(wanted)):

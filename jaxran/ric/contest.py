@@ -15,7 +15,7 @@ from jax import Array
 
 from jaxran import schedulers
 from jaxran.cell import summary
-from jaxran.cell.batch import cells_a_sample, samples_for
+from jaxran.cell.batch import cells_per_sample, samples_for
 from jaxran.cell.metrics import Metrics
 from jaxran.errors import InputError
 from jaxran.ric import actions, dbo
@@ -142,7 +142,7 @@ class Contest:
     @property
     def cells(self) -> int:
         """The cells that the keys give."""
-        return len(self.keys) * cells_a_sample(self.env.default_params.scenario)
+        return len(self.keys) * cells_per_sample(self.env.default_params.scenario)
 
     def _distinct(self) -> tuple[np.ndarray, np.ndarray]:
         return actions.distinct(self.env.configs, self.env.default_params.scenario)

@@ -10,7 +10,7 @@ import numpy as np
 from jax import Array
 from jax.tree_util import Partial
 
-from jaxran.cell.batch import cells_a_sample, cells_per_device
+from jaxran.cell.batch import cells_per_sample, cells_per_device
 from jaxran.cell.timeline import redraw
 from jaxran.ric.agent import Memory
 from jaxran.ric.controller import Controller
@@ -93,7 +93,7 @@ class EpisodeRunner:
             load = params.load.replace(load_change_probability=max(1 - unchanged, 0))
             params = dataclasses.replace(params, load=load)
         start, step = self._compiled
-        act, together = _compiled_act(), cells_a_sample(params.scenario)
+        act, together = _compiled_act(), cells_per_sample(params.scenario)
 
         def run(rows: tuple[np.ndarray, np.ndarray], real: int) -> Record:
             seen, records = start(rows, (params, rehearsal)), []

@@ -29,7 +29,7 @@ from jaxran.settings import as_pytree
 from jaxran.slices import make_grid, pick
 
 MAX_ENTRIES = 2**24  # cells x configs; 2 GB
-_CELLS_A_FILE, _MOST_AT_ONCE = 32, 4096
+_CELLS_PER_FILE, _MOST_AT_ONCE = 32, 4096
 _NEAR = 0.01  # configs whose rewards differ by less are about as good
 
 
@@ -157,7 +157,7 @@ def _rounds(
 
 def _files(first: int, end: int, corners: bool) -> list[tuple[int, int, bool]]:
     """Each file's first cell and count of cells, with `corners`."""
-    return [(n, min(_CELLS_A_FILE, end - n), corners) for n in range(first, end, _CELLS_A_FILE)]
+    return [(n, min(_CELLS_PER_FILE, end - n), corners) for n in range(first, end, _CELLS_PER_FILE)]
 
 
 class _Part(NamedTuple):
@@ -216,7 +216,7 @@ class _Player:
         size = min(cells_per_device(scenario, env.shape), _MOST_AT_ONCE) * jax.local_device_count()
         rows = pick(cells, np.repeat(np.arange(count), len(actions))), like.actions.ravel()
         seen = map_rows(self.outcomes, rows, (params, intervals), size)[:, :intervals]
-        first = map_rows(self.firsts, cells, params, _CELLS_A_FILE)
+        first = map_rows(self.firsts, cells, params, _CELLS_PER_FILE)
         part = like._replace(first=first, seen=seen.reshape(like.seen.shape))
         if path:
             path.parent.mkdir(parents=True, exist_ok=True)

@@ -14,7 +14,7 @@ from numpy.typing import ArrayLike
 from scipy import special
 
 _TAIL = 0.025  # the chance left on each side
-_RARE_EVENTS_A_RUN = 5  # below this, the runs' means are too skewed for Student's interval
+_RARE_EVENTS_PER_RUN = 5  # below this, the runs' means are too skewed for Student's interval
 _LOG_ODDS_RANGE, _BISECTIONS = 80.0, 44
 
 
@@ -152,7 +152,7 @@ def rare_mean_interval(means: ArrayLike, one_event: float) -> Interval:
     means = np.asarray(means, np.float64)
     events = means / one_event
     total, worst = events.sum(), max(events.max(), 1)
-    if total >= _RARE_EVENTS_A_RUN * means.size or means.max() >= 0.5:
+    if total >= _RARE_EVENTS_PER_RUN * means.size or means.max() >= 0.5:
         return mean_interval(means, lowest=0)
     variance = max(means.size * events.var(ddof=1), total)
     low, high = weighted_limits(total, variance, worst) * one_event / means.size

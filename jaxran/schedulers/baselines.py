@@ -94,9 +94,9 @@ def drra_embb(key: Array, problem: EmbbProblem) -> EmbbAllocation:
 
 def _relax(problem: EmbbProblem) -> _Relaxed:
     users, usable = len(problem.gain), problem.usable
-    prbs, mbps_a_nat = jnp.maximum(count(usable), 1), problem.prb_mhz / math.log(2)
+    prbs, mbps_per_nat = jnp.maximum(count(usable), 1), problem.prb_mhz / math.log(2)
     equal_w = usable * problem.budget_w / prbs
-    reach_mbps = mbps_a_nat * jnp.log1p(equal_w * problem.gain).sum(axis=1)
+    reach_mbps = mbps_per_nat * jnp.log1p(equal_w * problem.gain).sum(axis=1)
     target_mbps = jnp.where(
         0.6 * reach_mbps >= problem.min_rate_mbps, 1.1 * problem.min_rate_mbps, 0
     )
@@ -105,7 +105,7 @@ def _relax(problem: EmbbProblem) -> _Relaxed:
     def improve(now: _Relaxed) -> _Relaxed:
         share, keep = jnp.exp(now.log_share), 1 - now.punctured
         nats = jnp.log1p(jnp.maximum(now.power_w, equal_w / 2) * problem.gain)
-        rate_mbps = mbps_a_nat * jnp.sum(share * keep * nats, axis=1)
+        rate_mbps = mbps_per_nat * jnp.sum(share * keep * nats, axis=1)
         shortfall = jnp.clip(1 - rate_mbps / jnp.maximum(target_mbps, 1e-9), -1, 1)
         multiplier = jnp.clip(now.multiplier * jnp.exp(0.15 * shortfall), 1, _MOST_WEIGHT)
         risk = 2 * RISK_AVERSION * (rate_mbps - rate_mbps.mean())

@@ -31,7 +31,7 @@ from jaxran.schedulers.problems import NOBODY, EmbbAllocation, EmbbProblem
 _COUNTS = np.unique(np.round(2 ** (np.arange(32) / 3)))  # the values of n that are tried
 _PRICES = 0.15 * 2.0 ** np.arange(8)  # of a PRB, in multiples of the mean power on one
 _AVOIDANCE = 0.25  # see `_ranks`
-_STEPS_A_NAT = 20  # PRBs that differ by less rank by index
+_STEPS_PER_NAT = 20  # PRBs that differ by less rank by index
 _LEVEL_ROUNDS = 2  # of `water.level`: users hold few PRBs that are too poor to use
 _LARGEST_LOG = 40.0
 
@@ -124,7 +124,7 @@ def _ranks(problem: EmbbProblem, channel: Channel, log_need: Array) -> Array:
     """
     avoidance = _AVOIDANCE / (1 + jnp.exp(log_need))
     dislike = avoidance[:, None] * channel.contest - channel.log_gain + channel.strength[:, None]
-    steps = ranking.BYTE_STEPS / 2 + _STEPS_A_NAT * dislike
+    steps = ranking.BYTE_STEPS / 2 + _STEPS_PER_NAT * dislike
     return ranking.ranks(ranking.byte_keys(steps, problem.usable))
 
 

@@ -26,8 +26,8 @@ _TOO_DEAR = 2.0  # costs are shares of the budget, and are capped here
 _WHOLE_BUDGET = 1 + 4e-6  # at even power, all the PRBs together cost the budget to rounding
 _POWER_WEIGHTS = (1e-2, 1.0, 1e2)  # of a share of the power, against a share of the PRBs
 _RESERVE = 1.05  # PRBs cost more than their estimate when an earlier user took the best
-_STEPS_A_NAT = 24  # PRBs whose costs differ by less rank by index
-_USERS_A_SECOND_TURN = 8  # one in so many users may send part of its packets
+_STEPS_PER_NAT = 24  # PRBs whose costs differ by less rank by index
+_USERS_PER_SECOND_TURN = 8  # one in so many users may send part of its packets
 _UNUSABLE = -2  # in place of an owner
 
 
@@ -118,7 +118,7 @@ def _owners(problem: UrllcProblem, sizes: Array) -> Array:
     grants = lax.fori_loop(0, len(needed), functools.partial(_serve, rankings, demand), grants)
     grants = lax.fori_loop(
         0,
-        -(-len(needed) // _USERS_A_SECOND_TURN),
+        -(-len(needed) // _USERS_PER_SECOND_TURN),
         lambda _, grants: _serve_in_part(rankings, demand, sizes, prbs, grants),
         grants,
     )
@@ -179,7 +179,9 @@ def _rankings(problem: UrllcProblem) -> Rankings:
     typical = total(usable, rough_log(problem.power_w), 1) / jnp.maximum(total(usable, 1.0, 0), 1)
     user = ranking.greatest_first(typical)
     power_w = in_order(problem.power_w, user)
-    steps = _STEPS_A_NAT * (rough_log(power_w) - in_order(typical, user)[:, None]) + BYTE_STEPS / 2
+    steps = (
+        _STEPS_PER_NAT * (rough_log(power_w) - in_order(typical, user)[:, None]) + BYTE_STEPS / 2
+    )
     cheapest = steps + problem.occupied  # at equal cost, clear PRBs come first
     clear_first = jnp.clip(steps / 2, 0, BYTE_STEPS / 2 - 1) + BYTE_STEPS / 2 * problem.occupied
     ranks = (ranking.ranks(ranking.byte_keys(keys, usable)) for keys in (cheapest, clear_first))

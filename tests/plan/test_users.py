@@ -20,7 +20,12 @@ from jaxran.report.plan_plots import plot_user_candidates
 
 LOAD, TARGET = 3.0, 1e-3
 SCENARIO, _ = rare_cases.cell(
-    90, 6, urllc_users=2, urllc_packets_per_ms=LOAD, fading=rare_cases.flat, **rare_cases.ONE_A_PRB
+    90,
+    6,
+    urllc_users=2,
+    urllc_packets_per_ms=LOAD,
+    fading=rare_cases.flat,
+    **rare_cases.ONE_PER_PRB,
 )
 SCENARIO = SCENARIO.replace(embb_users=1, min_rate_mbps=1)
 SCHEDULERS = {"embb": "round_robin", "urllc": "earliest_deadline"}

@@ -19,7 +19,7 @@ from jaxran.settings import Settings
 from tests.cell.helpers import at_snr
 
 KEY = jax.random.key(0)
-CLOCKED = {"traffic": radio.Periodic(jitter_ms=0), **rare_cases.ONE_A_PRB}
+CLOCKED = {"traffic": radio.Periodic(jitter_ms=0), **rare_cases.ONE_PER_PRB}
 
 
 def study(cell, cells, target, budget, key=KEY, **schedulers):

@@ -123,7 +123,7 @@ def test_decoding_after_harq():
 
 def test_a_light_load_whose_loss_needs_a_packet_and_a_fade_at_once():
     load, snr_db = 0.02, 90
-    fields = {"urllc_users": 4, "urllc_packets_per_ms": load, **rare_cases.ONE_A_PRB}
+    fields = {"urllc_users": 4, "urllc_packets_per_ms": load, **rare_cases.ONE_PER_PRB}
     scenario, config = rare_cases.cell(snr_db, 3, **fields)
     losses = jaxran.estimate_losses(KEY, scenario, config, 1, 1, 2e5, urllc=first_come)
     # A fade of 1e-4 costs more than the 1 W. Bursts of four packets add 1e-7.

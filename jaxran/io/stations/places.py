@@ -109,7 +109,7 @@ def distance_m(point: Place, centre: Place, is_degrees: bool) -> float:
     """How far a place is from the centre of an area."""
     east, north = point[0] - centre[0], point[1] - centre[1]
     if is_degrees:
-        east_m, north_m = _metres_a_degree(point[1] / 2 + centre[1] / 2)
+        east_m, north_m = _metres_per_degree(point[1] / 2 + centre[1] / 2)
         east, north = east_m * _wrapped(east), north_m * north
     return math.hypot(east, north)
 
@@ -120,7 +120,7 @@ def on_plane(cells: Cells, rows: list[Row], places: Sequence[Place]) -> tuple[np
     if not in_degrees(cells):
         return _near_origin(points), True
     offsets = np.column_stack([_wrapped(points[:, 0] - points[0, 0]), points[:, 1] - points[0, 1]])
-    metres = offsets * _metres_a_degree(points[:, 1].mean())
+    metres = offsets * _metres_per_degree(points[:, 1].mean())
     if not has_both(cells):
         return _near_origin(metres), False
     try:
@@ -167,7 +167,7 @@ def _wrapped(east_deg: Any) -> Any:
     return (east_deg + 180) % 360 - 180
 
 
-def _metres_a_degree(latitude: float) -> tuple[float, float]:
+def _metres_per_degree(latitude: float) -> tuple[float, float]:
     """Towards the east and the north, with the Earth's curvature at a latitude."""
     flattening = 1 - _EARTH_ECCENTRICITY_SQUARED * math.sin(math.radians(latitude)) ** 2
     across_m = math.radians(_EARTH_RADIUS_M / math.sqrt(flattening))

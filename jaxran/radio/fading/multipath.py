@@ -54,6 +54,6 @@ class Multipath(Settings):
         zeros = jnp.zeros((link.users, len(link.prb_center_mhz)))
         (real, imaginary), _ = lax.scan(add_ray, (zeros, zeros), rays)
         power = (real**2 + imaginary**2) / RAYS
-        turns_a_slot = doppler_hz(self.speed_kmh, self.carrier_ghz, link) / 1000
-        turns = (rays.turns + turns_a_slot * rays.approach) % 1
+        turns_per_slot = doppler_hz(self.speed_kmh, self.carrier_ghz, link) / 1000
+        turns = (rays.turns + turns_per_slot * rays.approach) % 1
         return rays._replace(turns=turns), jnp.maximum(power, 1e-12)

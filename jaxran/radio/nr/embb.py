@@ -18,7 +18,7 @@ from jaxran.ops.sums import count_by_user, of_owner, total_by_user
 from jaxran.radio.nr import errors
 from jaxran.radio.nr.carrier import Carrier
 from jaxran.radio.nr.frame import Frame
-from jaxran.radio.nr.sizes import SUBCARRIERS, SYMBOLS_A_SLOT, block_of, data_elements
+from jaxran.radio.nr.sizes import SUBCARRIERS, SYMBOLS_PER_SLOT, block_of, data_elements
 from jaxran.radio.nr.tables import mcs_table
 from jaxran.radio.phy import EmbbBlocks, EmbbSent
 
@@ -58,7 +58,7 @@ def sizes(carrier: Carrier, frame: Frame, table: int, pilots: int) -> Sizes:
     prbs = np.arange(carrier.shape(frame).embb_prbs + 1)[:, None] * carrier.embb_group
     mcs = np.arange(len(mcs_table(table).beta))
     bits, parts, each = block_of(table, mcs, prbs * data_elements(elements))
-    share = float(elements.ravel()[length_at].mean() / (SUBCARRIERS * SYMBOLS_A_SLOT))
+    share = float(elements.ravel()[length_at].mean() / (SUBCARRIERS * SYMBOLS_PER_SLOT))
     length_at, uses = length_at.reshape(symbols.shape), prbs * elements / parts
     return Sizes(table, length_at, share, bits * (uses > 0), parts, each, uses)
 

@@ -11,7 +11,7 @@ from typing import NamedTuple
 import numpy as np
 
 from jaxran.radio.grid import MINI_SLOTS
-from jaxran.radio.nr.sizes import SYMBOLS_A_SLOT
+from jaxran.radio.nr.sizes import SYMBOLS_PER_SLOT
 from jaxran.radio.nr.tables import DECODING_SYMBOLS, PREPARING_SYMBOLS
 from jaxran.radio.timing import Timing
 
@@ -38,16 +38,16 @@ class Frame(NamedTuple):
     @property
     def mini_slot_symbols(self) -> int:
         """Symbols in a mini-slot."""
-        return SYMBOLS_A_SLOT * self.ttis // MINI_SLOTS
+        return SYMBOLS_PER_SLOT * self.ttis // MINI_SLOTS
 
     def directions(self) -> tuple[np.ndarray, np.ndarray]:
         """[symbols] which are downlink and which uplink, over the whole ms in which they repeat."""
         letters = np.array(
             list(self.pattern * (self.ttis // math.gcd(len(self.pattern), self.ttis)))
         )
-        letter, symbol = letters[:, None], np.arange(SYMBOLS_A_SLOT)
+        letter, symbol = letters[:, None], np.arange(SYMBOLS_PER_SLOT)
         down = (letter == "D") | (letter == "S") & (symbol < self.special[0])
-        up = (letter == "U") | (letter == "S") & (symbol >= SYMBOLS_A_SLOT - self.special[1])
+        up = (letter == "U") | (letter == "S") & (symbol >= SYMBOLS_PER_SLOT - self.special[1])
         return down.ravel(), up.ravel() | (set(self.pattern) == {"D"})
 
     def urllc_mask(self) -> np.ndarray:
@@ -58,8 +58,8 @@ class Frame(NamedTuple):
 
     def embb_mask(self) -> np.ndarray:
         """[slots, ttis, symbols of one] where eMBB sends."""
-        down = self.directions()[0].reshape(-1, self.ttis, SYMBOLS_A_SLOT)
-        return down & (np.arange(SYMBOLS_A_SLOT) >= self.control_symbols)
+        down = self.directions()[0].reshape(-1, self.ttis, SYMBOLS_PER_SLOT)
+        return down & (np.arange(SYMBOLS_PER_SLOT) >= self.control_symbols)
 
     def overlap(self) -> np.ndarray:
         """[slots, ttis, 7] the share of a TTI's eMBB symbols that each mini-slot's URLLC takes."""
@@ -78,13 +78,13 @@ def timing(frame: Frame, mini_slots: bool) -> Timing:
     else:
         ticks, symbols, can_send = (
             frame.ttis,
-            SYMBOLS_A_SLOT,
+            SYMBOLS_PER_SLOT,
             frame.embb_mask().any(axis=-1).ravel(),
         )
     decoding = DECODING_SYMBOLS[frame.capability][frame.numerology]
     decoding += _SHORT_BLOCK_SYMBOLS * (frame.capability == 1 and symbols <= 4)
     preparing = PREPARING_SYMBOLS[frame.capability][frame.numerology]
-    length, up = SYMBOLS_A_SLOT * frame.ttis // ticks, frame.directions()[1]
+    length, up = SYMBOLS_PER_SLOT * frame.ttis // ticks, frame.directions()[1]
 
     def retry_after(tick: int) -> int:
         feedback = tick * length + symbols + decoding

@@ -8,7 +8,7 @@ import numpy as np
 from jaxran import checks
 from jaxran.radio.nr.tables import MCS, SMALL_SIZES, mcs_table
 
-SUBCARRIERS, SYMBOLS_A_SLOT = 12, 14
+SUBCARRIERS, SYMBOLS_PER_SLOT = 12, 14
 _MOST_COUNTED = 156  # resource elements of a PRB
 _LARGEST_SMALL = SMALL_SIZES[-1]
 
@@ -26,7 +26,7 @@ def transport_block_bits(
     table: int,
     mcs: Any,
     prbs: Any,
-    symbols: Any = SYMBOLS_A_SLOT,
+    symbols: Any = SYMBOLS_PER_SLOT,
     dmrs_per_prb: Any = 12,
     overhead_per_prb: Any = 0,
     layers: Any = 1,
@@ -51,7 +51,7 @@ def transport_block_bits(
     table = checks.size("table", table, 1, len(MCS))
     valid = checks.in_range("mcs", mcs, 0, len(mcs_table(table).beta) - 1, whole=True)
     valid &= checks.in_range("prbs", prbs, 1, 275, whole=True)
-    valid &= checks.in_range("symbols", symbols, 1, SYMBOLS_A_SLOT, whole=True)
+    valid &= checks.in_range("symbols", symbols, 1, SYMBOLS_PER_SLOT, whole=True)
     valid &= checks.in_range("dmrs_per_prb", dmrs_per_prb, 0, whole=True)
     valid &= checks.in_range("overhead_per_prb", overhead_per_prb, 0, whole=True)
     valid &= checks.in_range("layers", layers, 1, 4, whole=True)

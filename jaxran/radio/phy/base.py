@@ -96,6 +96,6 @@ class Phy(Settings):
         """The numerology of all lanes, if the link decides it. Then no config moves a PRB."""
         return None
 
-    def blocks_a_step(self, blocks: int) -> int:
+    def blocks_per_step(self, blocks: int) -> int:
         """Slices of a band of `blocks` waste nothing if their edges are multiples of this."""
         return 1

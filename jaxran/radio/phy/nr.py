@@ -16,7 +16,7 @@ from jaxran.radio.model import Link, Model
 from jaxran.radio.nr import embb, frame, reports, urllc
 from jaxran.radio.nr import tables as standard
 from jaxran.radio.nr.carrier import Carrier, lay_out
-from jaxran.radio.nr.sizes import SUBCARRIERS, SYMBOLS_A_SLOT
+from jaxran.radio.nr.sizes import SUBCARRIERS, SYMBOLS_PER_SLOT
 from jaxran.radio.phy import EmbbBlocks, EmbbDecoded, EmbbOffer, EmbbSent, UrllcOffer, UrllcSent
 from jaxran.radio.phy.base import Phy
 from jaxran.radio.site import Site, Split
@@ -136,9 +136,9 @@ class Nr(Phy):
         scaled = gain * (trust * 10 ** (-_GAP_DB / 10))
         scaled = jnp.minimum(scaled, top / jnp.maximum(tables.even_w, 1e-20))
         share = self._embb_sizes(link).data_share * (1 - self.embb_block_error)
-        symbols_a_hz = SYMBOLS_A_SLOT / 15  # the rest is cyclic prefix
+        symbols_per_hz = SYMBOLS_PER_SLOT / 15  # the rest is cyclic prefix
         gain = jnp.where(_in_range(state, gain, link), scaled, 0)
-        return EmbbOffer(gain, link.band.prb_mhz * symbols_a_hz * share)
+        return EmbbOffer(gain, link.band.prb_mhz * symbols_per_hz * share)
 
     @cells_last
     def embb_blocks(self, state: State, owner: Array, sinr: Array, link: Link) -> EmbbBlocks:
@@ -215,14 +215,15 @@ class Nr(Phy):
         if self.bandwidth_mhz is None:
             return None
         column = standard.BANDWIDTHS_MHZ.index(self.bandwidth_mhz)
-        return standard.CARRIER_PRBS[self.numerology][column] // self._prbs_a_block()
+        return standard.CARRIER_PRBS[self.numerology][column] // self._prbs_per_block()
 
     def fixed_numerology(self) -> int:
         return self.numerology
 
-    def blocks_a_step(self, blocks: int) -> int:
+    def blocks_per_step(self, blocks: int) -> int:
         return (
-            math.lcm(self._carrier(blocks).embb_group, self._prbs_a_block()) // self._prbs_a_block()
+            math.lcm(self._carrier(blocks).embb_group, self._prbs_per_block())
+            // self._prbs_per_block()
         )
 
     def largest_shape(self, site: Site) -> Shape:
@@ -239,11 +240,11 @@ class Nr(Phy):
         carrier = self._carrier(link.scenario.blocks)
         return urllc.sizes(carrier, self._frame(), self.urllc_pilots_per_prb)
 
-    def _prbs_a_block(self) -> int:
+    def _prbs_per_block(self) -> int:
         return 4 >> self.numerology
 
     def _carrier(self, blocks: int) -> Carrier:
-        prbs = blocks * self._prbs_a_block()
+        prbs = blocks * self._prbs_per_block()
         usual = next((group for most, group in standard.GROUP_PRBS.items() if prbs <= most), 1)
         group = self.embb_group_prbs or min(usual, prbs)
         return Carrier(prbs, group, self.urllc_group_prbs or (1 if group % 4 else group // 4))

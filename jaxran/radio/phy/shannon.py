@@ -49,7 +49,7 @@ class Shannon(Phy):
         nats = jnp.log1p(sent.sinr)
         both = jnp.stack([nats, -jnp.expm1(-2 * nats)])[:, None]
         by_user = total_by_user(sent.owner, both, link.users)
-        capacity, dispersion = _packet_link(link).symbols_a_prb() * by_user
+        capacity, dispersion = _packet_link(link).symbols_per_prb() * by_user
         wanted = sent.packets * link.packet_bytes * 8 * math.log(2)
         return ndtr((wanted - capacity) / jnp.sqrt(dispersion + 1e-20))
 

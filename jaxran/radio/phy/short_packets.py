@@ -30,7 +30,7 @@ class PacketLink(NamedTuple):
 
     def packets_carried(self, prbs: Array) -> Array:
         """Whole packets that fit on `prbs` PRBs."""
-        bits = short_packet_bits(prbs * self.symbols_a_prb(), self.snr_db, self.block_error)
+        bits = short_packet_bits(prbs * self.symbols_per_prb(), self.snr_db, self.block_error)
         return jnp.floor(bits / (8 * self.packet_bytes)).astype(jnp.int32)
 
     def prbs_needed(self, packets: Array) -> Array:
@@ -38,10 +38,10 @@ class PacketLink(NamedTuple):
         capacity, backoff = _coefficients(self.snr_db, self.block_error)
         bits = packets * (8.0 * self.packet_bytes)
         root = (backoff + jnp.sqrt(backoff**2 + 4 * capacity * bits)) / (2 * capacity)
-        nearest = jnp.round(jnp.minimum(root**2 / self.symbols_a_prb(), 2**20)).astype(jnp.int32)
+        nearest = jnp.round(jnp.minimum(root**2 / self.symbols_per_prb(), 2**20)).astype(jnp.int32)
         return jnp.where(packets > 0, nearest + (self.packets_carried(nearest) < packets), 0)
 
-    def symbols_a_prb(self) -> Array:
+    def symbols_per_prb(self) -> Array:
         """The channel uses of one PRB in one mini-slot."""
         return (SYMBOLS_AT_NUMEROLOGY_0 << jnp.int32(self.numerology)).astype(float)
 

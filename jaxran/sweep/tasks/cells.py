@@ -27,7 +27,7 @@ SCHEDULERS = {
     name: Parameter(str, known[0], accept=functools.partial(catalog.find, name))
     for name, known in catalog.NAMES.items()
 }
-BYTES_A_PAIR = 120
+BYTES_PER_PAIR = 120
 
 
 class Cells(Settings):
@@ -86,7 +86,7 @@ class Simulate(Task):
         return summary.fields_of(self.scenario.meter)
 
     def keep_cells(self) -> None:
-        self.cells_kept = self.cells * batch.cells_a_sample(self.scenario)
+        self.cells_kept = self.cells * batch.cells_per_sample(self.scenario)
 
     def run(self, columns: Columns, points: int) -> dict[str, np.ndarray]:
         results: Columns = {}
@@ -120,7 +120,7 @@ class Simulate(Task):
             for ending, values in zip(("", "_low", "_high"), triple, strict=True)
         }
         if self.cells_kept or self.scenario.network_cells:
-            results["network_cells"] = np.full(points, batch.cells_a_sample(self.scenario))
+            results["network_cells"] = np.full(points, batch.cells_per_sample(self.scenario))
         return results | self._by_cell(metrics, block_error) if self.cells_kept else results
 
     def _by_cell(self, metrics: Metrics, block_error: np.ndarray) -> Columns:
@@ -167,10 +167,12 @@ class Simulate(Task):
         return self.cells * (self.slots + 2) * slot_seconds(self._pairs())
 
     def device_bytes(self) -> float:
-        return self._per_device() * self._pairs() * BYTES_A_PAIR
+        return self._per_device() * self._pairs() * BYTES_PER_PAIR
 
     def _pairs(self) -> int:
-        return batch.pairs_in_cell(self.scenario, self.shape) * batch.cells_a_sample(self.scenario)
+        return batch.pairs_in_cell(self.scenario, self.shape) * batch.cells_per_sample(
+            self.scenario
+        )
 
     def _per_device(self) -> int:
         """It does not depend on the number of devices, and so neither does the rounding."""

@@ -14,7 +14,7 @@ from jaxran.run.chunks import as_key
 from jaxran.settings import Settings, number, size
 from jaxran.sweep.parameters import parameters_of
 from jaxran.sweep.tasks import Columns, Seed, Task
-from jaxran.sweep.tasks.cells import BYTES_A_PAIR, SCHEDULERS, room_for, scheduler, slot_seconds
+from jaxran.sweep.tasks.cells import BYTES_PER_PAIR, SCHEDULERS, room_for, scheduler, slot_seconds
 
 _OWN = ("seed", "target", "budget")
 _TILTED_SLOT = 2  # its cost in plain slots
@@ -83,8 +83,10 @@ class Reliability(Task):
         return float(_TILTED_SLOT * self.budgets * slot_seconds(pairs))
 
     def device_bytes(self) -> float:
-        cells = rows_per_device(self.scenario, self.shape) * batch.cells_a_sample(self.scenario)
-        return _TILTED_SLOT * cells * batch.pairs_in_cell(self.scenario, self.shape) * BYTES_A_PAIR
+        cells = rows_per_device(self.scenario, self.shape) * batch.cells_per_sample(self.scenario)
+        return (
+            _TILTED_SLOT * cells * batch.pairs_in_cell(self.scenario, self.shape) * BYTES_PER_PAIR
+        )
 
 
 def _row(losses: Losses) -> dict[str, Any]:
