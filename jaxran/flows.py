@@ -39,9 +39,9 @@ TRAFFIC: dict[str, Any] = {
     "full_buffer": FullBuffer,
 }
 USUAL_PRIORITY = 90.0  # that of 5QI 9, a phone's default bearer
-_PLACINGS = ("users", "network_users", "devices")
-_LOADS = ("rate_mbps", "packets_per_ms")
-_OF_PACKETS = (*_LOADS, "packet_bytes", "deadline_ms", "buffer_bytes", "loss_target", "survival_ms")
+PLACINGS = ("users", "network_users", "devices")
+LOADS = ("rate_mbps", "packets_per_ms")
+_OF_PACKETS = (*LOADS, "packet_bytes", "deadline_ms", "buffer_bytes", "loss_target", "survival_ms")
 
 
 class Quality(NamedTuple):
@@ -86,6 +86,7 @@ class Flow(Settings):
         None, 0, MAX_NETWORK_USERS, doc="Users over the whole layout, each in its strongest cell"
     )
     devices: str | None = text(None, doc="Another flow, whose users have this one too")
+    direction: str = choice("down", ("down",), doc="From the station to the users")
     traffic: Any = part(
         None, doc="How packets arrive: Poisson if there is a load, or a full buffer"
     )
@@ -110,6 +111,10 @@ class Flow(Settings):
     cell_load_factors: Any = series(0, 1e6, doc="Each cell's multiple of the load, under a layout")
 
     def __post_init__(self) -> None:
+        checks.require(
+            str(self.direction).strip().lower() != "up",
+            'direction must be "down": jaxran has no uplink yet',
+        )
         if isinstance(self.traffic, str):
             found = find_traffic(self.traffic)
             vars(self)["traffic"] = found() if isinstance(found, type) else found
@@ -117,7 +122,7 @@ class Flow(Settings):
 
     def replace(self, **changes: Any) -> Self:
         """As for any settings. A new way to place the users or give the load replaces the old."""
-        for rivals in (_PLACINGS, _LOADS):
+        for rivals in (PLACINGS, LOADS):
             if any(changes.get(name) is not None for name in rivals):
                 changes = dict.fromkeys(rivals) | changes
         return super().replace(**changes)
@@ -172,7 +177,7 @@ class Flow(Settings):
         return peak
 
     def check(self) -> checks.Flag:
-        given = [name for name in _PLACINGS if getattr(self, name) is not None]
+        given = [name for name in PLACINGS if getattr(self, name) is not None]
         checks.require(
             len(given) == 1, f"give one of users, network_users and devices, got {given or 'none'}"
         )
@@ -201,7 +206,7 @@ class Flow(Settings):
         return checks.require(not self.mini_slots, "mini_slots needs rate_mbps or packets_per_ms")
 
     def _check_packets(self) -> checks.Flag:
-        loads = [name for name in _LOADS if getattr(self, name) is not None]
+        loads = [name for name in LOADS if getattr(self, name) is not None]
         checks.require(len(loads) == 1, "give this traffic one of rate_mbps and packets_per_ms")
         if isinstance(self.model, Xr):
             checks.require(

@@ -6,7 +6,8 @@ from jaxran import radio
 from jaxran.flows import TRAFFIC
 from jaxran.network import LAYOUTS
 
-# The first of each is taken when a table names none. None leaves the field unset.
+# The first of each is taken when a table names none, but the link chooses the fading.
+# None leaves the field unset.
 MODELS: dict[str, dict[str, Any]] = {
     "channel": {
         "log_distance": radio.LogDistance,
@@ -20,7 +21,7 @@ MODELS: dict[str, dict[str, Any]] = {
         "gauss_markov": radio.GaussMarkov,
         "tdl": radio.Tdl,
     },
-    "traffic": {name: TRAFFIC[name] for name in ("poisson", "periodic", "bursts")},
+    "traffic": TRAFFIC,
     "harm": {"linear": radio.Linear, "convex": radio.Convex, "threshold": radio.Threshold},
     "phy": {"shannon": radio.Shannon, "nr": radio.Nr},
     "queue": {"fifo": radio.Fifo},

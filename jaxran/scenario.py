@@ -18,8 +18,9 @@ from jaxran.radio.phy.base import Phy
 from jaxran.radio.phy.shannon import Shannon
 from jaxran.radio.queueing import Fifo
 from jaxran.radio.timing import Timing
-from jaxran.radio.traffic import MAX_PACKETS_PER_MS
+from jaxran.radio.traffic import MAX_PACKETS_PER_MS, FullBuffer
 from jaxran.radio.traffic.poisson import Poisson
+from jaxran.radio.traffic.xr import Xr
 from jaxran.settings import (
     Real,
     Settings,
@@ -390,6 +391,10 @@ class Scenario(Settings):
                 valid &= checks.at_most(f"{name}_active_users", active, f"{name}_users", users)
         if self.flows is None:
             checks.require(self.slices is None, "slices need flows that name them: add [flows]")
+            checks.require(
+                not isinstance(self.traffic, Xr | FullBuffer),
+                "the traffic xr or full_buffer needs a flow of its own: add [flows]",
+            )
             self._check_deadline()
             return valid
         return valid & self._check_flows()

@@ -163,6 +163,13 @@ class Settings:
             raise unknown(f"field of {type(self).__name__}", home, fields)
         return _part_field(home, getattr(self, home), rest) if dot else fields[home]
 
+    def value(self, name: str) -> Any:
+        """What a field holds. The name may be dotted."""
+        found: Any = self
+        for step in name.split("."):
+            found = found[step] if isinstance(found, Named) else getattr(found, step)
+        return found
+
     def values(self) -> dict[str, Any]:
         """The fields that a user can set, by name."""
         names = [f.name for f in dataclasses.fields(self) if f.metadata["kind"] != "derived"]

@@ -150,7 +150,8 @@ def described(value: Any) -> Any:
     """A scenario or a recipe as JSON tables; anything else as it is."""
     if isinstance(value, Scenario):
         tables = scenario_file.describe(value, SliceConfig())
-        return {name: table for name, table in tables.items() if name != "slices"}
+        named = {name: tables["slices"][name] for name in value.slices or ()}
+        return {name: table for name, table in (tables | {"slices": named}).items() if table}
     if isinstance(value, Settings):
         return model_tables.values_of(value)
     return dataclasses.asdict(value) if dataclasses.is_dataclass(value) else value  # type: ignore[arg-type]

@@ -160,35 +160,32 @@ class WithScenario(Seeded):
 def _scheduler_flag(slice_name: str, label: str) -> Any:
     default, *others = catalog.NAMES[slice_name]
     names = f"{default} (default), {', '.join(others)}, a weights file or module:function"
+    if slice_name == "embb":
+        names += ". When a flow by slot has a deadline, the default is mlwdf"
     return tyro.conf.arg(metavar="NAME", help=f"{label} scheduler: {names}.", help_behavior_hint="")
 
 
 @dataclasses.dataclass(kw_only=True)
 class WithSchedulers(WithScenario):
-    """Base of the commands that run cells. After `load` or `schedulers`, both are named."""
+    """Base of the commands that run cells. After `load`, both are named."""
 
     embb: Annotated[str, _scheduler_flag("embb", "eMBB")] = ""
     urllc: Annotated[str, _scheduler_flag("urllc", "URLLC")] = ""
 
     def load(self, slices: dict[str, Any] | None = None) -> tuple[Scenario, SliceConfig]:
         scenario, config = super().load(slices)
-        names = self.scheduler_names()
+        usual = presets.scheduler_names(scenario, *self.layers)
+        self.embb, self.urllc = self.embb or usual["embb"], self.urllc or usual["urllc"]
         for name, label in (("embb", "eMBB"), ("urllc", "URLLC")):
-            if names[name] != self._unless_flagged[name] and not getattr(scenario, f"{name}_users"):
+            if getattr(self, name) != usual[name] and not scenario.users_by(name == "urllc"):
                 self.note(f"--{name} has no effect with no {label} users")
         return scenario, config
 
     def scheduler_names(self) -> dict[str, str]:
         """The schedulers that the flags name, or else the file, the preset or the defaults."""
-        self.embb = self.embb or self._unless_flagged["embb"]
-        self.urllc = self.urllc or self._unless_flagged["urllc"]
         return {"embb": self.embb, "urllc": self.urllc}
 
     def schedulers(self) -> tuple[EmbbScheduler, UrllcScheduler]:
         """The two schedulers named."""
         embb, urllc = (catalog.find(*named) for named in self.scheduler_names().items())
         return embb, urllc
-
-    @functools.cached_property
-    def _unless_flagged(self) -> dict[str, str]:
-        return presets.scheduler_names(*self.layers)

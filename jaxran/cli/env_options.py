@@ -46,7 +46,7 @@ class WithEnv(WithSchedulers):
         for name, switch in _SWITCHED_BY.items():
             if name in flagged and not values[switch]:
                 self.note(f"{name} has no effect while {switch} is 0")
-        embb, urllc = self.schedulers()
+        (scenario, _), (embb, urllc) = self.load(), self.schedulers()
         sizes = {"slots": self.slots, "intervals": self.intervals}
-        env = SlicingEnv(self.load()[0], embb=embb, urllc=urllc, reward=reward, load=load, **sizes)  # type: ignore[arg-type]
+        env = SlicingEnv(scenario, embb=embb, urllc=urllc, reward=reward, load=load, **sizes)  # type: ignore[arg-type]
         return env, {"embb": self.embb, "urllc": self.urllc, **sizes, **vars(reward), **vars(load)}

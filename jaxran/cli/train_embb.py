@@ -4,6 +4,7 @@ import dataclasses
 
 from jaxran.cli.training import SchedulerTraining
 from jaxran.io.presets import scheduler_names
+from jaxran.scenario import Scenario
 
 
 @dataclasses.dataclass(kw_only=True)
@@ -17,5 +18,5 @@ class Args(SchedulerTraining):
 
 def run(args: Args) -> None:
     """Train, or resume."""
-    args.urllc = args.urllc or scheduler_names(*args.layers)["urllc"]
+    args.urllc = args.urllc or scheduler_names(Scenario(), *args.layers)["urllc"]
     args.train_slice("embb", args.urllc)

@@ -21,9 +21,9 @@ from jaxran.settings import Settings
 
 _READING = ("files", *Reading._fields)
 _LISTING = ("file", *Picking._fields)
-_INHERITED = "from earlier layers"  # a key that no file is likely to hold
+INHERITED = "from earlier layers"  # a key that no file is likely to hold
 _FILE_KEYS: dict[Any, tuple[str, ...]] = {Trace: _READING, OwnStations: _LISTING}
-_UNKEYED = ("part", "label", "derived")
+_UNKEYED = ("part", "table", "label", "derived")
 _ROWS = ("snr_db", "row_ms", "log_rows")
 
 
@@ -52,7 +52,7 @@ def _under_stations(kept: dict[str, Any], later: Mapping[str, Any]) -> dict[str,
     yielding = {"file": ("carrier_ghz", "tilt_deg"), "band_mhz": ("carrier_ghz",)}
     for name in (name for key in yielding.keys() & later for name in yielding[key]):
         if name in kept:
-            kept[_INHERITED] = kept.get(_INHERITED, {}) | {name: kept.pop(name)}
+            kept[INHERITED] = kept.get(INHERITED, {}) | {name: kept.pop(name)}
     return kept
 
 
@@ -63,8 +63,8 @@ def build(table: str, values: Mapping[str, Any], logs: dict[str, Any] | None = N
     Without it, a station list warns.
     """
     values = dict(values)
-    inherited = values.pop(_INHERITED, {})
-    name = values.pop("model", next(iter(MODELS[table])))
+    inherited = values.pop(INHERITED, {})
+    name = values.pop("model", inherited.get("model", next(iter(MODELS[table]))))
     model = find(table, name)
     for key in values:
         if key not in keys_of(model):

@@ -48,7 +48,7 @@ def load(path: str | PathLike[str]) -> Preset:
     try:
         layer = scenario_file.read_toml(Path(path))
         scenario, config = scenario_file.build(layer)
-        embb, urllc = (catalog.find(*named) for named in scheduler_names(layer).items())
+        embb, urllc = (catalog.find(*named) for named in scheduler_names(scenario, layer).items())
     except OSError as error:
         raise InputError(f"{error.filename}: {error.strerror}") from error
     scenario.check_coverage()
@@ -56,10 +56,9 @@ def load(path: str | PathLike[str]) -> Preset:
     return Preset(scenario, config, embb, urllc)
 
 
-def scheduler_names(*layers: scenario_file.Tables) -> dict[str, str]:
-    """Each slice's scheduler: the last that `layers` name, or else the default."""
-    defaults = {name: known[0] for name, known in catalog.NAMES.items()}
-    return defaults | scenario_file.run_table("schedulers", *layers)
+def scheduler_names(scenario: Scenario, *layers: scenario_file.Tables) -> dict[str, str]:
+    """Each lane's scheduler: the last that `layers` name, or else the scenario's default."""
+    return catalog.defaults(scenario) | scenario_file.run_table("schedulers", *layers)
 
 
 def tables(name: str) -> dict[str, Any]:

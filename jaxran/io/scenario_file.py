@@ -1,9 +1,9 @@
-"""Scenario files: TOML with [scenario], [slices], a table for each model, and how to run it."""
+"""Scenario files: TOML with [scenario], [flows], [slices], a table for each model, and the run."""
 
 import contextlib
 import json
-import operator
 import os
+import re
 import tomllib
 from collections.abc import Collection, Mapping
 from pathlib import Path
@@ -13,15 +13,18 @@ import numpy as np
 
 from jaxran import checks
 from jaxran.errors import InputError, unknown
-from jaxran.io import model_tables
+from jaxran.flows import Flow, Slice
+from jaxran.io import flow_tables, model_tables
 from jaxran.models import MODELS
-from jaxran.scenario import PER_USER, Scenario
+from jaxran.radio.phy.base import Phy
+from jaxran.scenario import OF_THE_PAIR, PER_USER, Scenario
 from jaxran.settings import Settings
 from jaxran.slices import COUNTS, SliceConfig
 
-FORMAT_VERSION = 2  # it only adds to version 1, whose files read as they are
+FORMAT_VERSION = 3
 MAX_BYTES = 1_000_000
 TABLES: dict[str, type[Settings]] = {"scenario": Scenario, "slices": SliceConfig}
+NAMED: dict[str, type[Settings]] = {"flows": Flow, "slices": Slice}  # a table for each name
 # Tables that are not part of the scenario, with the type of each key
 RUN_TABLES: dict[str, dict[str, type]] = {
     "schedulers": {"embb": str, "urllc": str},
@@ -34,15 +37,15 @@ Tables = Mapping[str, Any]
 
 
 def read_toml(path: Path) -> dict[str, Any]:
-    """Parse a TOML file, with or without a byte-order mark. Its paths start at its folder."""
+    """Parse TOML in UTF-8, with or without a byte-order mark. Its paths start at its folder."""
     with path.open("rb") as file:
         raw = file.read(MAX_BYTES + 1)
     if len(raw) > MAX_BYTES:
         raise InputError(f"{path} is larger than the limit of {MAX_BYTES:,} bytes")
     try:
-        tables = tomllib.loads(raw.decode(json.detect_encoding(raw)))
+        tables = tomllib.loads(raw.decode("utf-8-sig"))
     except UnicodeDecodeError as error:
-        raise InputError(f"{path} is not Unicode text: save it as UTF-8") from error
+        raise InputError(f"{path} is not UTF-8 text: save it as UTF-8") from error
     except (ValueError, RecursionError) as error:
         raise InputError(f"{path} is not valid TOML: {error}") from error
     version = tables.pop("format_version", FORMAT_VERSION)
@@ -50,6 +53,8 @@ def read_toml(path: Path) -> dict[str, Any]:
         raise InputError(
             f"{path} has format_version {version}; this jaxran reads 1 to {FORMAT_VERSION}"
         )
+    if version < 3 and "phy" in tables:  # then every link had this fading, unless one was named
+        tables.setdefault("fading", {model_tables.INHERITED: {"model": "rayleigh"}})
     folder = path.absolute().parent
     for table, key in (("layout", "file"), ("schedulers", "embb"), ("schedulers", "urllc")):
         name = tables[table].get(key) if isinstance(tables.get(table), dict) else None
@@ -94,10 +99,13 @@ def build(
     with a carrier keeps that carrier's band.
 
     When no layer counts a slice's users, a list of one value a user does. Calls that share `logs`
-    read each trace's files once.
+    read each trace's files once. Flows and named slices merge by name.
     """
     proportions: dict[str, Any] = {}
     values: dict[str, dict[str, Any]] = {name: {} for name in (*TABLES, *MODELS)}
+    pair: dict[str, Any] = {}  # the eMBB and URLLC keys, until a flow of that name takes them
+    flows: flow_tables.ByName | None = None
+    slices: flow_tables.ByName = {}
     for layer in layers:
         carrier, blocks = _carrier(values), _blocks(values)
         counts = [values["slices"].get(name) for name in COUNTS]
@@ -107,14 +115,27 @@ def build(
             if name in RUN_TABLES:
                 run_table(name, layer)
                 continue
-            if name not in values:
+            if name not in (*values, "flows"):
                 _refuse(name)
             if not isinstance(table, Mapping):
                 raise InputError(f"{name} must be a table, written [{name}]")
             if name in MODELS:
                 values[name] = model_tables.merge(name, values[name], table)
+            elif name == "flows":
+                if flows is None:
+                    flows, pair = flow_tables.inherited(pair, table), {}
+                flows = flow_tables.merge(flows, table)
             else:
-                values[name].update(_checked(name, table))
+                named = _named_slices(table) if name == "slices" else {}
+                slices |= {key: slices.get(key, {}) | dict(named[key]) for key in named}
+                values[name].update(_checked(name, {k: table[k] for k in table if k not in named}))
+        pair |= {
+            key: values["scenario"].pop(key) for key in OF_THE_PAIR & values["scenario"].keys()
+        }
+        if traffic := values["traffic"]:
+            pair["traffic"] = model_tables.merge("traffic", pair.get("traffic", {}), traffic)
+            values["traffic"] = {}
+        flows = flows and flow_tables.set_pair(flows, pair)
         has_carrier = "bandwidth_mhz" in values["phy"] or _carrier(values)
         if carrier and not has_carrier and "blocks" not in layer.get("scenario", {}):
             values["scenario"]["blocks"] = carrier
@@ -122,14 +143,7 @@ def build(
         if filled and _blocks(values) != blocks:
             for name in COUNTS.keys() - layer.get("slices", {}).keys():
                 proportions[name] = values["slices"].pop(name)
-    for name, counter in PER_USER.items():
-        if name in values["scenario"]:
-            count = len(values["scenario"][name])
-            users = values["scenario"].setdefault(counter, count)
-            key = {factors: key for key, factors in _FACTORS.items()}.get(name, name)
-            checks.require(count == users, f"{key} has {count} values for {users!r} {counter}")
-    models = {name: model_tables.build(name, values[name], logs) for name in MODELS}
-    scenario = (Scenario.paper if paper else Scenario)(**values["scenario"], **models)
+    scenario = _scenario(values, pair, flows, slices, paper, logs)
     config = SliceConfig(**values["slices"])
     still_open = {
         name: share for name, share in proportions.items() if name not in values["slices"]
@@ -137,6 +151,38 @@ def build(
     if any(still_open.values()):
         config = config.replace(**still_open, left_out=config.left_out)
     return scenario, config.fitted(scenario) if fitted else config
+
+
+def _scenario(
+    values: Tables,
+    pair: dict[str, Any],
+    flows: flow_tables.ByName | None,
+    slices: flow_tables.ByName,
+    paper: bool,
+    logs: dict[str, Any] | None,
+) -> Scenario:
+    """The scenario of the merged tables."""
+    for name, counter in PER_USER.items():
+        if name in pair:
+            count = len(pair[name])
+            users = pair.setdefault(counter, count)
+            key = {factors: key for key, factors in _FACTORS.items()}.get(name, name)
+            checks.require(count == users, f"{key} has {count} values for {users!r} {counter}")
+    phy = model_tables.build("phy", values["phy"])
+    tables = {name: values[name] for name in MODELS if values[name] and name != "phy"}
+    if "fading" in tables and isinstance(phy, Phy):
+        usual = {"model": model_tables.describe("fading", phy.usual_fading())["model"]}
+        tables["fading"] = {model_tables.INHERITED: usual} | tables["fading"]
+    if "traffic" in pair:
+        tables["traffic"] = pair.pop("traffic")
+    fields = values["scenario"] | pair | {"phy": phy}
+    fields |= {name: model_tables.build(name, table, logs) for name, table in tables.items()}
+    if flows is not None:
+        deadline_ms = phy.timing().deadline_ms if isinstance(phy, Phy) else None
+        fields["flows"] = flow_tables.build(flows, deadline_ms)
+    return (Scenario.paper if paper else Scenario)(
+        **fields, slices=flow_tables.build_slices(slices) or None
+    )
 
 
 def _carrier(values: Tables) -> int | None:
@@ -158,7 +204,7 @@ def without_effect(
     found = {}
     for name, reason in scenario.without_effect().items():
         owner = config if name in config.values() else scenario
-        value = operator.attrgetter(name)(owner)
+        value = owner.value(name)
         default: Any = owner.field(name).default
         if isinstance(default, Settings):
             is_default = type(value) is type(default)
@@ -172,11 +218,16 @@ def without_effect(
 
 def describe(scenario: Scenario, config: SliceConfig) -> dict[str, dict[str, Any]]:
     """The tables that `build` turns back into these settings."""
-    decided = ("blocks",) if scenario.phy.fixed_blocks() else ()
+    decided: tuple[str, ...] = ("blocks",) if scenario.phy.fixed_blocks() else ()
+    decided += tuple(OF_THE_PAIR) if scenario.flows else ()
+    models = {name: model for name, model in scenario.models().items() if name not in decided}
+    flows = {name: flow_tables.describe(flow) for name, flow in (scenario.flows or {}).items()}
+    slices = {name: model_tables.values_of(each) for name, each in (scenario.slices or {}).items()}
     return {
         "scenario": model_tables.values_of(scenario, leave_out=decided),
-        "slices": model_tables.values_of(config),
-        **{name: model_tables.describe(name, model) for name, model in scenario.models().items()},
+        **({"flows": flows} if flows else {}),
+        "slices": model_tables.values_of(config) | slices,
+        **{name: model_tables.describe(name, model) for name, model in models.items()},
     }
 
 
@@ -197,9 +248,13 @@ def to_toml(
             for key, name in schedulers.items()
         }
     for name, table in tables.items():
-        if folder is not None and "files" in table:
+        if folder is not None and name == "channel" and "files" in table:
             table["files"] = [_path_from(folder, Path(file)) for file in table["files"]]
-        lines += ["", f"[{name}]", *(f"{key} = {_literal(table[key])}" for key in table)]
+        named = {k: v for k, v in table.items() if name in NAMED and isinstance(v, dict)}
+        if name != "flows":
+            lines += ["", f"[{name}]", *_entries({k: table[k] for k in table if k not in named})]
+        for key, inner in named.items():
+            lines += ["", f"[{name}.{_key(key)}]", *_entries(inner)]
     return "\n".join(lines) + "\n"
 
 
@@ -212,12 +267,26 @@ def _path_from(folder: Path, file: Path) -> str:
     return str(file)
 
 
+def _entries(table: Mapping[str, Any]) -> list[str]:
+    return [f"{_key(key)} = {_literal(value)}" for key, value in table.items()]
+
+
+def _key(name: str) -> str:
+    return name if re.fullmatch(r"[A-Za-z0-9_-]+", name) else _literal(name)
+
+
 def _literal(value: Any) -> str:
+    if isinstance(value, dict):
+        return f"{{ {', '.join(_entries(value))} }}"
     return json.dumps(value, ensure_ascii=False)  # TOML has no surrogate escapes
 
 
 def _keys(table: str) -> list[str]:
     return model_tables.keys_of(TABLES[table])
+
+
+def _named_slices(table: Mapping[str, Any]) -> dict[str, Any]:
+    return {k: v for k, v in table.items() if isinstance(v, Mapping) and k not in _keys("slices")}
 
 
 def _checked(name: str, table: Mapping[str, Any]) -> dict[str, Any]:
@@ -239,6 +308,7 @@ def _checked(name: str, table: Mapping[str, Any]) -> dict[str, Any]:
 def _refuse(key: str, table: str | None = None) -> None:
     if key in MODELS:
         raise InputError(f'{key} has a table of its own: write [{key}] and then model = "..."')
+    checks.require(key != "flows", "flows have tables of their own: write [flows.NAME]")
     homes = (
         [home for home in TABLES if key in _keys(home)]
         or [
@@ -247,9 +317,10 @@ def _refuse(key: str, table: str | None = None) -> None:
             if any(key in model_tables.keys_of(model) for model in models.values())
         ]
         or [home for home, keys in RUN_TABLES.items() if key in keys]
+        or [f"{home}.NAME" for home, kind in NAMED.items() if key in model_tables.keys_of(kind)]
     )
     if homes:
         raise InputError(f"{key} belongs under {' or '.join(f'[{home}]' for home in homes)}")
     if table is None:
-        raise unknown("table", key, [*TABLES, *MODELS, *RUN_TABLES])
+        raise unknown("table", key, [*TABLES, "flows", *MODELS, *RUN_TABLES])
     raise unknown(f"key in [{table}]", key, _keys(table))

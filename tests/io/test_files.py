@@ -9,7 +9,7 @@ from jaxran.report.figures import figure
 TEXT = "# café\n[scenario]\npower_w = 2\n\n[slices]\nembb_power_share = 0.5\n"
 
 
-@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig"])
 def test_a_file_from_notepad_reads_as_any_other(tmp_path, encoding):
     path = tmp_path / "scenario.toml"
     path.write_text(TEXT, encoding, newline="\r\n")

@@ -10,7 +10,8 @@ from jaxran.io.traces import load_trace
 from jaxran.models import MODELS
 
 EXAMPLES = Path(__file__).parents[2] / "examples"
-BUILT_IN = [(t, m) for t in MODELS for m in MODELS[t].values() if m not in (radio.Trace, None)]
+APART = (radio.Trace, radio.Xr, radio.FullBuffer, None)
+BUILT_IN = [(t, m) for t in MODELS for m in MODELS[t].values() if m not in APART]
 
 
 @pytest.fixture
