@@ -28,7 +28,7 @@ class Cells(NamedTuple):
     def cells_that_fill_the_devices(self) -> int:
         import jax
 
-        from jaxran.cell.batch import cells_per_sample, cells_per_device
+        from jaxran.cell.batch import cells_per_device, cells_per_sample
         from jaxran.slices import shape_of
 
         shape = shape_of(self.config.fitted(self.scenario), self.scenario)

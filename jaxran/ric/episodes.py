@@ -10,7 +10,7 @@ import numpy as np
 from jax import Array
 from jax.tree_util import Partial
 
-from jaxran.cell.batch import cells_per_sample, cells_per_device
+from jaxran.cell.batch import cells_per_device, cells_per_sample
 from jaxran.cell.timeline import redraw
 from jaxran.ric.agent import Memory
 from jaxran.ric.controller import Controller
