@@ -225,7 +225,7 @@ class Scenario(Settings):
 
     @property
     def is_pair(self) -> bool:
-        """Whether its flows are the papers' two: a full buffer by slot, and packets by mini-slot."""
+        """Whether its flows are the papers': a full buffer by slot, and packets by mini-slot."""
         usual = {"embb": (False, False), "urllc": (True, True)}
         kinds = {name: (f.mini_slots, f.has_packets) for name, f in self.all_flows().items()}
         return self.slices is None and kinds.items() <= usual.items()

@@ -1,9 +1,9 @@
 """HARQ: a failed block is sent again before any new one, and its attempts are chase combined.
 
 A block keeps its size. In mini-slots it moves by a random number of PRBs, so that it meets other
-fades. Blocks that failed together go again together, so they never compete. After an uplink stretch
-of TDD, the ticks with failed blocks take one downlink tick each, oldest first. Arrays end in an axis
-of cells.
+fades. Blocks that failed together go again together, so they never compete. After an uplink
+stretch of TDD, the ticks with failed blocks take one downlink tick each, oldest first. Arrays end
+in an axis of cells.
 """
 
 from typing import Any, NamedTuple

@@ -15,7 +15,8 @@ from jaxran.cell.totals import METER, Totals, count_limit
 class Metrics(NamedTuple):
     """One cell's results. `flows` has each flow's, by user.
 
-    The eMBB and URLLC fields are those of the flows named embb and urllc. With no users, an SSR is 1.
+    The eMBB and URLLC fields are those of the flows named embb and urllc.
+    With no users, an SSR is 1.
     """
 
     embb_throughput_mbps: Array  # sum over users after punctures, mean over time

@@ -93,7 +93,7 @@ def play(
 def report(
     now: Dynamics, drawn: dict[str, Drawn], setup: Setup
 ) -> tuple[Dynamics, dict[str, Array]]:
-    """The state with this slot's reports, and each lane's [rows, prbs] SINR per watt as believed."""
+    """The state with the slot's reports, and each lane's [rows, prbs] reported SINR per watt."""
     lanes, reported = {}, {}
     for name, own in setup.lanes.items():
         state, link = now.lanes[name], own.link._replace(slot=now.slot)

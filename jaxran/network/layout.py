@@ -84,7 +84,7 @@ class Layout(Settings):
         return {}
 
     def delay_spread_ns(self) -> Any:
-        """The RMS delay spread of scattered paths. A hall of no stated size counts as 120 x 60 m."""
+        """The RMS delay spread of scattered paths. A hall of no stated size is 120 x 60 m."""
         floor_m = getattr(self, "length_m", 120.0), getattr(self, "width_m", 60.0)
         return self.propagation.delay_spread_ns(self.carrier_ghz, floor_m)
 

@@ -25,7 +25,10 @@ MEAN_RATE_SLOTS = 100  # the window of the mean rates that eMBB schedulers see
 
 
 class EmbbProblem(NamedTuple):
-    """One decision for the flows that go by slot. A PRB carries prb_mhz x log2(1 + power x gain) Mbit/s."""
+    """One decision for the flows that go by slot.
+
+    A PRB carries prb_mhz x log2(1 + power x gain) Mbit/s.
+    """
 
     gain: Any  # [users, prbs] SNR per watt
     prb_mhz: Any  # []

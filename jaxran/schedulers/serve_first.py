@@ -93,7 +93,7 @@ def _essentials(problem: UrllcProblem) -> UrllcProblem:
 
 @kernel
 def _owners(problem: UrllcProblem, sizes: Array) -> Array:
-    """`sizes` is [users or 1, prbs]: each count of PRBs that completes one more packet, and zeros."""
+    """`sizes` is [users or 1, prbs]: each count of PRBs that completes a packet, and zeros."""
     rankings = problem.prepared or _rankings(problem)
     affordable = rankings.power_w <= problem.budget_w * _WHOLE_BUDGET
     cost = jnp.where(affordable, rankings.power_w / jnp.maximum(problem.budget_w, 1e-30), _TOO_DEAR)

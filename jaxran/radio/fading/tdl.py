@@ -154,7 +154,7 @@ def _power(h: Array, steering: Array) -> Array:
 
 @kernel
 def _pairs(h: Array) -> Array:
-    """[taps, taps, users] the real plus the imaginary part of each tap times another's conjugate."""
+    """[taps, taps, users] real plus imaginary part of each tap times another's conjugate."""
 
     def one_antenna(real: Array, imaginary: Array, other_real: Array, other: Array) -> Array:
         return (real + imaginary) * other_real + (imaginary - real) * other

@@ -33,7 +33,7 @@ MOST_PACKETS = 256  # in one block
 @register_static
 @dataclasses.dataclass(frozen=True, eq=False)
 class Sizes:
-    """The blocks of every MCS and number of groups, known before a run. Each is [mcs, groups + 1]."""
+    """[mcs, groups + 1] the blocks of every MCS and size, known before a run."""
 
     bits: np.ndarray  # 0 where the rate is too high to decode
     code_blocks: np.ndarray

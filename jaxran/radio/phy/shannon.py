@@ -45,7 +45,7 @@ class Shannon(Phy):
 
     @cells_last
     def urllc_error(self, sent: UrllcSent, link: Link) -> Array:
-        """The normal approximation. It is at most `block_error` where the link is told the truth."""
+        """The normal approximation. Where the link is told the truth, it meets `block_error`."""
         nats = jnp.log1p(sent.sinr)
         both = jnp.stack([nats, -jnp.expm1(-2 * nats)])[:, None]
         by_user = total_by_user(sent.owner, both, link.users)
