@@ -95,8 +95,9 @@ def embb_bound(problem: EmbbProblem, seconds: float = 10.0, gap: float = 0.003) 
     snr = problem.gain * problem.budget_w * BUDGET_SLACK / usable  # at an equal share of the power
     user, prb = np.nonzero((snr > 0) & problem.usable)
     pairs, owner = len(user), np.full(prbs, NOBODY)
+    absent = int(np.sum((needed <= 0) & ~problem.allowed.any(axis=1)))
     if not pairs:
-        return EmbbBound(int(np.sum(needed <= 0)), 0.0, owner, True)
+        return EmbbBound(int(np.sum(needed <= 0)) - absent, 0.0, owner, True)
 
     # Variables: each pair's use, power in equal shares and nats; whether each user is satisfied.
     by_pair, by_user = sparse.eye_array(pairs), _members(user, users)
@@ -130,7 +131,7 @@ def embb_bound(problem: EmbbProblem, seconds: float = 10.0, gap: float = 0.003) 
     nats = np.log1p(usable * snr.max(axis=0)[problem.usable]).sum()  # all the power on every PRB
     nats = min(nats, -(rating.get("mip_dual_bound") or -np.inf))
     rate_mbps = float(nats * problem.prb_mhz / math.log(2))
-    return EmbbBound(most, rate_mbps, owner, bool(counting.success and rating.success))
+    return EmbbBound(most - absent, rate_mbps, owner, bool(counting.success and rating.success))
 
 
 def _tangents(snr: np.ndarray, most_power: int, users: int) -> optimize.LinearConstraint:

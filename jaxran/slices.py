@@ -1,17 +1,18 @@
 """How the band and the power are sliced (`SliceConfig`), and the standard sets of configs."""
 
 import itertools
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, Protocol, Self
 
 import jax
 import numpy as np
 
 from jaxran import checks
+from jaxran.flows import Slice
 from jaxran.radio.grid import Grid, Shape
 from jaxran.radio.phy.base import Phy
 from jaxran.radio.site import Site
-from jaxran.settings import Real, Settings, derived, number, whole
+from jaxran.settings import Real, Settings, derived, number, table, whole
 
 MAX_BLOCKS = 275
 COUNTS = {"embb_blocks": 8, "shared_blocks": 2, "urllc_blocks": 2}  # the default proportions
@@ -24,6 +25,8 @@ class Cell(Site, Protocol):
     def phy(self) -> Phy: ...
     @property
     def is_pair(self) -> bool: ...
+    @property
+    def slices(self) -> Any: ...
 
 
 class SliceConfig(Settings):
@@ -92,6 +95,33 @@ class SliceConfig(Settings):
         used = _counts(self.fitted(scenario)).sum(axis=-1)
         names = "embb_blocks + shared_blocks + urllc_blocks"
         return checks.at_most(names, used, "blocks", scenario.blocks)
+
+    def slices_in(self, scenario: Cell) -> Mapping[str, Slice]:
+        """The shares in force."""
+        return scenario.slices
+
+
+class ShareConfig(SliceConfig):
+    """A config that also sets the shares of all the scenario's slices, as an action may."""
+
+    slices: Any = table(Slice, doc="In place of the scenario's, with the same names")
+
+    def check(self) -> checks.Flag:
+        return super().check() & checks.require(
+            sum(each.least() for each in self.slices.values()) <= 1 + 1e-6,
+            "the slices' minimum and dedicated shares add up to more than 1",
+        )
+
+    def check_fits(self, scenario: Cell) -> checks.Flag:
+        checks.require(
+            set(self.slices) == set(scenario.slices or ()),
+            f"the configs have shares for the slices {', '.join(self.slices)}, and the scenario "
+            f"has {', '.join(scenario.slices or ()) or 'none'}",
+        )
+        return super().check_fits(scenario)
+
+    def slices_in(self, scenario: Cell) -> Mapping[str, Slice]:
+        return {name: self.slices[name] for name in scenario.slices}
 
 
 def shape_of(config: SliceConfig, scenario: Cell) -> Shape:

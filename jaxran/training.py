@@ -10,9 +10,11 @@ import jax
 import numpy as np
 from jax import Array
 
+import jaxran
 from jaxran.errors import InputError
 from jaxran.io import files, model_tables, scenario_file
 from jaxran.io.folder import owned
+from jaxran.radio import GaussMarkov, Rayleigh, Tdl
 from jaxran.report import console
 from jaxran.report.training_plots import plot_curve
 from jaxran.ric.reward import Reward
@@ -64,6 +66,7 @@ class Training:
     folder: Path
     settings: Mapping[str, Any]
     released: Mapping[str, Any] | None = None  # the notes of its checkpoint, if 0.1.0 began it
+    begun_in: str | None = jaxran.__version__  # None for a release before 0.3.0
 
     @contextlib.contextmanager
     def claim(
@@ -83,17 +86,35 @@ class Training:
         return self._as_begun()._run(checkpoint_s)
 
     def _as_begun(self) -> "Training":
-        """This training, or what the same call meant in 0.1.0 if that release began it."""
-        if self.trainer.as_released is None or not (self.folder / CHECKPOINT).exists():
+        """This training, or what the same call meant in the release that began it."""
+        if not (self.folder / CHECKPOINT).exists():
             return self
-        released = store.read_settings(self.folder / CHECKPOINT, "checkpoint").get("run")
-        if released is None:
+        stored = store.read_settings(self.folder / CHECKPOINT, "checkpoint")
+        begun = dataclasses.replace(self, begun_in=stored.get("begun_in"))
+        if stored.get("run") is not None:
+            return begun._with_first_reward(stored["run"])
+        return begun if begun.begun_in else begun._before_tdl(stored["identity"])
+
+    def _before_tdl(self, identity: Mapping[str, Any]) -> "Training":
+        """In 0.2.0, NR's default fading was Rayleigh's, and that of its presets Gauss-Markov."""
+        scenario: Any = self.trainer.settings.get("scenario")
+        if self.trainer.under is None or not isinstance(tdl := scenario.fading, Tdl):
+            return self
+        fading: Any = Rayleigh()
+        if identity["scenario.fading"] == GaussMarkov.__name__:
+            fading = GaussMarkov(speed_kmh=tdl.speed_kmh, carrier_ghz=tdl.carrier_ghz)
+        scenario = scenario.replace(fading=fading)
+        settings = {k: scenario if k == "scenario" else v for k, v in self.settings.items()}
+        return dataclasses.replace(self, trainer=self.trainer.under(scenario), settings=settings)
+
+    def _with_first_reward(self, released: Mapping[str, Any]) -> "Training":
+        if self.trainer.as_released is None:
             return self
         trainer = self.trainer.as_released(released)
         reward = trainer.settings["reward"]
         changed = {"reward": reward, **reward.values()}
         settings = {name: changed.get(name, value) for name, value in self.settings.items()}
-        return Training(trainer, self.key, self.folder, settings, released)
+        return dataclasses.replace(self, trainer=trainer, settings=settings, released=released)
 
     def _run(self, checkpoint_s: float) -> tuple[Any, Curve]:
         notes = self._notes()
@@ -108,7 +129,11 @@ class Training:
                 self.trainer,
                 self.key,
                 self.folder / CHECKPOINT,
-                {"identity": self._identity().values, "run": self.released},
+                {
+                    "identity": self._identity().values,
+                    "run": self.released,
+                    "begun_in": self.begun_in,
+                },
                 checkpoint_s=checkpoint_s,
                 progress=progress,
                 on_checkpoint=write,

@@ -103,7 +103,7 @@ def set_up(
         grid=grid,
         homes={home.name: home_link(home) for home in structure.homes},
         lanes={lane.name: lane_setup(lane) for lane in structure.lanes},
-        shares=shares_of(scenario) if structure.slices else None,
+        shares=shares_of(config.slices_in(scenario)) if structure.slices else None,
         keeps_record=keeps_record,
     )
 

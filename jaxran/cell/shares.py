@@ -6,6 +6,7 @@ in which schedulers choose among the slices; a capped slice sees only a part of 
 axis of cells.
 """
 
+from collections.abc import Mapping
 from typing import NamedTuple
 
 import jax
@@ -17,7 +18,6 @@ from jaxran.cell.lanes import Lane
 from jaxran.flows import Slice
 from jaxran.ops.cells import shared, widened, width
 from jaxran.ops.sums import add_up, running_count, running_sum
-from jaxran.scenario import Scenario
 
 _GOLDEN = 40503  # 2^16 over the golden ratio: steps of it fill a circle evenly
 
@@ -37,9 +37,9 @@ class Regions(NamedTuple):
     reserved: Array  # for that slice alone
 
 
-def shares_of(scenario: Scenario) -> Shares:
-    """The shares of a scenario whose arrays end in an axis of cells."""
-    slices = [*scenario.slices.values(), jax.tree.map(shared, Slice())]
+def shares_of(named: Mapping[str, Slice]) -> Shares:
+    """The shares of slices whose arrays end in an axis of cells."""
+    slices = [*named.values(), jax.tree.map(shared, Slice())]
     values = [Shares(each.dedicated_share, each.least(), each.max_share) for each in slices]
     return jax.tree.map(lambda *each: jnp.stack(each), *widened(values, width(values)))
 

@@ -3,6 +3,7 @@
 import dataclasses
 from typing import Any
 
+from jaxran import checks
 from jaxran.cli.cell_options import WithSchedulers
 from jaxran.cli.flags import flags_for, given
 from jaxran.ric.env import LoadChanges, SlicingEnv
@@ -30,7 +31,7 @@ class WithEnv(WithSchedulers):
     reward: RewardFlags = RewardFlags()  # type: ignore[valid-type]
     """The reward of an interval."""
     load_changes: LoadFlags = LoadFlags()  # type: ignore[valid-type]
-    """How the URLLC load changes during an episode."""
+    """How the load changes during an episode."""
 
     def env(self, base: Reward = Reward()) -> tuple[SlicingEnv, dict[str, Any]]:
         """The environment, and the settings that say what it is apart from the scenario.
@@ -49,4 +50,9 @@ class WithEnv(WithSchedulers):
         (scenario, _), (embb, urllc) = self.load(), self.schedulers()
         sizes = {"slots": self.slots, "intervals": self.intervals}
         env = SlicingEnv(scenario, embb=embb, urllc=urllc, reward=reward, load=load, **sizes)  # type: ignore[arg-type]
+        checks.require(
+            env.num_actions > 1,
+            "a controller has nothing to choose, since all flows are on one clock and the link "
+            "fixes the numerology: put the flows into [slices], whose shares it can set",
+        )
         return env, {"embb": self.embb, "urllc": self.urllc, **sizes, **vars(reward), **vars(load)}

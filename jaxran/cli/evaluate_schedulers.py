@@ -10,7 +10,7 @@ import numpy as np
 from jaxran import bounds, checks
 from jaxran.cli.cell_options import WithScenario
 from jaxran.io import files, scenario_file
-from jaxran.learn import scoring
+from jaxran.learn import draw, scoring
 from jaxran.report import console
 from jaxran.report.scheduler_tables import SECOND_AIM, show
 from jaxran.schedulers import catalog
@@ -44,8 +44,8 @@ def run(args: Args) -> None:
     counts = {"embb": args.embb_problems, "urllc": args.urllc_problems}
     slice: Slice
     for slice in ("embb", "urllc"):
-        users = getattr(scenario, f"{slice}_users")
-        if checks.size(f"{slice}_problems", counts[slice], 0, scoring.MAX_PROBLEMS) and users:
+        count = checks.size(f"{slice}_problems", counts[slice], 0, scoring.MAX_PROBLEMS)
+        if users := count and draw.users_in(scenario, slice):
             pairs = users * 4 * scenario.blocks
             checks.at_most(f"{slice}_users x PRBs", pairs, "the limit for bounds", bounds.MAX_PAIRS)
             found = {name: catalog.find(slice, name) for name in catalog.NAMES[slice]}

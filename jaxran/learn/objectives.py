@@ -78,8 +78,11 @@ def embb_outcome(
     rates_mbps = user_rates_mbps(sent, problem.prb_mhz, len(problem.gain), harm)
     present = problem.gain.max(axis=1) > 0
     shortfall = jnp.where(present, jnp.maximum(problem.min_rate_mbps - rates_mbps, 0), 0)
+    is_met = rates_mbps >= SATISFIED_AT * problem.min_rate_mbps
+    if problem.allowed is not None:  # a row with no user is allowed nothing, and wants nothing
+        is_met &= problem.allowed.any(axis=1)
     return EmbbOutcome(
-        satisfied=jnp.sum(weight[:, None] * (rates_mbps >= SATISFIED_AT * problem.min_rate_mbps)),
+        satisfied=jnp.sum(weight[:, None] * is_met),
         rate_mbps=jnp.sum(weight[:, None] * rates_mbps),
         squared_shortfall=jnp.sum((weight[:, None] > 0) * shortfall**2),
         violation=verdict.violation,

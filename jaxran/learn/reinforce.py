@@ -1,5 +1,6 @@
 """Training the attention schedulers by REINFORCE (Setayesh, Algorithms 2 and 3) or imitation."""
 
+import functools
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -86,7 +87,7 @@ def scheduler_trainer(
         asked, own = getattr(recipe, name), getattr(start, name)
         message = f"{name} is {asked}, but the weights to start from have {own}"
         checks.require(asked in (own, getattr(Recipe, name)), message)
-    users = getattr(scenario, f"{slice}_users")
+    users = draw.users_in(scenario, slice)
     checks.require(users > 0, f"{slice}_users must be at least 1 to train its scheduler")
     work = users * (4 * scenario.blocks) ** 2 * recipe.samples
     checks.require(
@@ -129,7 +130,8 @@ def scheduler_trainer(
         state.scheduler.save(path, notes)
 
     settings = {"slice": slice, "recipe": recipe, "scenario": scenario, "start": start}
-    return Trainer(init, step, recipe.steps, save, settings | {"urllc": urllc})
+    under = functools.partial(scheduler_trainer, slice, recipe=recipe, urllc=urllc, start=start)
+    return Trainer(init, step, recipe.steps, save, settings | {"urllc": urllc}, under=under)
 
 
 def _loss(

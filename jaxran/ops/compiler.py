@@ -63,6 +63,20 @@ def rarely(needed: Array, work: Callable[[], Any], otherwise: Callable[[], Any])
     return lax.cond(needed.any(), work, otherwise) if on_cpu() else work()
 
 
+@jax.custom_batching.custom_vmap
+def anywhere(flag: Array) -> Array:
+    """Whether `flag` holds in any entry of the batches that `vmap` makes.
+
+    The answer is one value for them all, so a `cond` or a loop on it can still skip its work.
+    """
+    return flag
+
+
+@anywhere.def_vmap
+def _anywhere_in_batch(size: int, batched: Any, flag: Array) -> tuple[Array, bool]:
+    return anywhere(flag.any(axis=0) if batched[0] else flag), False
+
+
 def column(values: Any, like: Array) -> Array:
     """Constant `values` along a new first axis, to broadcast against arrays such as `like`."""
     return jnp.asarray(np.reshape(values, (-1, *[1] * like.ndim)), like.dtype)

@@ -8,7 +8,7 @@ from jaxran.cell.summary import LABELS
 from jaxran.report.figures import figure, in_words
 from jaxran.report.policy_tables import NAMES, Table
 from jaxran.ric import contest
-from jaxran.slices import pick
+from jaxran.slices import ShareConfig, pick
 
 
 def plot_differences(path: Path, table: Table) -> None:
@@ -39,9 +39,13 @@ def plot_episode(path: Path, entries: dict[str, contest.Episodes]) -> None:
         parts = (taken.embb_blocks, taken.shared_blocks, taken.urllc_blocks)
         blocks.stackplot(interval, parts, labels=("eMBB", "shared", "URLLC"), step="mid")
         blocks.set_ylabel("Blocks")
-        for field in ("embb_numerology", "urllc_numerology", "embb_power_share"):
-            choices.step(interval, getattr(taken, field), where="mid", label=in_words(field))
-        load.step(interval, record["urllc_packets_per_ms"][0], where="mid", label="URLLC load")
-        load.set(xlabel="Interval", ylabel="Packets per ms")
+        fields = ("embb_numerology", "urllc_numerology", "embb_power_share")
+        lines = {in_words(field): getattr(taken, field) for field in fields}
+        if isinstance(taken, ShareConfig):
+            lines = {f"Minimum of {name}": each.least() for name, each in taken.slices.items()}
+        for label, values in lines.items():
+            choices.step(interval, values, where="mid", label=label)
+        load.step(interval, record["load_factor"][0], where="mid", label="Load")
+        load.set(xlabel="Interval", ylabel="x the scenario's")
         for axes in (rewards, blocks, choices, load):
             axes.legend(loc="center left", bbox_to_anchor=(1, 0.5))

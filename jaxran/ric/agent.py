@@ -81,13 +81,18 @@ class Agent:
         observations: int = len(observed.NAMES),
         shortlist: tuple[int, ...] | None = None,
     ) -> "Agent":
-        """Codes are one-hot in each numerology, the split and the power, and in pairs of them."""
+        """Codes are one-hot in each numerology, the split and the power, and in pairs of them.
+
+        If the configs set shares, codes are also one-hot in each slice's.
+        """
         embb, urllc = [configs.embb_numerology], [configs.urllc_numerology]
         split = [configs.embb_blocks, configs.shared_blocks, configs.urllc_blocks]
         power = [configs.embb_power_share]
         groups = (embb, urllc, split, power, embb + urllc, split + urllc, urllc + power)
+        shares = [[*x.values().values()] for _, x in sorted(getattr(configs, "slices", {}).items())]
         labels = [
-            np.unique(np.transpose(g), axis=0, return_inverse=True)[1].ravel() for g in groups
+            np.unique(np.transpose(g), axis=0, return_inverse=True)[1].ravel()
+            for g in (*groups, *shares)
         ]
         codes = np.hstack([label[:, None] == np.arange(label.max() + 1) for label in labels])
         sizes = (

@@ -85,6 +85,8 @@ class Contest:
     def left_out(self) -> dict[str, str]:
         """The policies that do not apply to this scenario, each with the reason."""
         scenario = self.env.default_params.scenario
+        if not scenario.is_pair:
+            return dict.fromkeys((*BASELINES, HIERARCHY), "made for the papers' two flows")
         if scenario.phy.fixed_numerology() is not None:
             return dict.fromkeys(("drra", "dbo_admm", HIERARCHY), "made for the papers' link")
         return {"dbo_admm": "made for a lone cell"} if scenario.network_cells else {}
@@ -159,15 +161,8 @@ class Contest:
         """What plays `name`, and its policy if it is a baseline."""
         env, scenario = self.env, self.env.default_params.scenario
         # All that a runner compiles in. It keeps the schedulers that it uses, and so their ids.
-        configs = tuple(tuple(np.ravel(field).tolist()) for field in env.configs.values().values())
-        fixed = (
-            name,
-            configs,
-            env.slots,
-            id(env.embb),
-            id(env.urllc),
-            jax.tree.structure(scenario),
-        )
+        schedulers = id(env.embb), id(env.urllc)
+        fixed = name, env.configs, env.slots, schedulers, jax.tree.structure(scenario)
         if name in self.left_out():
             raise InputError(f"{name} cannot play here: it is {self.left_out()[name]}")
         if fixed not in self._runners:
@@ -271,7 +266,7 @@ def standings(entries: dict[str, Episodes], block_error: float) -> dict[str, dic
             "cells": len(record["reward"]),
             "loss_seen": bool(record["urllc_lost"].any()),
             "violations": int(record["violations"].sum()),
-            "commonest_config": pick(configs, commonest).values(),
+            "commonest_config": actions.columns(pick(configs, commonest)),
         }
     return table
 

@@ -54,7 +54,10 @@ class Controller:
         """
 
         def like(settings: dict[str, Any]) -> Controller:
-            configs, shortlist = SliceConfig(**settings["configs"]), settings.get("shortlist")
+            configs, shortlist = (
+                actions.from_columns(settings["configs"]),
+                settings.get("shortlist"),
+            )
             sizes = settings["units"], settings["hidden"]
             count = settings.get("observations", observed.PAPERS)
             agent = Agent.for_configs(configs, *sizes, count, shortlist and tuple(shortlist))
@@ -80,8 +83,8 @@ class Controller:
         """Write the controller, with `notes` on how it was made."""
         agent = self.agent
         settings = {k: getattr(agent, k) for k in ("units", "hidden", "observations", "shortlist")}
-        for name in ("configs", "reward"):
-            fields = getattr(self, name).values()
+        tables = {"configs": actions.columns(self.configs), "reward": self.reward.values()}
+        for name, fields in tables.items():
             settings[name] = {field: np.asarray(value).tolist() for field, value in fields.items()}
         settings["trained_on"] = self.coverage.allowed
         store.save(Path(path), "controller", self, {**(notes or {}), **settings})

@@ -37,7 +37,7 @@ class Coverage:
             return "unknown: these weights record no scenario"
         values, defaults = _settings(scenario)
         found: dict[str, str] = {}
-        for name, value in values.items():
+        for name, value in ({"flows": None} | values).items():
             allowed = self.allowed.get(name, [defaults.get(name)])
             if name.partition(".")[0] not in found and not any(_holds(a, value) for a in allowed):
                 found[name] = f"{name} = {value}"
@@ -52,7 +52,7 @@ def _settings(scenario: Scenario) -> tuple[dict[str, Any], dict[str, Any]]:
         {name.removeprefix("scenario."): value for name, value in table.items() if "." in name}
         for table in identity
     )
-    return values, defaults
+    return ({"flows": ", ".join(scenario.flows)} if scenario.flows else {}) | values, defaults
 
 
 def _holds(allowed: Any, value: Any) -> bool:

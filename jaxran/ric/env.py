@@ -1,9 +1,9 @@
 """The cell as an RL environment in the gymnax 1.1 protocol (Setayesh, section II).
 
-A step is one interval under one slice config, and an episode is one drop of users. With coupled
-cells, actions and observations have a leading axis of cells. The protocol has one reward, which is
-their mean, and `info["cell_rewards"]` has each cell's own. This module needs gymnax only for
-`action_space` and `observation_space`.
+A step is one interval under one slice config or one set of shares, and an episode is one drop of
+users. With coupled cells, actions and observations have a leading axis of cells. The protocol has
+one reward, which is their mean, and `info["cell_rewards"]` has each cell's own. This module needs
+gymnax only for `action_space` and `observation_space`.
 """
 
 import functools
@@ -12,29 +12,27 @@ from typing import Any, Protocol, runtime_checkable
 
 import jax
 import jax.numpy as jnp
-import numpy as np
 from flax import struct
-from jax import Array
+from jax import Array, lax
 
 from jaxran import checks
-from jaxran.cell.metrics import urllc_loss
-from jaxran.cell.timeline import MAX_SLOTS, CellState, advance, init
+from jaxran.cell.metrics import Metrics, pooled, urllc_loss
+from jaxran.cell.timeline import MAX_SLOTS, CellState, advance, init, waiting_for
 from jaxran.errors import InputError
-from jaxran.ops.compiler import on_cpu
+from jaxran.ops.compiler import anywhere
+from jaxran.ric import actions
 from jaxran.ric import observation as observed
 from jaxran.ric.reward import Reward
 from jaxran.scenario import Scenario
-from jaxran.schedulers import EmbbScheduler, UrllcScheduler, guarantee, serve_first
+from jaxran.schedulers import EmbbScheduler, UrllcScheduler, catalog
 from jaxran.settings import Settings, number
-from jaxran.slices import SliceConfig, make_grid, pick, shape_of, stack, standard_configs
+from jaxran.slices import SliceConfig, make_grid, pick, shape_of
 
-MAX_ACTIONS = 10_000
 SLOTS = 1000  # in an interval, as in the paper
-_SLOTS_AT_ONCE = 10  # on an accelerator, which a training's few cells would not fill
 
 
 class LoadChanges(Settings):
-    """Before each interval the URLLC load may jump to a new multiple of the scenario's."""
+    """Before each interval, all flows' loads may jump to a new multiple of the scenario's."""
 
     load_change_probability: Any = number(
         0.0, 0, 1, doc="Chance that the load jumps in an interval"
@@ -81,12 +79,14 @@ class SlicingEnv:
     Args:
         scenario: The cell or the network, or a preset. Its numbers can be traced, as
             `params.scenario`.
-        configs: The actions, as a list or a stack. By default the standard ones for the band.
+        configs: The actions, as a list or a stack. An entry of a list may be shares, such as
+            `{"video": Slice(min_share=0.3)}`. By default they are the standard configs for the
+            band or, if the scenario has slices, divisions of the band among those.
         slots: Slots of 1 ms in a step.
         intervals: Steps in an episode.
-        embb, urllc: The schedulers: by default the preset's, or `guarantee` and `serve_first`.
+        embb, urllc: The schedulers: by default the preset's, or else the scenario's defaults.
         reward: What a step is worth.
-        load: How the URLLC load changes between steps.
+        load: How the load changes between steps.
 
     Example:
         env = SlicingEnv(Scenario(), slots=10)
@@ -100,7 +100,7 @@ class SlicingEnv:
         self,
         scenario: Scenario | Preset = Scenario(),
         *,
-        configs: SliceConfig | list[SliceConfig] | None = None,
+        configs: SliceConfig | Sequence[actions.Action] | None = None,
         slots: int = SLOTS,
         intervals: int = 100,
         embb: EmbbScheduler | None = None,
@@ -111,12 +111,11 @@ class SlicingEnv:
         if isinstance(scenario, Preset):
             embb, urllc = embb or scenario.embb, urllc or scenario.urllc
             scenario = scenario.scenario
-        embb, urllc = embb or guarantee, urllc or serve_first
         for name, value, kind, wanted in (
             ("scenario", scenario, Scenario, "a Scenario, a preset(name) or a load(path)"),
             ("configs", configs, SliceConfig | Sequence | None, "a list of configs, or a stack"),
-            ("embb", embb, Callable, "a scheduler, such as schedulers.round_robin"),
-            ("urllc", urllc, Callable, "a scheduler, such as schedulers.serve_first"),
+            ("embb", embb, Callable | None, "a scheduler, such as schedulers.round_robin"),
+            ("urllc", urllc, Callable | None, "a scheduler, such as schedulers.serve_first"),
             ("reward", reward, Reward, "a Reward; compute any other from the metrics in `info`"),
             ("load", load, LoadChanges, "a LoadChanges"),
         ):
@@ -124,20 +123,16 @@ class SlicingEnv:
                 raise InputError(f"{name} is a {type(value).__name__}, and must be {wanted}")
         if not checks.is_traced(scenario):
             scenario.check_coverage()
-        if not isinstance(configs, SliceConfig | None):
-            checks.size("the number of configs", len(configs), 1, MAX_ACTIONS)
-            are_configs = all(isinstance(each, SliceConfig) for each in configs)
-            checks.require(are_configs, "each entry of configs must be a SliceConfig")
-            configs = stack(configs)
-        self._configs_given = configs
-        configs = standard_configs(scenario) if configs is None else configs
-        stacked = {np.shape(leaf) for leaf in jax.tree.leaves(configs)}
-        is_stack = len(stacked) == 1 and np.ndim(configs.embb_blocks) == 1
-        checks.require(is_stack, "configs must be a list of configs, or a stack of them")
-        configs = configs.fitted(scenario)
+        is_usual, configs = configs is None, actions.stacked(configs, scenario)
+        # What was not given follows the scenario in `but`.
+        self._given: dict[str, Any] = {"embb": embb, "urllc": urllc}
+        self._given["configs"] = None if is_usual else configs
+        self.configs = configs = configs.fitted(scenario)
         configs.check_fits(scenario)
-        self.configs, self.embb, self.urllc = configs, embb, urllc
-        self.num_actions = checks.size("the number of configs", stacked.pop()[0], 1, MAX_ACTIONS)
+        usual = catalog.defaults(scenario)
+        self.embb = embb or catalog.find("embb", usual["embb"])
+        self.urllc = urllc or catalog.find("urllc", usual["urllc"])
+        self.num_actions = len(configs.embb_blocks)
         self.slots = checks.size("slots", slots, 1, 100_000)
         intervals = checks.size("intervals", intervals, 1, MAX_SLOTS // self.slots // 2)
         self.shape = shape_of(configs, scenario)
@@ -150,15 +145,14 @@ class SlicingEnv:
 
         In a band of another width, configs that filled the old band keep their proportions.
         """
-        params, configs = self.default_params, self._configs_given
+        params, configs = self.default_params, self._given["configs"]
         if isinstance(preset := changes.get("scenario"), Preset):
             schedulers = {"embb": preset.embb, "urllc": preset.urllc}
             changes = schedulers | changes | {"scenario": preset.scenario}
         blocks = getattr(changes.get("scenario"), "blocks", params.scenario.blocks)
         if configs is not None and blocks != params.scenario.blocks:
             configs = configs.rescaled(params.scenario.blocks, blocks)
-        same: dict[str, Any] = {"configs": configs}
-        same |= {name: getattr(self, name) for name in ("slots", "embb", "urllc")}
+        same = self._given | {"configs": configs, "slots": self.slots}
         same |= {name: getattr(params, name) for name in ("scenario", "reward", "load")}
         return SlicingEnv(**same | {"intervals": params.max_steps_in_episode} | changes)
 
@@ -225,15 +219,14 @@ class SlicingEnv:
             valid=state.cell.valid & valid & params.scenario.check()
         )
         config = pick(jax.tree.map(jnp.asarray, self.configs), action.astype(int))
-        how: dict[str, Any] = {"embb": self.embb, "urllc": self.urllc, "shape": self.shape}
-        at_once = 1 if on_cpu() else min(self.slots, _SLOTS_AT_ONCE)
-        cell = advance(cell, scenario, config, self.slots, slots_at_once=at_once, **how)
-        metrics = cell.metrics()
+        cell = self._interval(cell, scenario, config, state.time == 0)
+        metrics = pooled(cell.metrics())
         reward = params.reward.of(metrics, scenario)
-        info = metrics.scalars() | {
-            "urllc_loss": urllc_loss(metrics, scenario.block_error),
-            "urllc_packets_per_ms": jnp.broadcast_to(scenario.urllc_packets_per_ms, self.cell_axes),
-        }
+        loads = {"load_factor": factor}
+        if "urllc" in scenario.all_flows():
+            loads["urllc_packets_per_ms"] = scenario.urllc_packets_per_ms
+        info = metrics.scalars() | {name: jnp.full(self.cell_axes, x) for name, x in loads.items()}
+        info |= {"urllc_loss": urllc_loss(metrics, scenario.block_error), **_by_flow(metrics)}
         outcome = observed.outcome(metrics, config, scenario, self.slots)
         state = EnvState(cell, factor.astype(float), state.time + 1)
         return outcome, state, reward.astype(jnp.float32), info
@@ -264,13 +257,48 @@ class SlicingEnv:
         step_key, reset_key = jax.random.split(key)
         last, state, reward, terminated, info = self.step_env(step_key, state, action, params)
         truncated = self.is_truncated(state, params)
-        observation, state = choose(truncated, self.reset_env(reset_key, params), (last, state))
+        observation, state = lax.cond(
+            anywhere(truncated),
+            lambda: choose(truncated, self.reset_env(reset_key, params), (last, state)),
+            lambda: (last, state),
+        )
         info |= {"terminated": terminated, "truncated": truncated, "final_observation": last}
         return observation, state, reward, terminated, truncated, info
+
+    def _interval(
+        self, cell: CellState, scenario: Scenario, config: SliceConfig, is_first: Array
+    ) -> CellState:
+        """Play `slots` slots. Before an episode's first, link adaptation settles under `config`.
+
+        The warm-up and the interval are turns of one loop, so the slot is compiled once.
+        """
+        how: dict[str, Any] = {"embb": self.embb, "urllc": self.urllc, "shape": self.shape}
+        if not (settling := scenario.phy.settling_slots()):
+            return advance(cell, scenario, config, self.slots, **how)
+        lengths = range(min(settling, self.slots), self.slots + 1)
+        length = next(n for n in lengths if self.slots % n == 0)
+        warming = -(-settling // length)
+
+        def turn(number: Array, cell: CellState) -> CellState:
+            after = advance(cell, scenario, config, length, **how)
+            return choose(number >= 0, after, choose(is_first, after.clear_metrics(), cell))
+
+        cell = choose(is_first, waiting_for(cell, warming * length), cell)
+        return lax.fori_loop(-warming * anywhere(is_first), self.slots // length, turn, cell)
 
     def _observation(self, outcome: Array, cell: CellState, scenario: Scenario) -> Array:
         grid = make_grid(scenario, pick(self.configs, 0), self.shape)
         return jnp.concatenate([outcome, observed.context(cell.dynamics, scenario, grid)], axis=-1)
+
+
+def _by_flow(metrics: Metrics) -> dict[str, Array]:
+    """Each flow's throughput in a cell, and the share of its packets that was lost."""
+    values = {}
+    for name, flow in metrics.flows.items():
+        lost, arrived = jnp.sum(flow.lost + flow.undrawn, axis=-1), flow.arrived.sum(axis=-1)
+        values[f"flows.{name}.throughput_mbps"] = flow.throughput_mbps.sum(axis=-1)
+        values[f"flows.{name}.loss"] = lost / jnp.maximum(arrived, 1)
+    return values
 
 
 def choose(flag: Array, if_true: checks.Tree, if_false: checks.Tree) -> checks.Tree:

@@ -1,19 +1,20 @@
 """What a base station knows between two intervals, as a vector and as a network's inputs."""
 
-import itertools
-from collections.abc import Mapping
-from typing import Any
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
+from jaxran.cell.lanes import LANES, Lane
+from jaxran.cell.links import Reader, gathered
 from jaxran.cell.margin import packet_totals
 from jaxran.cell.metrics import Metrics, urllc_loss
 from jaxran.cell.record import CAUSES
-from jaxran.cell.state import SLICES, Dynamics, link_of
+from jaxran.cell.state import Dynamics, reader
 from jaxran.radio.grid import BLOCK_MHZ, MINI_SLOTS, Grid, noise_dbw
+from jaxran.radio.model import Link
 from jaxran.scenario import Scenario
 from jaxran.slices import SliceConfig
 
@@ -31,7 +32,7 @@ _CONTEXT = {
     **dict.fromkeys(("embb_users", "urllc_users", "embb_demand", "urllc_demand"), 20.0),
     "burstiness": 20.0,
     "fixed_noise": 1.0,
-    **{f"{name}_sinr_{which}": 1.0 for name in SLICES for which in _STRENGTHS},
+    **{f"{name}_sinr_{which}": 1.0 for name in LANES for which in _STRENGTHS},
 }
 NAMES = (*_OUTCOME, *_CONTEXT)
 HIGH = np.array([*_OUTCOME.values(), *_CONTEXT.values()], np.float32)
@@ -40,7 +41,7 @@ PAPERS = 10  # the entries that Setayesh et al. observe
 
 
 def outcome(metrics: Metrics, config: SliceConfig, scenario: Scenario, slots: int) -> Array:
-    """[..., OUTCOMES] what an interval of `slots` slots under `config` gave."""
+    """[..., OUTCOMES] what an interval of `slots` slots under `config` gave, in pooled metrics."""
     blocks = scenario.blocks
     by_cause = metrics.urllc_lost_by_cause / jnp.maximum(metrics.urllc_arrived, 1)[..., None]
     values = (
@@ -60,30 +61,23 @@ def outcome(metrics: Metrics, config: SliceConfig, scenario: Scenario, slots: in
     return _vector(values, HIGH[:OUTCOMES])
 
 
-def context(
-    now: Dynamics, scenario: Scenario, grid: Grid, counts: Mapping[str, Array] | None = None
-) -> Array:
-    """The other entries: the users' numbers, demands and mean signal strengths, in each cell.
-
-    `counts` has the traced `embb_users` or `urllc_users` of a padded scenario.
-    """
-    users = {
-        name: (counts or {}).get(f"{name}_users", link_of(scenario, name).users) for name in SLICES
-    }
+def context(now: Dynamics, scenario: Scenario, grid: Grid) -> Array:
+    """The other entries: each lane's users, demand and mean signal strengths, in each cell."""
     scenario = scenario.as_floats()
-    totals = packet_totals(scenario)
-    wanted_mbps = jnp.broadcast_to(scenario.min_rates_mbps(), scenario.embb_users).sum()
-    demands = (
-        *map(jnp.log1p, users.values()),
-        jnp.log1p(wanted_mbps / (BLOCK_MHZ * scenario.blocks)),
-        jnp.log1p(scenario.total_load_per_ms() / MINI_SLOTS),
-        jnp.log1p(totals.var() / jnp.maximum(totals.mean(), 1e-9)),
-        float(scenario.noise_dbm_per_prb is not None),
-    )
+    read, totals = reader(scenario), packet_totals(scenario)
 
     def one_cell(now: Dynamics) -> Array:
-        strengths = (_strengths(now, scenario, grid, name, users[name]) for name in SLICES)
-        return _vector((*demands, *itertools.chain(*strengths)), HIGH[OUTCOMES:])
+        lanes = {lane.name: _of_lane(now, lane, read, grid) for lane in read.structure.lanes}
+        embb, urllc = (lanes.get(name, _Users()) for name in LANES)
+        demands = (
+            jnp.log1p(embb.count),
+            jnp.log1p(urllc.count),
+            jnp.log1p(embb.wanted_mbps / (BLOCK_MHZ * scenario.blocks)),
+            jnp.log1p(urllc.packets_per_ms / MINI_SLOTS),
+            jnp.log1p(totals.var() / jnp.maximum(totals.mean(), 1e-9)),
+            float(scenario.noise_dbm_per_prb is not None),
+        )
+        return _vector((*demands, *embb.strengths, *urllc.strengths), HIGH[OUTCOMES:])
 
     return (jax.vmap(one_cell) if scenario.network_cells else one_cell)(now)
 
@@ -125,7 +119,7 @@ def _known_features(seen: dict[str, Array], demand: Array) -> list[Array]:
     band = {w: 1 / jnp.log2(1.01 + 3 * 10 ** (sinr_db[f"embb_sinr_{w}"] / 10)) for w in _STRENGTHS}
     typical = (band["p25"] + band["p50"] + band["p75"]) / 3
     return [
-        *(2 * seen[f"{name}_users"] - 4 for name in SLICES),
+        *(2 * seen[f"{name}_users"] - 4 for name in LANES),
         1.5 * jnp.log(wanted + 0.1) - 1.5,
         jnp.log(jnp.expm1(seen["urllc_demand"]) + 0.03),
         jnp.log(packets + 0.03),
@@ -139,25 +133,44 @@ def _known_features(seen: dict[str, Array], demand: Array) -> list[Array]:
     ]
 
 
-def _strengths(now: Dynamics, scenario: Scenario, grid: Grid, name: str, users: Any) -> list[Any]:
-    """One slice's `_STRENGTHS`: mean SINRs if every cell spread its power over the whole band."""
-    link, band = link_of(scenario, name), getattr(grid, name)
-    if not link.users:
-        return [0.0] * len(_STRENGTHS)
-    channel = getattr(now, name).channel
+class _Users(NamedTuple):
+    """Those of a lane who are present."""
+
+    count: Any = 0
+    wanted_mbps: Any = 0.0  # the sum of each one's minimum rate, or of its load if that is more
+    packets_per_ms: Any = 0.0
+    strengths: Any = (0.0,) * len(_STRENGTHS)
+
+
+def _of_lane(now: Dynamics, lane: Lane, read: Reader, grid: Grid) -> _Users:
+    link = read.of_lane(lane, now.channels())
+    rows, load = read.rows(lane, link), jnp.zeros(lane.rows)
+    present = jnp.broadcast_to(True if rows.present is None else rows.present, lane.rows)
+    for source in read.sources(lane, link):
+        load = load.at[source.rows].set(source.link.load_per_ms)
+    wanted_mbps = jnp.maximum(rows.min_rate_mbps, load * rows.packet_bits / 1000)
+    levels = (_sinr_db(now, lane, link, read, grid) - _LOWEST_DB) / _SPAN_DB
+    ordered, last = jnp.sort(jnp.where(present, levels, 1e3)), present.sum() - 1
+    places = jnp.minimum(jnp.array([0, 1, 2, last / 4, last / 2, 3 * last / 4, last]), last)
+    strengths = jnp.interp(places, jnp.arange(lane.rows), ordered) * present.any()
+    return _Users(last + 1, wanted_mbps.sum(where=present), load.sum(where=present), strengths)
+
+
+def _sinr_db(now: Dynamics, lane: Lane, link: Link, read: Reader, grid: Grid) -> Array:
+    """[rows] mean SINRs if every cell spread its power over the whole band."""
+    scenario = read.scenario
     noise = 10 ** (noise_dbw(scenario, BLOCK_MHZ) / 10) * scenario.blocks
     noise /= jnp.maximum(scenario.power_w, 1e-12)
-    if scenario.layout is None:
-        link = link._replace(
-            slot=now.slot, prb_center_mhz=band.center_mhz, band=band, channel=channel
+    if scenario.layout is not None:
+        return link.channel.gain_db - 10 * jnp.log10(noise + link.channel.neighbours.sum(axis=-1))
+    gains_db = {}
+    for home in (home for home in read.structure.homes if lane.name in home.lanes):
+        band, channel = getattr(grid, home.name), now.users[home.name].channel
+        told = read.of_home(home, channel)._replace(
+            slot=now.slot - now.warm_slots, prb_center_mhz=band.center_mhz, band=band
         )
-        gain_db = scenario.channel(now.key, channel, link)[1]
-    else:
-        gain_db, noise = channel.gain_db, noise + channel.neighbours.sum(axis=-1)
-    levels = (gain_db - 10 * jnp.log10(noise) - _LOWEST_DB) / _SPAN_DB
-    ordered, last = jnp.sort(jnp.where(jnp.arange(link.users) < users, levels, 1e3)), users - 1
-    places = jnp.minimum(jnp.array([0, 1, 2, last / 4, last / 2, 3 * last / 4, last]), last)
-    return list(jnp.interp(places, jnp.arange(link.users), ordered) * (users > 0))
+        gains_db[home.name] = scenario.channel(now.key, channel, told)[1]
+    return gathered(lane, gains_db) - 10 * jnp.log10(noise)
 
 
 def _vector(values: tuple[Any, ...], high: np.ndarray) -> Array:

@@ -1,6 +1,6 @@
 """A table of what each config gives in each cell of a distribution, simulated once.
 
-An action has no lasting effect on a cell, so the table can stand in for the simulator in training.
+Where an action has no lasting effect, the table can stand in for the simulator in training.
 """
 
 import dataclasses
@@ -18,15 +18,17 @@ from jaxran import checks
 from jaxran.cell.batch import cells_per_device
 from jaxran.radio.grid import BLOCK_MHZ
 from jaxran.ric import observation as observed
-from jaxran.ric import padding
 from jaxran.ric.coverage import Coverage
 from jaxran.ric.distribution import MAX_KINDS, Distribution
 from jaxran.ric.env import EnvParams, EnvState, LoadChanges, SlicingEnv
+from jaxran.ric.one_of import OneOf
 from jaxran.run import store
 from jaxran.run.chunks import Progress, as_key, key_words, map_rows, no_progress, on_devices
 from jaxran.run.identity import identify
+from jaxran.scenario import Scenario
+from jaxran.schedulers import guarantee
 from jaxran.settings import as_pytree
-from jaxran.slices import make_grid, pick
+from jaxran.slices import pick
 
 MAX_ENTRIES = 2**24  # cells x configs; 2 GB
 _CELLS_PER_FILE, _MOST_AT_ONCE = 32, 4096
@@ -79,9 +81,10 @@ def record_outcomes(
         outcomes = record_outcomes(key, env, distribution, 512, screening=[(8, 60), (32, 20)])
     """
     base = env.default_params.scenario
-    padded = [name for name in padding.paddable(env) if name in distribution.ranges]
-    traffic = tuple(map(as_pytree, distribution.choices.get("traffic", [base.traffic])))
-    checks.size("the number of traffic models", len(traffic), 1, MAX_KINDS)
+    padded = [name for name in _paddable(env) if name in distribution.ranges]
+    traffic = tuple(map(as_pytree, distribution.choices.get("traffic", ())))
+    models = len(traffic) if "traffic" in distribution.choices else 1
+    checks.size("the number of traffic models", models, 1, MAX_KINDS)
     rest = {name: values for name, values in distribution.choices.items() if name != "traffic"}
     scenarios = Distribution(distribution.ranges, rest).kinds(base, padded)
     for scenario in scenarios:
@@ -90,7 +93,8 @@ def record_outcomes(
             "a table cannot hold coupled cells, whose actions affect each other: use ppo_trainer",
         )
         checks.require(scenario.blocks == base.blocks, "a distribution cannot change the bandwidth")
-    kinds = len(scenarios) * len(traffic)
+        _refuse_lasting_queues(scenario, env.slots)
+    kinds = len(scenarios) * models
     rounds = _rounds([*screening, (cells, 1)], corners, env.num_actions, kinds)
     work = kinds * sum(sum(each.cells) * each.configs * each.intervals for each in rounds)
 
@@ -102,7 +106,7 @@ def record_outcomes(
         parts: list[list[_Part]] = [[] for _ in players]
         files = [*_files(0, even, False), *_files(even, even + extreme, True)]
         for (start, size, in_corners), number, model in itertools.product(
-            files, range(len(players)), range(len(traffic))
+            files, range(len(players)), range(models)
         ):
             player, seed = players[number], [*key_words(key).tolist(), stage, number, model, start]
             drawn = player.cells(np.random.default_rng(seed), size, in_corners)
@@ -130,6 +134,30 @@ def shortlist(rewards: np.ndarray, count: int) -> np.ndarray:
         chosen.append(int(value.argmax()))
         best = with_each[:, chosen[-1:]]
     return np.sort(chosen)
+
+
+def _paddable(env: SlicingEnv) -> list[str]:
+    """The counts of users whose values share a compilation, with the rows that are over left empty.
+
+    Another scheduler than `guarantee` may spend PRBs on an empty row.
+    """
+    scenario = env.default_params.scenario
+    by_slot = env.embb is guarantee and scenario.layout is None
+    flows = {k: v for k, v in scenario.all_flows().items() if v.mini_slots or by_slot}
+    names = [f"{name}_users" for name in ("embb", "urllc") if name in flows]
+    return names + [f"flows.{name}.users" for name in flows]
+
+
+def _refuse_lasting_queues(scenario: Scenario, slots: int) -> None:
+    for name, flow in scenario.all_flows().items():
+        if flow.has_packets and scenario.rows()[name]:
+            wait = "with no deadline" if flow.longest_ms is None else f"{flow.longest_ms:g} ms"
+            checks.require(
+                flow.longest_ms is not None and flow.longest_ms <= max(slots / 2, 1),
+                f"the packets of {name} can wait {wait}, so an action on {slots} slots has a "
+                "lasting effect, which a table cannot hold: use ppo_trainer, or intervals of at "
+                "least twice each flow's deadline_ms",
+            )
 
 
 class _Round(NamedTuple):
@@ -192,8 +220,8 @@ class _Player:
         env, count = self.env, len(cells.key_words)
         scenario = env.default_params.scenario
         if len(self.traffic) > 1:
-            scenario = scenario.replace(traffic=padding.OneOf(self.traffic, model))
-        else:
+            scenario = scenario.replace(traffic=OneOf(self.traffic, model))
+        elif self.traffic:
             scenario = scenario.replace(traffic=self.traffic[0])
         like = _Part(
             np.tile(np.int32(actions), (count, 1)),
@@ -232,31 +260,24 @@ class _Player:
         factor = params.load.load_spread ** (random.uniform(-1, 1, count) * is_changed)
         return _Cell(*pick((words, values), row - is_changed), factor.astype(np.float32))
 
-    def _reset(self, cell: _Cell, params: EnvParams) -> tuple[EnvState, EnvParams, dict[str, Any]]:
-        values = dict(cell.values)
-        counts = {name: values.pop(name) for name in self.padded}
-        scenario = padding.with_users(params.scenario.replace(**values), counts)
-        params = dataclasses.replace(params, scenario=scenario)
-        state = self.env.reset_env(as_key(cell.key_words), params)[1]
-        return (
-            dataclasses.replace(state, load_factor=cell.load_factor.astype(float)),
-            params,
-            counts,
-        )
+    def _reset(self, cell: _Cell, params: EnvParams) -> tuple[Array, EnvState, EnvParams]:
+        values = {
+            name.removesuffix("users") + "active_users" if name in self.padded else name: value
+            for name, value in cell.values.items()
+        }
+        params = dataclasses.replace(params, scenario=params.scenario.replace(**values))
+        first, state = self.env.reset_env(as_key(cell.key_words), params)
+        return first, dataclasses.replace(state, load_factor=cell.load_factor.astype(float)), params
 
     def _first(self, cell: _Cell, params: EnvParams) -> Array:
-        state, params, counts = self._reset(cell, params)
-        grid = make_grid(params.scenario, pick(self.env.configs, 0), self.env.shape)
-        context = observed.context(state.cell.dynamics, params.scenario, grid, counts)
-        return jnp.pad(context, (observed.OUTCOMES, 0))
+        return self._reset(cell, params)[0]
 
     def _intervals(self, row: tuple[_Cell, Array], common: tuple[EnvParams, Array]) -> Array:
         (cell, action), (params, intervals) = row, common
-        state, params, counts = self._reset(cell, params)
+        _, state, params = self._reset(cell, params)
 
         def interval(number: Array, carry: tuple[EnvState, Array]) -> tuple[EnvState, Array]:
             outcome, state = self.env.play(as_key(cell.key_words), carry[0], action, params)[:2]
-            outcome = padding.among_present(outcome, params.scenario, counts)
             return state, carry[1].at[number].set(outcome)
 
         nothing = jnp.zeros((2, observed.OUTCOMES), jnp.float32)

@@ -6,7 +6,7 @@ from typing import Any, Self
 import jax.numpy as jnp
 from jax import Array
 
-from jaxran.cell.metrics import Metrics, urllc_loss
+from jaxran.cell.metrics import Metrics, pooled, urllc_loss
 from jaxran.radio.grid import BLOCK_MHZ
 from jaxran.scenario import Scenario
 from jaxran.settings import Settings, number
@@ -18,6 +18,8 @@ class Reward(Settings):
         efficiency_weight x Mbit/s for each MHz + throughput_weight x Mbit/s
         - embb_weight x [embb_target - eMBB SSR]+ - urllc_weight x [urllc_target - URLLC SSR]+
         - loss_weight x log10(1 + URLLC loss / loss_target)
+
+    With other flows, eMBB stands for all that go by slot, and the loss is that of all packets.
 
     Example:
         Reward(loss_target=1e-4).of(jaxran.simulate(key, scenario, config), scenario)
@@ -46,6 +48,7 @@ class Reward(Settings):
 
     def of(self, metrics: Metrics, scenario: Scenario) -> Array:
         """The reward of each cell of `metrics`."""
+        metrics = pooled(metrics) if metrics.flows else metrics
         return self(
             metrics.embb_throughput_mbps,
             metrics.embb_ssr,

@@ -16,6 +16,7 @@ from jaxran.ric.coverage import Coverage
 from jaxran.ric.env import SlicingEnv, choose
 from jaxran.ric.reward import Reward
 from jaxran.run.training import Trainer
+from jaxran.scenario import Scenario
 
 # In the curve, if `info` has them
 TRACKED = ("embb_throughput_mbps", "embb_ssr", "urllc_ssr", "urllc_loss")
@@ -125,7 +126,15 @@ class Learner:
             return Trainer(*parts, given | {"env": env, "params": self.params})
         given |= {name: getattr(env, name) for name in ("configs", "slots", "embb", "urllc")}
         given |= {"env": type(env), "start": self.start and self.start.actor, **vars(self.params)}
-        return Trainer(*parts, given, lambda notes: self._as_released(notes).trainer(functions))
+        return Trainer(
+            *parts,
+            given,
+            lambda notes: self._as_released(notes).trainer(functions),
+            lambda scenario: self._under(scenario).trainer(functions),
+        )
+
+    def _under(self, scenario: Scenario) -> "Learner":
+        return dataclasses.replace(self, params=self.params.replace(scenario=scenario))
 
     def _as_released(self, notes: Mapping[str, Any]) -> "Learner":
         """As 0.1.0 ran it: with ten observations, and eq. 7 wherever the reward is left unset."""

@@ -16,7 +16,7 @@ from typing import Any, NamedTuple
 import jax
 import numpy as np
 
-from jaxran.run import user_code
+from jaxran.run import migrations, user_code
 from jaxran.settings import Settings
 
 _LONGEST_LIST, _MOST_NAMED = 8, 5
@@ -156,7 +156,9 @@ class _Reader:
 
 
 def _fields(settings: Settings) -> list[dataclasses.Field[Any]]:
-    return [field for field in dataclasses.fields(settings) if field.metadata["kind"] != "label"]
+    later = migrations.LATER_SETTINGS.get(type(settings).__name__, ())
+    fields = [field for field in dataclasses.fields(settings) if field.metadata["kind"] != "label"]
+    return [f for f in fields if f.name not in later or getattr(settings, f.name) is not f.default]
 
 
 def _is_written_in(member: Any, module: str) -> bool:

@@ -32,6 +32,7 @@ class Trainer(NamedTuple):
     settings: Mapping[str, Any] = MappingProxyType({})  # all that it was made from, by name
     # From the notes in a checkpoint of 0.1.0 to the training as that release ran it, if it differs
     as_released: Callable[[Mapping[str, Any]], "Trainer"] | None = None
+    under: Callable[[Any], "Trainer"] | None = None  # the same training in another scenario
 
     def run(self, key: Array) -> tuple[Any, Curve]:
         """The whole training as one pure function, for `jit` and `vmap`."""

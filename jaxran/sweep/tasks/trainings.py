@@ -11,6 +11,7 @@ import numpy as np
 
 from jaxran import checks
 from jaxran.cell.batch import pairs_in_cell
+from jaxran.learn.draw import users_in
 from jaxran.learn.reinforce import Recipe, scheduler_trainer
 from jaxran.ops.compiler import on_cpu
 from jaxran.ric.algorithms import ALGORITHMS
@@ -169,9 +170,7 @@ class TrainUrllc(_Training):
         if "urllc" in settings:
             self.inputs["urllc"] = self.schedulers["urllc"] = scheduler("urllc", settings)
         self.trainer(self.inputs, self.sizes)  # it refuses sizes that cannot be trained
-        work = (
-            getattr(scenario, f"{self.SLICE}_users") * (4 * scenario.blocks) ** 2 * recipe.samples
-        )
+        work = users_in(scenario, self.SLICE) * (4 * scenario.blocks) ** 2 * recipe.samples
         self.point_bytes = 100 * max(work, min(work * recipe.batch, 2**19))
         self.seconds = 1e-7 * work * recipe.batch * recipe.steps
 
