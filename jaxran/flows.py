@@ -1,5 +1,6 @@
 """Kinds of flow, and the slices that share the band among them."""
 
+import dataclasses
 import math
 from collections.abc import Mapping
 from typing import Any, NamedTuple, Self
@@ -125,7 +126,15 @@ class Flow(Settings):
         for rivals in (PLACINGS, LOADS):
             if any(changes.get(name) is not None for name in rivals):
                 changes = dict.fromkeys(rivals) | changes
-        return super().replace(**changes)
+        return super().replace(**{self._path(name): changes[name] for name in changes})
+
+    def field(self, name: str) -> dataclasses.Field[Any]:
+        return super().field(self._path(name))
+
+    def _path(self, name: str) -> str:
+        """A field of the traffic may go by its bare name, as in a scenario file."""
+        is_traffics = isinstance(self.traffic, Settings) and name in self.traffic.values()
+        return f"traffic.{name}" if is_traffics and name not in self.values() else name
 
     @property
     def model(self) -> Any:

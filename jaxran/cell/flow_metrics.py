@@ -101,7 +101,7 @@ def of_no_packets(real: Array) -> dict[str, Array]:
     return (
         dict.fromkeys(FlowMetrics._fields[FlowMetrics._fields.index("loss") :], real)
         | dict.fromkeys(("arrived", "delivered", "lost", "waiting"), whole)
-        | {name: jnp.repeat(whole[..., None, :], length, axis=-2) for name, length in axes.items()}
+        | {name: whole[..., None, :].repeat(length, axis=-2) for name, length in axes.items()}
     )
 
 

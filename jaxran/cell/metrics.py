@@ -45,6 +45,10 @@ class Metrics(NamedTuple):
     extra: Any = None  # the results of the scenario's own meter, by name
     flows: Any = None  # each flow's `FlowMetrics`, by name
 
+    def flow(self, name: str) -> FlowMetrics:
+        """`flows[name]`, or results with an empty axis of users if there is no such entry."""
+        return self.flows.get(name) or _no_users(self.urllc_ssr)
+
     def scalars(self) -> dict[str, Any]:
         """The fields that have one value a cell, by name."""
         axes = jnp.ndim(self.urllc_ssr)
@@ -176,7 +180,8 @@ def _mean_over_users(ssr: Array, flow: FlowMetrics) -> Array:
 
 
 def _no_users(slots: Array) -> FlowMetrics:
-    real = jnp.zeros((*slots.shape, 0), slots.dtype)
+    xp: Any = np if isinstance(slots, np.ndarray) else jnp
+    real = xp.zeros((*slots.shape, 0), slots.dtype)
     return FlowMetrics(real, real, real, real, real, **of_no_packets(real))
 
 

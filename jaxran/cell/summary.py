@@ -1,6 +1,7 @@
 """Estimates over many cells. The independent samples are cells, or coupled networks."""
 
 import math
+from collections.abc import Mapping
 from typing import Any
 
 import jax
@@ -10,6 +11,7 @@ from jaxran.cell.meters import Field, Meter
 from jaxran.cell.metrics import Metrics, latency_quantile_ms, urllc_loss
 from jaxran.cell.record import CAUSES
 from jaxran.run.intervals import Interval, mean_limits, share_limits
+from jaxran.scenario import Scenario
 
 FIELDS = {
     "embb_throughput_mbps": Field("Mbit/s", "eMBB throughput (Mbit/s)"),
@@ -41,6 +43,7 @@ FIELDS = {
         for cause in CAUSES
     },
 }
+OF_LANES = ("urllc_power_w", "punctured_share", "violations", "embb_block_error")  # of any flows
 UNITS = {name: field.unit for name, field in FIELDS.items()}
 LABELS = {name: field.label for name, field in FIELDS.items()}
 
@@ -49,6 +52,12 @@ def fields_of(meter: Meter | None) -> dict[str, Field]:
     """`FIELDS`, and those of a scenario's own meter that have one value a cell."""
     own = {} if meter is None else meter.fields
     return FIELDS | {name: field for name, field in own.items() if not field.axes}
+
+
+def of_absent_flows(scenario: Scenario) -> set[str]:
+    """Those of `FIELDS` that describe the flow named embb or urllc, if there is no such flow."""
+    absent = {"embb", "urllc"} - scenario.all_flows().keys()
+    return {name for name in FIELDS if name.partition("_")[0] in absent} - set(OF_LANES)
 
 
 def per_cell(metrics: Metrics, block_error: Any, meter: Meter | None = None) -> dict[str, Any]:
@@ -89,28 +98,32 @@ def estimates_by_row(
 ) -> dict[str, np.ndarray]:
     """[3, rows] `estimates` as mean, low and high, for metrics [rows, cells] and errors [rows]."""
     values, limits = _by_name(metrics), {}
-    spoiled = 0 * values["urllc_ssr"].sum(axis=-1)
-
-    def by_sample(name: str, weight: Any = 1) -> np.ndarray:
-        return by_network(values[name] * weight, metrics).sum(axis=-1, dtype=np.float64)
-
     for name, field in _present(values, meter).items():
-        if field.kind == "share":
-            limits[name] = share_limits(*map(by_sample, field.of)) + spoiled
-        elif field.of:  # a mean over packets, by the delta method
-            sums, weights = by_sample(name, values[field.of[0]]), by_sample(field.of[0])
-            typical = np.maximum(weights.mean(axis=-1, keepdims=True), 1e-30)
-            mean = sums.mean(axis=-1, keepdims=True) / typical
-            limits[name] = np.maximum(mean_limits(mean + (sums - mean * weights) / typical), 0)
-        else:
-            limits[name] = mean_limits(by_network(values[name], metrics).mean(axis=-1, dtype=float))
-            if name in FIELDS:
-                limits[name] = np.clip(limits[name], 0, 1 if field.unit == "1" else math.inf)
+        limits[name] = limits_of(name, field, values, metrics)
+        if name in FIELDS:
+            limits[name] = np.clip(limits[name], 0, 1 if field.unit == "1" else math.inf)
     undrawn = block_error * (1 - np.max(values["errors_drawn"]))
     if "urllc_loss_decoding" in limits and np.any(undrawn):  # then none was counted
         limits["urllc_loss_decoding"] = undrawn * (1 - limits["urllc_loss"][[0, 2, 1]])
     limits["urllc_loss"] = limits["urllc_loss"] + undrawn * (1 - limits["urllc_loss"])
     return limits
+
+
+def limits_of(name: str, field: Field, values: Mapping[str, Any], metrics: Metrics) -> np.ndarray:
+    """[3, ...] one field's mean, low and high, from values whose last axis is that of cells."""
+
+    def by_sample(name: str, weight: Any = 1) -> np.ndarray:
+        return by_network(values[name] * weight, metrics).sum(axis=-1, dtype=np.float64)
+
+    if field.kind == "share":
+        return share_limits(*map(by_sample, field.of)) + 0 * np.sum(metrics.urllc_ssr, axis=-1)
+    if not field.of:
+        return mean_limits(by_network(values[name], metrics).mean(axis=-1, dtype=float))
+    # A mean over packets, by the delta method
+    sums, weights = by_sample(name, values[field.of[0]]), by_sample(field.of[0])
+    typical = np.maximum(weights.mean(axis=-1, keepdims=True), 1e-30)
+    mean = sums.mean(axis=-1, keepdims=True) / typical
+    return np.maximum(mean_limits(mean + (sums - mean * weights) / typical), 0)
 
 
 def by_network(values: np.ndarray, metrics: Metrics) -> np.ndarray:

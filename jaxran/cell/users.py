@@ -8,49 +8,63 @@ import numpy as np
 from jax import Array
 
 from jaxran.cell.batch import cell_keys, samples_for
+from jaxran.cell.flow_metrics import FlowMetrics
+from jaxran.cell.flow_summary import is_loaded
+from jaxran.cell.lanes import Member, structure_of
 from jaxran.cell.metrics import Metrics
 from jaxran.cell.state import start
 from jaxran.radio.grid import BLOCK_MHZ, noise_dbw
 from jaxran.scenario import Scenario
 
 _MAPPED_CELLS = 64  # of those that stand alone
+_COLUMNS = (
+    *("cell", "slice", "flow", "user", "rate_mbps", "ssr", "arrived", "lost", "loss"),
+    *("throughput_mbps", "prb_share", "satisfied", "mean_latency_ms", "max_latency_ms"),
+    *("perceived_mbps", "unavailability"),
+)
 
 
 class Placed(NamedTuple):
-    """One slice's users in the first cells of a run. Every field leads with [cells, users]."""
+    """One flow's users in the first cells of a run. Every field leads with [cells, users]."""
 
     position_m: np.ndarray
     sinr_db: np.ndarray  # with no fading, and every cell at full power
 
 
-def table(metrics: Metrics) -> dict[str, np.ndarray]:
-    """Columns with a row for each user, eMBB's first. What does not apply is NaN.
+def table(metrics: Metrics, scenario: Scenario) -> dict[str, np.ndarray]:
+    """Columns with a row for each user of each flow. What does not apply is NaN.
 
     So is the loss of a user who lost nothing, which is only known to be small.
     """
-    arrived, lost = np.asarray(metrics.urllc_user_arrived), np.asarray(metrics.urllc_user_lost)
-    slices = {
-        "embb": {"rate_mbps": metrics.embb_user_mbps, "ssr": metrics.embb_user_ssr},
-        "urllc": {
-            "arrived": arrived,
-            "lost": lost,
-            "loss": np.where(lost > 0, lost / np.maximum(arrived, 1), np.nan),
-        },
-    }
-    names = [name for values in slices.values() for name in values]
-    parts = []
-    for slice_name, values in slices.items():
-        shape = np.shape(next(iter(values.values())))
-        cell, user = np.indices(shape)
-        own = {"cell": cell, "slice": np.full(shape, slice_name), "user": user}
-        parts.append(own | {name: values.get(name, np.full(shape, np.nan)) for name in names})
-    return {name: np.concatenate([np.ravel(part[name]) for part in parts]) for name in parts[0]}
+    flows, parts = scenario.all_flows(), []
+    for name, each in metrics.flows.items():
+        flow, is_present = flows[name], each.present != 0
+        values = {"throughput_mbps": each.throughput_mbps, "prb_share": each.prb_share}
+        values["satisfied"] = each.satisfied
+        if not flow.mini_slots:
+            values |= {"rate_mbps": each.throughput_mbps, "ssr": each.ssr}
+        if flow.has_packets:
+            values |= {"arrived": each.arrived, "lost": each.lost}
+            values["loss"] = np.where(each.lost > 0, _loss(each), np.nan)
+            for key in ("mean_latency_ms", "max_latency_ms"):
+                values[key] = np.where(each.delivered > 0, getattr(each, key), np.nan)
+            values["perceived_mbps"] = np.where(is_loaded(each), each.perceived_mbps, np.nan)
+        if flow.survival_ms is not None:
+            values["unavailability"] = each.unavailability
+        cell, user = np.nonzero(is_present)
+        labels = {"flow": name, "slice": name if scenario.flows is None else flow.slice or ""}
+        part = {key: np.full(len(cell), label, object) for key, label in labels.items()}
+        part |= {key: np.full(len(cell), np.nan) for key in _COLUMNS[4:]}
+        parts.append(
+            part | {"cell": cell, "user": user} | {k: values[k][is_present] for k in values}
+        )
+    return {key: np.concatenate([part[key] for part in parts] or [[]]) for key in _COLUMNS}
 
 
-def worst(metrics: Metrics, most: int = 5) -> list[dict[str, Any]]:
-    """The URLLC users who lost the largest shares of their packets, of those who lost any."""
-    arrived, lost = np.asarray(metrics.urllc_user_arrived), np.asarray(metrics.urllc_user_lost)
-    loss = lost / np.maximum(arrived, 1)
+def worst(metrics: Metrics, name: str, most: int = 5) -> list[dict[str, Any]]:
+    """A flow's users who lost the largest shares of their packets, of those who lost any."""
+    flow = metrics.flow(name)
+    arrived, lost, loss = flow.arrived, flow.lost, _loss(flow)
     order = np.argsort(-loss, axis=None, kind="stable")[:most]
     places = zip(*np.unravel_index(order, loss.shape), strict=True)
     return [
@@ -60,8 +74,12 @@ def worst(metrics: Metrics, most: int = 5) -> list[dict[str, Any]]:
     ]
 
 
+def _loss(flow: FlowMetrics) -> np.ndarray:
+    return np.minimum(flow.lost / np.maximum(flow.arrived, 1), 1)
+
+
 def placed(key: Array, scenario: Scenario, cells: int) -> dict[str, Placed]:
-    """Each slice's users in the first network of `simulate_cells`, or in its first cells."""
+    """Each flow's users in the first network of `simulate_cells`, or in its first cells."""
     count = 1 if scenario.network_cells else samples_for(min(cells, _MAPPED_CELLS), scenario)
     users = jax.device_get(_placed(cell_keys(key, 0, count), scenario))
     return jax.tree.map(lambda values: values[0], users) if scenario.network_cells else users
@@ -72,9 +90,10 @@ def _placed(keys: Array, scenario: Scenario) -> dict[str, Placed]:
     cells, _ = jax.vmap(start, (0, None))(keys, scenario.as_floats())
     noise_w = 10 ** (noise_dbw(scenario, BLOCK_MHZ / 4) / 10) * 4 * scenario.blocks
 
-    def users(name: str) -> Placed:
-        where = cells.users[name].channel
+    def users(flow: Member) -> Placed:
+        where = cells.users[flow.home].channel
         unwanted = where.neighbours.sum(axis=-1) + noise_w / scenario.power_w
-        return Placed(where.position_m, where.gain_db - 10 * jnp.log10(unwanted))
+        sinr_db, rows = where.gain_db - 10 * jnp.log10(unwanted), np.arange(flow.rows) + flow.first
+        return Placed(where.position_m[..., rows, :], sinr_db[..., rows])
 
-    return {name: users(name) for name in cells.users}
+    return {x.name: users(x) for lane in structure_of(scenario).lanes for x in lane.members}

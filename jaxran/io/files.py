@@ -75,6 +75,8 @@ def write_csv(path: Path, table: "pd.DataFrame | Mapping[str, Any]") -> None:
 
 
 def write_netcdf(path: Path, dataset: "xr.Dataset") -> None:
-    """Write a labelled dataset, which `xarray.open_dataset` reads."""
+    """Write a labelled dataset, which `xarray.open_dataset` reads. A / in a name becomes %2F."""
+    names = (str(name) for name in dataset.variables)
+    dataset = dataset.rename({name: name.replace("/", "%2F") for name in names if "/" in name})
     with replacing(path) as draft:
         dataset.to_netcdf(draft, engine="h5netcdf")

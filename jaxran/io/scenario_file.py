@@ -89,7 +89,11 @@ def files_named(*layers: Tables) -> list[Path]:
 
 
 def build(
-    *layers: Tables, paper: bool = False, fitted: bool = True, logs: dict[str, Any] | None = None
+    *layers: Tables,
+    paper: bool = False,
+    fitted: bool = True,
+    logs: dict[str, Any] | None = None,
+    last_amends: bool = False,
 ) -> tuple[Scenario, SliceConfig]:
     """The settings that `layers` describe, the later ones winning.
 
@@ -99,14 +103,20 @@ def build(
     with a carrier keeps that carrier's band.
 
     When no layer counts a slice's users, a list of one value a user does. Calls that share `logs`
-    read each trace's files once. Flows and named slices merge by name.
+    read each trace's files once. Flows and named slices merge by name. With `last_amends`,
+    the last layer changes the flows and slices that are there, and can add none.
     """
     proportions: dict[str, Any] = {}
     values: dict[str, dict[str, Any]] = {name: {} for name in (*TABLES, *MODELS)}
     pair: dict[str, Any] = {}  # the eMBB and URLLC keys, until a flow of that name takes them
     flows: flow_tables.ByName | None = None
     slices: flow_tables.ByName = {}
-    for layer in layers:
+    for number, layer in enumerate(layers, 1):
+        if last_amends and number == len(layers):
+            if flows is None and "flows" in layer:
+                flows, pair = flow_tables.of_pair(pair), {}
+            _require_known("flow", layer.get("flows", {}), flows or {})
+            _require_known("slice", _named_slices(layer.get("slices", {})), slices)
         carrier, blocks = _carrier(values), _blocks(values)
         counts = [values["slices"].get(name) for name in COUNTS]
         if isinstance(layer.get("phy"), Mapping) and "bandwidth_mhz" in layer["phy"]:
@@ -283,6 +293,12 @@ def _literal(value: Any) -> str:
 
 def _keys(table: str) -> list[str]:
     return model_tables.keys_of(TABLES[table])
+
+
+def _require_known(noun: str, names: Collection[str], known: Collection[str]) -> None:
+    for name in (name for name in names if name not in known):
+        checks.require(bool(known), f"there is no {noun} named {name}: add [{noun}s.{name}]")
+        raise unknown(noun, name, known)
 
 
 def _named_slices(table: Mapping[str, Any]) -> dict[str, Any]:

@@ -9,28 +9,21 @@ from jaxran.cell import summary, users
 from jaxran.cell.metrics import Metrics
 from jaxran.cell.record import CAUSES
 from jaxran.radio.grid import BLOCK_MHZ
-from jaxran.rare.memory import limit_of_none
 from jaxran.report import advice, console
 from jaxran.run.intervals import Interval
 from jaxran.scenario import Scenario
 from jaxran.slices import SliceConfig, make_grid, shape_of
 
 PERCENTILES = (5, 50, 95, 99)
-_LIMITS = {
-    "prbs": "by its PRBs: {} found none free.",
-    "power": "by its power: {} had free PRBs that it could not pay for.",
-    "decoding": "by decoding: {} failed their last attempt.",
-    "timing": "by TDD: {} met no downlink before their deadline.",
-}
 
 
 def describe_grid(scenario: Scenario, config: SliceConfig) -> dict[str, dict[str, Any]]:
-    """What the config gives each slice. Under NR a PRB here is a group of `group_prbs`."""
+    """What the config gives each lane. Under NR a PRB here is a group of `group_prbs`."""
     shape = shape_of(config, scenario)
     grid = jax.device_get(jax.jit(make_grid, static_argnums=2)(scenario, config, shape))
     return {
         name: {
-            "users": getattr(scenario, f"{name}_users"),
+            "users": scenario.users_by(mini_slots=name == "urllc"),
             "numerology": int(band.numerology),
             "prbs": int(band.usable.sum()),
             "shared_prbs": int(band.shared.sum()),
@@ -43,13 +36,17 @@ def describe_grid(scenario: Scenario, config: SliceConfig) -> dict[str, dict[str
     }
 
 
-def show_grid(grid: dict[str, dict[str, Any]]) -> None:
+def show_grid(grid: dict[str, dict[str, Any]], scenario: Scenario) -> None:
     """Print what `describe_grid` returned."""
     unit = "Groups" if any(band["group_prbs"] > 1 for band in grid.values()) else "PRBs"
-    header = ("Slice", "Users", "Numerology", unit, "Shared", "Width kHz", "Power W", "Noise dBm")
+    labels = ("Slice", "eMBB", "URLLC")
+    if scenario.flows is not None:
+        labels = ("Scheduled", "by slot", "by mini-slot")
+    header = (labels[0], "Users", "Numerology", unit, "Shared", "Width kHz", "Power W", "Noise dBm")
     rows = [
         (label, *(value for key, value in grid[name].items() if key != "group_prbs"))
-        for name, label in (("embb", "eMBB"), ("urllc", "URLLC"))
+        for name, label in zip(grid, labels[1:], strict=True)
+        if scenario.flows is None or grid[name]["users"]
     ]
     console.show_table(header, rows)
 
@@ -68,14 +65,16 @@ def describe_cells(
     results["urllc_loss"]["loss_seen"] = bool(np.any(metrics.urllc_lost))
     results["urllc_loss"]["packets"] = int(np.sum(metrics.urllc_arrived))
     results["urllc_loss"]["cells_with_loss"] = float(np.mean(metrics.urllc_lost > 0))
-    if not results["urllc_loss"]["loss_seen"]:
+    if not results["urllc_loss"]["loss_seen"] and "urllc" in scenario.all_flows():
+        from jaxran.rare.memory import limit_of_none  # slow to import, and seldom needed
+
         results["urllc_loss"]["high_in_these_drops"] = limit_of_none(
             metrics, scenario, config, slots
         )
     return results | {
         "urllc_loss_by_cause": {cause: results[f"urllc_loss_{cause}"]["mean"] for cause in CAUSES},
         "urllc_latency_ms": summary.latency_ms(metrics, "urllc"),
-        "urllc_worst_users": users.worst(metrics),
+        "urllc_worst_users": users.worst(metrics, "urllc"),
     }
 
 
@@ -85,11 +84,14 @@ def show_cells(results: dict[str, Any], scenario: Scenario, config: SliceConfig)
     hidden |= {"urllc_mean_latency_ms", "urllc_p99_latency_ms", "urllc_delivered", "urllc_waiting"}
     hidden |= {"urllc_waited", "urllc_waited_share"} if scenario.ages == 1 else set()
     hidden |= set() if results["embb_block_error"]["mean"] else {"embb_block_error"}
+    if scenario.flows is not None:  # which have tables of their own
+        hidden |= summary.FIELDS.keys() - set(summary.OF_LANES)
+        hidden |= set() if scenario.users_by(True) else {"urllc_power_w", "punctured_share"}
     rows = [_row(name, results) for name in summary.fields_of(scenario.meter) if name not in hidden]
     console.show_table(("Metric", "Mean", "95 % interval", *(f"p{p}" for p in PERCENTILES)), rows)
     samples = "networks" if scenario.network_cells else "cells"
     console.say(f"Intervals are across {samples}, and percentiles across cells.")
-    if results["urllc_arrived"]["mean"] > 0:
+    if results["urllc_arrived"]["mean"] > 0 and scenario.flows is None:
         _show_urllc(results, scenario, config, samples)
 
 
@@ -126,8 +128,4 @@ def _show_urllc(
     console.say(f"URLLC loss by cause: {figures}\n")
     worst = [list(user.values()) for user in results["urllc_worst_users"]]
     console.show_table(("Cell", "User", "Arrived", "Lost", "Loss"), worst, "Worst URLLC users")
-    cause = max(causes, key=causes.get)
-    share = f"{100 * causes[cause] / sum(causes.values()):.0f} % of the lost packets"
-    console.say(f"URLLC is limited {_LIMITS[cause].format(share)}")
-    if levers := advice.levers(cause, scenario, config):
-        console.say(f"Try {'; or '.join(levers)}.")
+    console.say("\n".join(advice.sentences("URLLC", "urllc", causes, scenario, config)))

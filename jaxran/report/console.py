@@ -52,6 +52,11 @@ def span(interval: Interval) -> str:
     return f"{digits(interval.low)} to {digits(interval.high)}"
 
 
+def with_limits(mean: float, low: float, high: float) -> str:
+    """An estimate as text, with any limits in brackets."""
+    return digits(mean) + ("" if math.isnan(low) else f" ({digits(low)} to {digits(high)})")
+
+
 @contextlib.contextmanager
 def progress_bar(label: str, total: float, done: float = 0) -> Iterator[Callable[[float], None]]:
     """A bar on stderr; call what this yields with each amount done."""

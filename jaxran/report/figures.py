@@ -61,10 +61,18 @@ def files_for(names: Iterable[str]) -> list[str]:
     return list(found | dict.fromkeys(beside))
 
 
+def file_stem(name: str) -> str:
+    """A name that holds a user's text, with %XX for what a file's name cannot have."""
+    return re.sub(r'[%/\\:*?"<>|]', lambda found: f"%{ord(found[0]):02X}", name)
+
+
 def in_words(name: str, unit: str | None = None) -> str:
     """A setting's or a metric's name for a label, less the unit that it may end in."""
     if name in _PHRASES:
         return _PHRASES[name]
+    if name.startswith(("flows.", "slices.")) and name.count(".") > 1:
+        _, own_name, rest = name.split(".", 2)
+        return f"{in_words(rest, unit)} of {own_name}"
     words = name.removeprefix("phy.").replace(".", " ").replace("_", " ").split()
     if unit and len(words) > 1 and words[-1] in (unit.lower(), "mbps", "kmh"):
         words.pop()
@@ -94,6 +102,14 @@ def figure(
         }.items():
             with replacing(file) as draft:
                 canvas.savefig(draft, format=format, dpi=110 if format == "png" else 300)
+
+
+def legend_beside(canvas: Any, handles: list[Any], labels: list[str]) -> None:
+    """A legend beside a figure. It keeps labels that start with _, as a flow's name may."""
+    place = {"loc": "outside right upper", "ncols": max(-(-len(labels) // 16), 1)}
+    legend = canvas.legend(handles, [" "] * len(labels), **place)
+    for text, label in zip(legend.texts, labels, strict=True):
+        text.set_text(label)
 
 
 @contextlib.contextmanager

@@ -18,35 +18,35 @@ def plot_map(
     stations: Stations,
     position_m: ArrayLike,
     sinr_db: ArrayLike,
-    urllc_position_m: ArrayLike,
-    urllc_loss: ArrayLike,
+    loaded_m: ArrayLike,
+    loss: ArrayLike,
 ) -> None:
-    """Two maps of the stations: users coloured by SINR, and URLLC users by their loss.
+    """Two maps of the stations: users coloured by SINR, and those with packets by their loss.
 
     Args:
         path: The PNG file to write.
         stations: From a layout's `stations()`.
         position_m: [users, 2]. Here and below, more leading axes are flattened.
         sinr_db: [users].
-        urllc_position_m: [URLLC users, 2]. There may be none.
-        urllc_loss: [URLLC users], the share of packets lost. NaN means that it had no packets.
+        loaded_m: [users with packets, 2]. There may be none.
+        loss: [users with packets], the share of packets lost. NaN means that it had no packets.
     """
     place_m, sinr = _users(position_m, sinr_db)
-    urllc_m, loss = _users(urllc_position_m, urllc_loss)
-    everything_m = np.concatenate([place_m, urllc_m, stations.position_m])
+    lossy_m, shares = _users(loaded_m, loss)
+    everything_m = np.concatenate([place_m, lossy_m, stations.position_m])
     low_m, high_m = everything_m.min(axis=0), everything_m.max(axis=0)
     margin_m = 0.04 * max(*(high_m - low_m), 10)
     (west, south), (east, north) = low_m - margin_m, high_m + margin_m
     inches = 5.0, 1.4 + 3.4 * float(np.clip((north - south) / (east - west), 0.4, 1.3))
     with figure(path, 1, 2, panel_inches=inches) as (left, right):
         _draw_sinr(left, place_m, sinr)
-        _draw_loss(right, urllc_m, loss)
+        _draw_loss(right, lossy_m, shares)
         for axes in (left, right):
             _draw_stations(axes, stations)
             axes.set(xlim=(west, east), ylim=(south, north), xlabel="x (m)", aspect="equal")
             axes.grid(False)
         left.set(ylabel="y (m)", title="Users by SINR")
-        right.set(title="URLLC users by loss" if len(loss) else "No URLLC users")
+        right.set(title="Users by loss" if len(shares) else "No user has packets")
         handles, labels = right.get_legend_handles_labels()
         right.figure.legend(handles, labels, loc="outside lower center", ncols=len(labels))
 

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 import xarray as xr
 
-from jaxran.report.figures import figure, in_words
+from jaxran.report.figures import figure, file_stem, in_words
 from jaxran.report.sweep_summary import as_text, baseline_of, is_loss, over_seeds
 
 _MOST_LINES, _MOST_PANELS, _MOST_TICKS = 8, 4, 10
@@ -29,16 +29,16 @@ def plot_sweep(folder: Path, results: xr.Dataset, metrics: Iterable[str]) -> Non
         found = over_seeds(results.rename(seed="seed ") if only_seeds else results, metric)
         draw = _scatter if {"point", "trial"} & set(found.dims) else _grid
         note = "\n(triangles: no loss seen, upper bound)" * bool(found["bound"].any())
-        label = _label(results[metric])
-        draw(folder / f"{metric}.png", found.assign_attrs(log=is_loss(metric)), label + note, title)
+        label, stem = _label(results[metric]), file_stem(metric)
+        draw(folder / f"{stem}.png", found.assign_attrs(log=is_loss(metric)), label + note, title)
         if baseline := baseline_of(results):
             found = _beside(over_seeds(results, f"{metric}_difference"), baseline)
             named = ", ".join(_setting(results[axis], value) for axis, value in baseline.items())
             label = f"{label}, difference\n(baseline {named})"
-            draw(folder / f"{metric}_difference.png", found.assign_attrs(zero=True), label, title)
+            draw(folder / f"{stem}_difference.png", found.assign_attrs(zero=True), label, title)
         if f"{metric}_curve" in results:
             curves = over_seeds(results, f"{metric}_curve")
-            _curves(folder / f"{metric}_curve.png", curves, _label(results[metric]), title)
+            _curves(folder / f"{stem}_curve.png", curves, _label(results[metric]), title)
 
 
 def _beside(found: xr.Dataset, baseline: dict[str, Any]) -> xr.Dataset:

@@ -1,12 +1,14 @@
 """A sweep's results over its seeds, and what the command says about them."""
 
 import collections
+import itertools
 import json
 from typing import Any
 
 import numpy as np
 import xarray as xr
 
+from jaxran.cell.flow_summary import lost_behind
 from jaxran.cell.summary import UNITS
 from jaxran.report import console
 from jaxran.run.intervals import mean_limits, pooled_limits
@@ -25,8 +27,8 @@ def over_seeds(results: xr.Dataset, metric: str) -> xr.Dataset:
     limits = {end: results.get(f"{metric}_{end}", values * np.nan) for end in ("low", "high")}
     unseen = values.isnull() & limits["high"].notnull()
     values = values.where(~unseen, limits["low"])
-    if metric == "urllc_loss" and "urllc_lost" in results:
-        unseen = results["urllc_lost"] == 0
+    if (lost := lost_behind(metric)) and lost in results:
+        unseen = results[lost] == 0
     found = xr.Dataset({"mean": values, **limits, "bound": unseen})
     if "seed" in baseline_of(results):
         found = found.rename(seed="seed ")
@@ -44,6 +46,8 @@ def baseline_of(results: xr.Dataset) -> dict[str, Any]:
 
 def is_loss(metric: str) -> bool:
     """Whether a metric is a share of packets lost."""
+    if metric.startswith("flows."):
+        return metric.rpartition(".")[2].startswith(("loss", "unavailability"))
     return metric == "loss" or metric.startswith("urllc_loss")
 
 
@@ -61,6 +65,7 @@ def _pooled(seeds: xr.Dataset, metric: str) -> xr.Dataset:
     is_signed = metric.removesuffix("_curve") in _SIGNED or metric.endswith("_difference")
     if not (is_signed or (seeds["mean"] < 0).any()):
         is_share = UNITS.get(metric.removesuffix("_curve")) == "1"
+        is_share |= metric.startswith("flows.") and seeds["mean"].attrs.get("units") == "1"
         low, high = np.maximum(low, 0), np.minimum(high, 1 if is_share else np.inf)
     bound = seeds["bound"].all("seed")
     ends = {"mean": mean, "low": low, "high": high}
@@ -120,11 +125,13 @@ def show_results(results: xr.Dataset, metrics: tuple[str, ...]) -> None:
     pooled = {name: over_seeds(results, name) for name in metrics if name in results}
     if not pooled:
         return
-    _show_points(pooled)
-    if baseline := baseline_of(results):
-        differences = {name: over_seeds(results, f"{name}_difference") for name in pooled}
-        named = ", ".join(f"{axis} = {as_text(value)}" for axis, value in baseline.items())
-        _show_points(differences, f"Paired differences from {named}", leave_out=baseline)
+    baseline = baseline_of(results)
+    for _, group in itertools.groupby(pooled, lambda name: name.rpartition(".")[0]):  # by flow
+        _show_points(own := {name: pooled[name] for name in group})
+        if baseline:
+            differences = {name: over_seeds(results, f"{name}_difference") for name in own}
+            named = ", ".join(f"{axis} = {as_text(value)}" for axis, value in baseline.items())
+            _show_points(differences, f"Paired differences from {named}", leave_out=baseline)
     if any(each["low"].notnull().any() for each in pooled.values()):
         across = "networks" if np.any(results.get("network_cells", 1) > 1) else "cells"
         across = "seeds" if results.sizes.get("seed", 1) > 1 and "seed" not in baseline else across
@@ -166,8 +173,7 @@ def _with_limits(mean: float, low: float, high: float, bound: bool) -> str:
         return "failed"
     if bound:
         return console.bound(high)
-    limits = "" if np.isnan(low) else f" ({console.digits(low)} to {console.digits(high)})"
-    return console.digits(mean) + limits
+    return console.with_limits(mean, low, high)
 
 
 def _duration(seconds: float) -> str:

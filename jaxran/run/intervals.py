@@ -70,8 +70,7 @@ def share_limits(events: ArrayLike, trials: ArrayLike) -> np.ndarray:
     events, trials = np.asarray(events, np.float64), np.asarray(trials, np.float64)
     total, samples = trials.sum(axis=-1), np.count_nonzero(trials, axis=-1)
     scale = np.where(total > 0, total, 1)[..., None]
-    events, trials = events / scale, trials / scale
-    share = events.sum(axis=-1)
+    share, events, trials = events.sum(axis=-1) / scale[..., 0], events / scale, trials / scale
     added = np.where(total > 0, np.sum(trials**2, axis=-1), 1)  # a typical sample's size
     # From here on, a leading axis of two has the lower limit and then the upper one.
     excess, added_excess = events - share[..., None] * trials, added * np.array([-share, 1 - share])

@@ -8,7 +8,7 @@ import numpy as np
 
 from jaxran import checks
 from jaxran.errors import InputError, unknown
-from jaxran.io.scenario_file import TABLES
+from jaxran.io.scenario_file import NAMED, TABLES
 from jaxran.models import MODELS
 from jaxran.sweep.parameters import Parameter
 
@@ -73,7 +73,10 @@ def parse(table: Mapping[str, Any], find: Callable[[str], Parameter]) -> Iterato
     """The axes that an [axes] table describes. `find` knows the settings by name."""
     for name, spec in table.items():
         is_table = isinstance(spec, Mapping) and spec
-        if is_table and name in (*MODELS, *TABLES, "embb", "urllc"):
+        if is_table and name in NAMED and (dotted := _of_named(name, spec)):
+            rest = {key: item for key, item in spec.items() if not _is_named(name, item)}
+            yield from parse(dotted | ({name: rest} if rest else {}), find)
+        elif is_table and name in (*MODELS, *TABLES, "embb", "urllc"):
             if all(_is_case(item) for item in spec.values()):
                 yield _cases(name, spec, find)
             else:  # TOML turns an unquoted fading.speed_kmh into a table
@@ -191,7 +194,28 @@ def flat(case: Mapping[str, Any]) -> dict[str, Any]:
     values: dict[str, Any] = {}
     for name, value in case.items():
         is_table = isinstance(value, Mapping)
+        if is_table and name in NAMED:
+            values |= _of_named(name, value)
+            value = {key: item for key, item in value.items() if not _is_named(name, item)}
         values |= {_joined(name, k): v for k, v in value.items()} if is_table else {name: value}
+    return values
+
+
+def _is_named(table: str, item: Any) -> bool:
+    """Whether an entry of [flows] or [slices] holds the fields of one flow or one named slice."""
+    fields = NAMED[table].__dataclass_fields__.keys()
+    is_table = isinstance(item, Mapping)
+    checks.require(is_table or table != "flows", "name a flow's axis flows.NAME.FIELD")
+    return is_table and (table == "flows" or bool(item.keys() & fields))
+
+
+def _of_named(table: str, entries: Mapping[str, Any]) -> dict[str, Any]:
+    """The fields of those entries, by their dotted names."""
+    values: dict[str, Any] = {}
+    for name, fields in entries.items():
+        for key, item in fields.items() if _is_named(table, fields) else ():
+            inner = flat({key: item}) if key == "traffic" else {key: item}
+            values |= {f"{table}.{name}.{path}": value for path, value in inner.items()}
     return values
 
 

@@ -13,6 +13,7 @@ from jaxran.errors import InputError, unknown
 from jaxran.io import model_tables, presets, scenario_file, traces
 from jaxran.models import MODELS
 from jaxran.run import user_code
+from jaxran.schedulers import catalog
 from jaxran.sweep import axes, layout, names, paired, tasks, vetting
 from jaxran.sweep.axes import Axis, Range
 from jaxran.sweep.parameters import Parameter
@@ -76,7 +77,7 @@ def read(source: str | Path | Mapping[str, Any]) -> SweepFile:
     tables = scenario_file.read_toml(file) if file else dict(source)  # type: ignore[arg-type]
     kind = tasks.find(tables.get("task", _OWN["task"].default))
     known = {**_OWN, **_PRESENTATION, **(_OF_CELL if kind.TABLES else {}), **kind.PARAMETERS}
-    cell_tables = (*scenario_file.TABLES, *MODELS, *kind.RUN_TABLES) if kind.TABLES else ()
+    cell_tables = (*scenario_file.TABLES, "flows", *MODELS, *kind.RUN_TABLES) if kind.TABLES else ()
     values = {name: parameter.default for name, parameter in known.items()}
     for name, value in tables.items():
         if name in known:
@@ -112,7 +113,10 @@ def read(source: str | Path | Mapping[str, Any]) -> SweepFile:
         cell = None
         if kind.TABLES:
             options = {"paper": values["paper"], "fitted": False, "logs": logs}
-            cell = scenario_file.build(*stack, others, **options)
+            cell = scenario_file.build(*stack, others, last_amends=True, **options)
+            given = {*tables, *point, *scenario_file.run_table("schedulers", *stack)}
+            usual = catalog.defaults(cell[0])
+            own |= {name: usual[name] for name in usual if name in own and name not in given}
         task = kind(own, cell, columns, most)
         if values["keep_cells"] or values["baseline"] is not None:
             task.keep_cells()
@@ -123,7 +127,8 @@ def read(source: str | Path | Mapping[str, Any]) -> SweepFile:
     find = names.finder(kind, [*layers, tables], on_axes)
     parsed = _axes(tables.get("axes", {}), kind, find, values["random"])
     sweep = _laid_out(tables, values, kind, parsed, set_up)
-    has_slices = "slices" not in kind.TABLES and any(layer.get("slices") for layer in layers)
+    keys = (key for layer in layers for key in layer.get("slices", ()))
+    has_slices = "slices" not in kind.TABLES and any(names.home(key) == "slices" for key in keys)
     lists = model_tables.station_lists(logs)
     carrier = "layout.carrier_ghz"
     checks.require(
@@ -174,9 +179,9 @@ def _laid_out(
         checks.require(axis.name not in taken, f"{axis.name} is taken: give the axis another name")
     checks.require(
         sweep.result_bytes <= layout.MAX_RESULT_BYTES,
-        f"the sweep is too large to hold: with what keep_cells or baseline adds, its results take"
-        f" {sweep.result_bytes / 1e9:,.1f} GB, and the limit is {layout.MAX_RESULT_BYTES / 1e9:g}."
-        " Use fewer points or cells",
+        f"the sweep is too large to hold: with what its flows, keep_cells or baseline add, its"
+        f" results take {sweep.result_bytes / 1e9:,.1f} GB, and the limit is"
+        f" {layout.MAX_RESULT_BYTES / 1e9:g}. Use fewer points or cells",
     )
     return sweep
 
@@ -189,7 +194,8 @@ def _weights_and_modules(sweep: layout.Sweep) -> list[Path]:
         addresses = (
             model_tables.describe(t, m).get("model", "") for t, m in models.items() if t in MODELS
         )
-        given |= set(addresses)
+        flows = task.cell[0].all_flows().values() if task.cell else ()
+        given |= {*addresses, *(model_tables.describe("traffic", f.model)["model"] for f in flows)}
     weights = {name for name in given if name.endswith(".safetensors")}
     modules = (
         name.partition(":")[0].removesuffix(".py") for name in given - weights if ":" in name
@@ -279,7 +285,7 @@ def _tuned(
 
 def _plots(given: Any, sweep: layout.Sweep) -> tuple[str, ...]:
     if given is None:
-        return sweep.kind.PLOTS
+        return tuple(dict.fromkeys(name for task, _ in sweep.tasks() for name in task.plots()))
     return tuple(_metric(n, sweep) for n in (given if isinstance(given, list | tuple) else [given]))
 
 

@@ -13,7 +13,7 @@ import jaxran
 from jaxran.errors import InputError
 from jaxran.io import files
 from jaxran.io.folder import is_replacing, owned
-from jaxran.report.figures import also_as, files_for
+from jaxran.report.figures import also_as, file_stem, files_for
 from jaxran.run.chunks import Progress, no_progress
 from jaxran.run.identity import Identity, identify
 from jaxran.sweep import cluster
@@ -26,7 +26,7 @@ from jaxran.sweep.shards import ShardFolder
 if TYPE_CHECKING:
     import xarray as xr
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 MANIFEST, SHARDS, PLOTS = "sweep.json", "shards", "plots"
 _ADVICE = "name another folder, or add --overwrite to start again"
 _COPYING_S = 2  # files that are copied together get times this close
@@ -77,7 +77,7 @@ def opened(
 
     def own(folder: Path) -> Any:
         endings = ("", "_curve", "_difference")
-        plots = [f"{PLOTS}/{name}{end}.png" for name in ready.plots for end in endings]
+        plots = [f"{PLOTS}/{file_stem(name)}{end}.png" for name in ready.plots for end in endings]
         tables = ("results.nc", "results.csv", *["cells.csv"] * ready.sweep.keep_cells)
         names = files_for([MANIFEST, *tables, "summary.json", *plots])
         return owned(folder, names, overwrite=overwrite, inputs=ready.inputs, resumes=resumes)
@@ -116,7 +116,7 @@ def _manifest(folder: Path) -> dict[str, Any] | None:
         }
     except (ValueError, TypeError, KeyError) as error:
         raise InputError(f"{path} is not the record of a sweep: {_ADVICE}") from error
-    if manifest.get("format_version") != FORMAT_VERSION:
+    if manifest.get("format_version") not in range(1, FORMAT_VERSION + 1):
         raise InputError(f"{path} has another format_version: {_ADVICE}")
     return manifest
 
@@ -125,9 +125,11 @@ def _holds(folder: Path, ready: SweepFile, identity: Identity) -> bool:
     """Whether `folder` holds this sweep. If it holds another, that is refused."""
     if (manifest := _manifest(folder)) is None:
         return False
-    if "identity" in manifest:
-        changes = identity.changes(manifest["identity"])
-    else:  # 0.1.0 recorded the tables alone, so the files that they name are judged by their dates
+    changes = identity.changes(stored := manifest.get("identity", {}))
+    # 0.1.0 recorded the tables alone, and 0.2.0 gave the same tables another fading. Then the
+    # files that they name are judged by their dates.
+    is_earlier = manifest["format_version"] < FORMAT_VERSION
+    if not stored or (changes and is_earlier and _differs_only_in_fading(identity, stored)):
         old, new = (identify(_comparable(tables)) for tables in (manifest["sweep"], _tables(ready)))
         began = (folder / MANIFEST).stat().st_mtime + _COPYING_S
         edited = [path for path in ready.named if path.stat().st_mtime > began]
@@ -135,6 +137,13 @@ def _holds(folder: Path, ready: SweepFile, identity: Identity) -> bool:
     if changes:
         raise InputError(f"--out {folder} holds another sweep, with {changes}: {_ADVICE}")
     return True
+
+
+def _differs_only_in_fading(identity: Identity, stored: Mapping[str, Any]) -> bool:
+    def rest(values: Mapping[str, Any]) -> dict[str, Any]:
+        return {name: values[name] for name in values if not name.startswith("scenario.fading")}
+
+    return not identity._replace(values=rest(identity.values)).changes(rest(stored))
 
 
 def _comparable(tables: dict[str, Any]) -> dict[str, Any]:

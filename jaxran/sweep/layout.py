@@ -74,8 +74,8 @@ class Sweep(NamedTuple):
 
     def fields(self) -> dict[str, Field]:
         """The metrics that any of its points may return."""
-        fields = {name: Field(unit, "") for name, unit in self.kind.UNITS.items()}
-        return fields | {name: f for task, _ in self.tasks() for name, f in task.fields().items()}
+        fields = {name: f for task, _ in self.tasks() for name, f in task.fields().items()}
+        return fields or {name: Field(unit, "") for name, unit in self.kind.UNITS.items()}
 
     @property
     def cells_kept(self) -> int:
@@ -87,7 +87,8 @@ class Sweep(NamedTuple):
         """The memory that its results take."""
         by_cell = 8 * (len(self.fields()) + 1) * self.cells_kept
         paired = 24 * len(self.fields()) * bool(self.baseline)
-        return self.size * (_bytes_per_point(self.kind) + by_cell + paired)
+        others = 24 * len(self.fields().keys() - self.kind.UNITS.keys())  # of flows and meters
+        return self.size * (_bytes_per_point(self.kind) + others + by_cell + paired)
 
     def shards(self, trial: int | None = None) -> Iterator[Shard]:
         """Every shard, or those of one trial."""

@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from jaxran.cell.flow_summary import lost_behind
 from jaxran.cell.meters import Field
 from jaxran.sweep import paired
 from jaxran.sweep.layout import Sweep
@@ -111,8 +112,8 @@ class Results:
             return {PAIRED_ENDINGS[0]: difference}
         weights = self.values[f"{field.of[-1]}_cells"] if field.of else 1.0
         values = self.values[f"{name}_cells"]
-        if name == "urllc_loss":  # without `block_error`, which is added to it and is not drawn
-            values = self.values["urllc_lost_cells"] / np.maximum(weights, 1)
+        if lost := lost_behind(name):  # without `block_error`, which is added and is not drawn
+            values = self.values[f"{lost}_cells"] / np.maximum(weights, 1)
         cells = paired.Cells(values, weights, self.values["network_cells"])
         half = paired.half_width(cells, baseline, is_share=field.kind == "share")
         limits = (difference, difference - half, difference + half)

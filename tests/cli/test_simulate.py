@@ -23,7 +23,7 @@ def test_results_files_and_another_process_agree(jaxran_cli, python, tmp_path):
     assert json.loads(again) == saved
 
     cells = xr.load_dataset(out / "cells.nc")
-    assert (cells.seed, cells.format_version, cells.jaxran_version) == (5, 1, jaxran.__version__)
+    assert (cells.seed, cells.format_version, cells.jaxran_version) == (5, 2, jaxran.__version__)
     assert json.loads(cells.settings) == saved["settings"]
     np.testing.assert_allclose(pd.read_csv(out / "cells.csv").embb_ssr, cells.embb_ssr)
     for name in jaxran.Metrics._fields[:12]:
@@ -31,6 +31,10 @@ def test_results_files_and_another_process_agree(jaxran_cli, python, tmp_path):
         assert saved[name]["mean"] == pytest.approx(float(cells[name].mean()))
     pooled = float(cells.urllc_lost.sum() / cells.urllc_arrived.sum())
     assert saved["urllc_loss"]["mean"] == pytest.approx(pooled + 1e-6 * (1 - pooled), rel=1e-9)
+    for flow, metric, same in (("urllc", "loss", "urllc_loss"), ("embb", "throughput_mbps", None)):
+        for end in ("mean", "low", "high"):
+            expected = saved[same or f"{flow}_{metric}"][end]
+            assert saved["flows"][flow][metric][end] == pytest.approx(expected)
     assert all((out / name).stat().st_size > 5000 for name in ("slot.png", "distributions.png"))
 
     code, _, error = jaxran_cli(*SMALL, "--out", out)
@@ -139,7 +143,11 @@ def test_a_network_on_nr_reports_and_saves_its_users(jaxran_cli, tmp_path):
         "simulate", tmp_path / "hall.toml", *words, "--out", tmp_path / "o"
     )
     assert code == 0, error
-    assert "URLLC is limited by" in text and "across networks" in text
+    assert (
+        "after a warm-up of 100" in text
+        and "URLLC is limited by" in text
+        and "across networks" in text
+    )
     result = json.loads((tmp_path / "o/summary.json").read_text())
     causes = result["urllc_loss_by_cause"]
     assert result["slots_run"] == 4 * 20 and causes["timing"] > 0.15

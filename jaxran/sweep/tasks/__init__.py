@@ -87,6 +87,10 @@ class Task(abc.ABC):
         """The metrics that it may return."""
         return {name: Field(unit, "") for name, unit in self.UNITS.items()}
 
+    def plots(self) -> tuple[str, ...]:
+        """The metrics that are plotted and printed by default."""
+        return self.PLOTS
+
     def keep_cells(self) -> None:
         """Have `run` return each cell's metrics too, if the task has cells."""
         self.cells_kept = 0
@@ -116,7 +120,7 @@ class Task(abc.ABC):
             return {}
         reasons = self.cell[0].without_effect()
         for name, label in (("embb", "eMBB"), ("urllc", "URLLC")):
-            if not getattr(self.cell[0], f"{name}_users"):
+            if not self.cell[0].users_by(mini_slots=name == "urllc"):
                 own = (key for key in self.given if key.partition(".")[0] == name)
                 reasons |= dict.fromkeys((name, *own), f"with no {label} users")
         return reasons

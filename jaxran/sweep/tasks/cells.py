@@ -8,9 +8,8 @@ from typing import Any, ClassVar
 import jax
 import numpy as np
 
-from jaxran.cell import batch, summary
+from jaxran.cell import batch, flow_summary, summary
 from jaxran.cell.meters import Field
-from jaxran.cell.metrics import Metrics
 from jaxran.cell.timeline import MAX_SLOTS
 from jaxran.ops.compiler import on_cpu
 from jaxran.radio.grid import Shape
@@ -18,7 +17,7 @@ from jaxran.run.chunks import as_key
 from jaxran.scenario import Scenario
 from jaxran.schedulers import catalog
 from jaxran.settings import Settings, as_pytree, size
-from jaxran.slices import COUNTS, SliceConfig
+from jaxran.slices import COUNTS, SliceConfig, shape_of
 from jaxran.sweep import own_scheduler
 from jaxran.sweep.parameters import Parameter, parameters_of
 from jaxran.sweep.tasks import PROBE_S, Columns, Seed, Task
@@ -28,6 +27,7 @@ SCHEDULERS = {
     for name, known in catalog.NAMES.items()
 }
 BYTES_PER_PAIR = 120
+_PLOTTED, _MOST_PLOTTED = ("throughput_mbps", "loss", "users_satisfied"), 8  # of each flow; flows
 
 
 class Cells(Settings):
@@ -83,7 +83,19 @@ class Simulate(Task):
             self._schedulers(values)
 
     def fields(self) -> dict[str, Field]:
-        return summary.fields_of(self.scenario.meter)
+        fields, absent = (
+            summary.fields_of(self.scenario.meter),
+            summary.of_absent_flows(self.scenario),
+        )
+        own = {name: field for name, field in fields.items() if name not in absent}
+        return own | flow_summary.fields_of(self.scenario)
+
+    def plots(self) -> tuple[str, ...]:
+        if self.scenario.flows is None:
+            return self.PLOTS
+        flows, fields = list(self.scenario.flows)[:_MOST_PLOTTED], self.fields()
+        names = (flow_summary.full_name(flow, metric) for flow in flows for metric in _PLOTTED)
+        return tuple(name for name in names if name in fields)
 
     def keep_cells(self) -> None:
         self.cells_kept = self.cells * batch.cells_per_sample(self.scenario)
@@ -110,25 +122,26 @@ class Simulate(Task):
             vary={name: np.repeat(v, self.cells) for name, v in self.settings(columns).items()},
             shape=self.shape,
             per_device=self._per_device(),
+            warm_up=True,
             **schedulers,
         )
         metrics, meter = batch.in_rows(metrics, points), self.scenario.meter
         block_error = np.broadcast_to(columns.get("block_error", self.scenario.block_error), points)
+        by_cell = flow_summary.per_cell(metrics, self.scenario)
+        limits = summary.estimates_by_row(metrics, block_error, meter)
+        limits |= flow_summary.estimates_by_row(by_cell, metrics, self.scenario)
         results = {
             name + ending: values
-            for name, triple in summary.estimates_by_row(metrics, block_error, meter).items()
-            for ending, values in zip(("", "_low", "_high"), triple, strict=True)
+            for name in self.fields()
+            for ending, values in zip(("", "_low", "_high"), limits[name], strict=True)
         }
         if self.cells_kept or self.scenario.network_cells:
             results["network_cells"] = np.full(points, batch.cells_per_sample(self.scenario))
-        return results | self._by_cell(metrics, block_error) if self.cells_kept else results
-
-    def _by_cell(self, metrics: Metrics, block_error: np.ndarray) -> Columns:
-        """[points, cells] each metric, and the counts that weigh the cells."""
-        scalars = metrics.scalars()
-        values = {f.of[-1]: scalars[f.of[-1]] for f in self.fields().values() if f.of}
-        values |= summary.per_cell(metrics, block_error[:, None], self.scenario.meter)
-        return {f"{name}_cells": each for name, each in values.items()}
+        if self.cells_kept:  # each metric, and the counts that weigh the cells
+            by_cell |= metrics.scalars() | summary.per_cell(metrics, block_error[:, None], meter)
+            kept = (each for name, f in self.fields().items() for each in (name, *f.of[-1:]))
+            results |= {f"{name}_cells": by_cell[name] for name in kept}
+        return results
 
     def _by_schedulers(self, columns: Columns) -> list[tuple[Any, dict[str, Any]]]:
         """The rows that share their schedulers' parameters, each time with those values."""
@@ -164,7 +177,11 @@ class Simulate(Task):
         return self._per_device() * jax.local_device_count() / self.cells
 
     def rough_seconds(self) -> float:
-        return self.cells * (self.slots + 2) * slot_seconds(self._pairs())
+        return (
+            self.cells
+            * (self.slots + self.scenario.phy.settling_slots() + 2)
+            * slot_seconds(self._pairs())
+        )
 
     def device_bytes(self) -> float:
         return self._per_device() * self._pairs() * BYTES_PER_PAIR
@@ -182,17 +199,10 @@ class Simulate(Task):
 
 def room_for(config: SliceConfig, columns: Columns, scenario: Scenario) -> Shape:
     """Arrays that hold each valid point. Invalid ones may be among the columns."""
-    if scenario.phy.fixed_numerology() is not None:
-        return scenario.phy.largest_shape(scenario)
-    counts = {name: columns[name] for name in COUNTS if name in columns}
-    at = config.replace(**counts).fitted(scenario).values()
-    at |= {name: values for name, values in columns.items() if name not in COUNTS}
-
-    def prbs(name: str) -> int:
-        own = np.minimum(at[f"{name}_blocks"] + at["shared_blocks"], scenario.blocks)
-        return int(np.max(own * (4 >> at[f"{name}_numerology"]), initial=1))
-
-    return Shape(prbs("embb"), prbs("urllc"), 1 << int(np.max(at["embb_numerology"])))
+    own = {name: values for name, values in columns.items() if name in config.values()}
+    counts = {name: own.pop(name) for name in COUNTS if name in own}
+    wanted = shape_of(config.replace(**counts).fitted(scenario).unchecked(**own), scenario)
+    return Shape(*map(min, wanted, scenario.phy.largest_shape(scenario)))
 
 
 @jax.jit
