@@ -4,15 +4,18 @@ import json
 import shutil
 from pathlib import Path
 
+import jax
 import numpy as np
 import pandas as pd
 import pytest
 import xarray as xr
+from safetensors.numpy import load_file
 
 import jaxran
-from jaxran import Controller, Reward
+from jaxran import Controller, Reward, radio
 from jaxran.io import scenario_file
-from tests.fixtures import seeded, stored
+from jaxran.run import migrations, store
+from tests.fixtures import busy, seeded, stored
 
 FIRST, SECOND = (Path(__file__).parent / "fixtures" / name for name in ("0.1.0", "0.2.0"))
 PINNED = {home: json.loads((home / "seeded.json").read_text()) for home in (FIRST, SECOND)}
@@ -51,14 +54,15 @@ def test_each_kind_of_weights_decides_as_it_did(home, tmp_path):
     assert seeded.decisions(folder) == PINNED[home]["decisions"]
 
 
-def resumed(home, name, jaxran_cli, tmp_path):
+def resumed(home, name, jaxran_cli, tmp_path, left_out=()):
     """A copy of a stored training, run to its end, and its curve."""
     folder = shutil.copytree(home, tmp_path / "release") / name
     before = pd.read_csv(folder / "curve.csv")
     if name in stored.TRAININGS:
         stored.TRAININGS[name](folder)
     else:
-        code, _, error = jaxran_cli(*stored.COMMANDS[name], "--out", folder)
+        words = [word for word in stored.COMMANDS[name] if word not in left_out]
+        code, _, error = jaxran_cli(*words, "--out", folder)
         assert code == 0, error
     after = pd.read_csv(folder / "curve.csv")
     pd.testing.assert_frame_equal(after[:2][before.columns], before)
@@ -77,11 +81,54 @@ def test_a_first_checkpoint_resumes_to_the_curve_of_an_unbroken_run(name, jaxran
         np.testing.assert_allclose(stored.train_online(folder)[1]["reward"], after["reward"], 1e-5)
 
 
-@pytest.mark.parametrize("name", PINNED[SECOND]["curves"])
+@pytest.mark.parametrize("name", ["urllc", "embb", "ppo", "online", "replay"])
 def test_a_second_checkpoint_resumes_to_the_curve_of_an_unbroken_run(name, jaxran_cli, tmp_path):
-    _, after = resumed(SECOND, name, jaxran_cli, tmp_path)
-    tolerance = 0.3 if name == "ppo-nr" else 1e-3  # NR's link adaptation has changed since
-    np.testing.assert_allclose(after.iloc[:, 1], PINNED[SECOND]["curves"][name], rtol=tolerance)
+    folder, after = resumed(SECOND, name, jaxran_cli, tmp_path)
+    np.testing.assert_allclose(after.iloc[:, 1], PINNED[SECOND]["curves"][name], rtol=1e-3)
+    assert len([*(folder.parent / "outcomes").iterdir()]) == 1  # none was simulated again
+
+
+def test_a_second_checkpoint_under_nr_goes_on_with_its_users_and_its_fading(jaxran_cli, tmp_path):
+    """NR's link has changed, and so has its curve. Its default fading is tdl now."""
+    folder, after = resumed(SECOND, "ppo-nr", jaxran_cli, tmp_path, ("--fading", "gauss_markov"))
+    assert len(after) == 4 and after.notna().all(axis=None)
+    old, new = (load_file(each / "checkpoint.safetensors") for each in (SECOND / "ppo-nr", folder))
+    at = "0/at/env_state/cell/dynamics/"
+    assert new[at + "slot"].tolist() == [16, 16]
+    for name in ("embb", "urllc"):
+        np.testing.assert_array_equal(new[f"{at}users/{name}/channel"], old[f"{at}{name}/channel"])
+        assert new[f"{at}users/{name}/fading"].shape == old[f"{at}{name}/fading"].shape
+    again = jaxran_cli(*stored.COMMANDS["ppo-nr"], "--out", folder)
+    assert again[0] == 0, again[2]
+
+
+def test_every_state_of_a_second_checkpoint_finds_its_place():
+    old = load_file(SECOND / "ppo-nr/checkpoint.safetensors")
+    radios = {"phy": radio.Nr(), "fading": radio.GaussMarkov(), "traffic": radio.Periodic()}
+    scenario = jaxran.Scenario(blocks=4, embb_users=2, urllc_users=2, **radios)
+    cells = jax.vmap(lambda key: jaxran.init(key, scenario))
+    like = busy.as_checkpoint(jax.eval_shape(cells, jax.random.split(jax.random.key(0))))
+    initial = {k: np.zeros(v.shape, int) for k, v in store._by_name([like]).items()}
+    new = migrations.STEPS["checkpoint"][1](old, initial)
+    for name in (name for name in old if "/dynamics/" in name):
+        is_renumbered = name.endswith(("waiting", "pending/packets", "pending/prbs"))
+        homes = [k for k in new if k.endswith(name.rpartition("/")[2]) or "traffic" in k]
+        assert is_renumbered or any(np.array_equal(new[k], old[name]) for k in homes), name
+
+
+def test_packets_that_waited_in_a_second_checkpoint_meet_the_same_fate():
+    like = busy.as_checkpoint(busy.fresh())
+    tree, before = store.load(SECOND / "busy.safetensors", "checkpoint", lambda _: like)
+    cells = tree["at"]["env_state"]["cell"]
+    assert np.sum(cells.dynamics.lanes["urllc"].pending.prbs > 0) > 10
+    fates = []
+    for each in (before, busy.drained(cells)):
+        by_age, lost = np.array(each["urllc_delivered_by_age"]), np.array(each["urllc_user_lost"])
+        age = np.average(np.arange(by_age.shape[1]), weights=by_age.sum(axis=0))
+        fates.append((by_age.sum(axis=1) + lost.sum(axis=1), lost.sum(), age))
+    (packets, lost, age), now = fates
+    np.testing.assert_array_equal(now[0], packets)
+    assert now[1:] == (pytest.approx(lost, abs=2), pytest.approx(age, abs=0.6))
 
 
 def test_a_saved_run_repeats_from_its_scenario_file(jaxran_cli):

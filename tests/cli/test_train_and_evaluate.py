@@ -1,3 +1,4 @@
+import functools
 import json
 import subprocess
 import sys
@@ -8,6 +9,7 @@ import numpy as np
 import pandas as pd
 
 import jaxran
+from jaxran.cell.batch import cell_keys
 from jaxran.training import CHECKPOINT
 
 TINY_CELL = ("--blocks", 2, "--embb-users", 2, "--urllc-users", 2)
@@ -91,12 +93,23 @@ def test_a_trained_controller_meets_its_rivals(jaxran_cli, tmp_path):
     assert len(policies) == 7 and not any(row["violations"] for row in policies.values())
     assert policies["rp"]["commonest_config"]["shared_blocks"] == 2
     assert policies["dbo_admm"]["commonest_config"]["shared_blocks"] == 0
-    rewards = pd.read_csv(tmp_path / "out/cells.csv").pivot(index="cell", columns="policy")[
-        "reward"
-    ]
+    cells = pd.read_csv(tmp_path / "out/cells.csv").pivot(index="cell", columns="policy")
+    rewards = cells["reward"]
     paired = (rewards["hierarchy"] - rewards["best_single"]).mean()
     np.testing.assert_allclose(policies["hierarchy"]["difference"]["reward"]["mean"], paired)
-    assert rewards["oracle"].mean() > rewards["controller"].mean()
+
+    # Every config, played on the same cells by `simulate`, shows what the yardsticks chose.
+    scenario = jaxran.Scenario(blocks=2, embb_users=2, urllc_users=2)
+    play = functools.partial(jaxran.simulate, slots=6, embb=jaxran.schedulers.round_robin)
+    play = jax.vmap(jax.vmap(play, (0, None, None)), (None, None, 0))
+    metrics = play(cell_keys(jax.random.key(0), 0, 4), scenario, jaxran.standard_configs(scenario))
+    worth = np.asarray(jaxran.Reward().of(metrics, scenario))
+    for name in ("best_single", "oracle"):
+        same = np.ones_like(worth, bool)
+        for metric in ("embb_throughput_mbps", "urllc_ssr"):
+            same &= np.isclose(getattr(metrics, metric), cells[metric][name].to_numpy(), rtol=1e-4)
+        assert same.any(axis=0).all() and (name == "oracle" or same.all(axis=1).any())
+        assert worth.mean(axis=0, where=same).mean() >= np.quantile(worth.mean(axis=1), 0.8)
 
 
 def test_a_setting_of_the_other_algorithm_is_refused(jaxran_cli):

@@ -6,6 +6,8 @@ import pytest
 
 import jaxran
 from jaxran import Controller, InputError, Scenario, SliceConfig, SlicingEnv, pick
+from jaxran.cell.batch import cell_keys
+from jaxran.ric.episodes import FIXED, EpisodeRunner, following
 from jaxran.ric.observation import HIGH
 
 SHIPPED = Controller.load()
@@ -60,6 +62,15 @@ def test_its_own_configs_play_in_any_band_and_across_a_reset(blocks):
     seen = after(SlicingEnv(Scenario(blocks=blocks)), action)
     seen[0, :15] = 0
     assert np.isin(SHIPPED(memory, seen)[1], CHOICES).all()
+
+
+def test_the_shipped_controller_beats_each_of_its_configs_kept_for_good():
+    env, keys = SlicingEnv(slots=16), cell_keys(jax.random.key(1), 0, 48)
+    runner, params = EpisodeRunner(env, len(keys)), env.default_params
+    own = runner.play(following(SHIPPED.for_env(env)), params, keys, 0, 2)["reward"].mean()
+    fixed = [runner.play(FIXED, params, keys, each, 2)["reward"].mean() for each in CHOICES]
+    print(own, np.sort(fixed))
+    assert own > max(fixed)
 
 
 def test_a_training_can_start_from_a_traced_controller():

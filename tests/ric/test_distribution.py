@@ -8,8 +8,9 @@ import pytest
 
 import jaxran
 from jaxran import Controller, Distribution, InputError, Scenario, SliceConfig, SlicingEnv, radio
-from jaxran.ric import observation, outcomes, padding, replay
+from jaxran.ric import observation, outcomes, replay
 from jaxran.ric.coverage import Coverage
+from jaxran.ric.one_of import OneOf
 
 KEY = jax.random.key(0)
 CONFIGS = [SliceConfig(embb_power_share=share) for share in (0.25, 0.5, 0.75)]
@@ -69,14 +70,17 @@ def test_a_padded_cell_is_close_to_the_cell_without_its_absent_users(tmp_path):
 
 
 def test_one_of_several_traffic_models_sends_what_that_model_sends():
-    models, link = (radio.Poisson(), radio.Periodic()), radio.Link(Scenario(), "urllc", 4)
+    models, link = (
+        (radio.Poisson(), radio.Periodic()),
+        radio.Link(Scenario(), "urllc", 4, load_per_ms=1.5),
+    )
 
     @jax.jit
     def packets(model):
         return model(KEY, radio.model.init_state(model, KEY, link), link)[1]
 
     for index, model in enumerate(models):
-        np.testing.assert_array_equal(packets(padding.OneOf(models, index)), packets(model))
+        np.testing.assert_array_equal(packets(OneOf(models, index)), packets(model))
 
 
 def test_replay_learns_from_what_it_tries(tmp_path):
