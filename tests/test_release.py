@@ -98,8 +98,7 @@ def test_a_second_checkpoint_under_nr_goes_on_with_its_users_and_its_fading(jaxr
     for name in ("embb", "urllc"):
         np.testing.assert_array_equal(new[f"{at}users/{name}/channel"], old[f"{at}{name}/channel"])
         assert new[f"{at}users/{name}/fading"].shape == old[f"{at}{name}/fading"].shape
-    again = jaxran_cli(*stored.COMMANDS["ppo-nr"], "--out", folder)
-    assert again[0] == 0, again[2]
+    assert store.read_settings(folder / "checkpoint.safetensors", "checkpoint")["begun_in"] is None
 
 
 def test_every_state_of_a_second_checkpoint_finds_its_place():

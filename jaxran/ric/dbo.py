@@ -104,7 +104,7 @@ def _choices(env: SlicingEnv, seen: PolicyInput) -> tuple[Scenario, SliceConfig]
 
 def _crowded_out(scenario: Scenario, config: SliceConfig) -> tuple[Array, Array]:
     """The expected shares of URLLC's users, and of its packets, that find no room."""
-    link = packet_link(scenario, config.urllc_numerology)
+    link = packet_link(scenario, config.urllc_numerology, scenario.packet_bytes)
     room = config.urllc_blocks * (4 >> config.urllc_numerology) // link.prbs_needed(jnp.int32(1))
     mean = jnp.maximum(scenario.total_load_per_ms() / MINI_SLOTS, 1e-9)
 

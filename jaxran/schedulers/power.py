@@ -161,7 +161,8 @@ def cheapest_first(cost_w: Array, budget_w: Array) -> Array:
 
 
 def _essentials(problem: EmbbProblem) -> EmbbProblem:
-    return EmbbProblem(*problem.complete()[: EmbbProblem._fields.index("margin") + 1])
+    fields = EmbbProblem._fields.index("margin") + 1
+    return EmbbProblem(*EmbbProblem(*problem[:fields]).complete()[:fields])
 
 
 def _for_one_cell(rule: Callable[..., EmbbAllocation]) -> Callable[..., EmbbAllocation]:
