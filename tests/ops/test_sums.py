@@ -4,7 +4,8 @@ import numpy as np
 import pytest
 
 from jaxran.ops import sums, water
-from jaxran.ops.compiler import as_accelerator, batch_last
+from jaxran.ops.cells import cells_last
+from jaxran.ops.compiler import as_accelerator
 
 
 @pytest.mark.parametrize("accelerator", [False, True])
@@ -63,7 +64,7 @@ def test_the_water_level_is_that_of_sorting_at_any_snr(prbs):
 
 
 @pytest.mark.parametrize("sizes", [(3,), (11,), (9, 2), (2, 9), (8, 8)])
-def test_batch_last_maps_and_differentiates_like_plain_vmap(sizes):
+def test_cells_last_maps_and_differentiates_like_plain_vmap(sizes):
     def plain(values, shared):
         return jnp.sum(jnp.sin(values) * shared, axis=0), jnp.argmax(values, axis=0)
 
@@ -74,5 +75,5 @@ def test_batch_last_maps_and_differentiates_like_plain_vmap(sizes):
         return jax.jit(lambda *args: (*function(*args), *slopes(*args)))(values, np.arange(5.0))
 
     values = np.random.default_rng(0).normal(size=(*sizes, 5))
-    for got, wanted in zip(results(batch_last(plain)), results(plain), strict=True):
+    for got, wanted in zip(results(cells_last(plain)), results(plain), strict=True):
         np.testing.assert_allclose(got, wanted, atol=1e-5)

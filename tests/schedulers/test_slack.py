@@ -7,7 +7,6 @@ import pytest
 
 import jaxran
 from jaxran import radio, schedulers
-from jaxran.cell.exposure import reads_slack
 from jaxran.schedulers import UrllcAllocation, UrllcProblem
 from jaxran.schedulers.problems import SATISFIED_AT
 from tests.cell.helpers import first_come
