@@ -118,11 +118,8 @@ def _relax(problem: EmbbProblem) -> _Relaxed:
             0.8 * now.log_share + 3 * worth / (worth.max(axis=0) + 1e-9), axis=0
         )
         share = jnp.exp(log_share)
-        blended = problem._replace(
-            gain=jnp.exp(jnp.sum(share * log_gain, axis=0))[None],
-            min_rate_mbps=0,
-            mean_rate_mbps=None,
-        )
+        gain = jnp.exp(jnp.sum(share * log_gain, axis=0))[None]
+        blended = EmbbProblem(gain, problem.prb_mhz, problem.budget_w, usable=usable)
         prb_weight = jnp.sum(share * weight, axis=0) / weight.max()
         power_w = water_fill(blended, jnp.zeros(len(usable), int), keep * prb_weight).power_w
         # Half of the punctures can be steered, towards the users whose rate is worth least.

@@ -158,6 +158,7 @@ class Nr(Phy):
 
         An offset does not run on where no MCS is left to move to. At the highest, successes take
         it no lower than 0. Out of range it sinks back towards 0, so that the user is tried again.
+        A block that fails for good counts once for each of its attempts.
         """
         blocks: Any = sent.blocks
         sizes, target = self._embb_sizes(link), self.embb_block_error
@@ -171,7 +172,8 @@ class Nr(Phy):
 
         entries = sizes.bits.shape[-1]
         covered = count(_in_range(state, state.reports.known, link), 1) > 0
-        excess = jnp.where(covered, first * (undecoded - target), -target)
+        wasted = (undecoded & (blocks.attempts + 1 >= self.harq_attempts)) * blocks.attempts
+        excess = jnp.where(covered, first * (undecoded - target), -target) + wasted * (1 - target)
         moved_db = state.offset_db + self.outer_loop_step_db * excess / (1 - target)
         is_held = first & (blocks.mcs % entries == entries - 1) | ~covered
         floor_db = jnp.where(is_held, jnp.minimum(state.offset_db, 0), -_LARGEST_OFFSET_DB)
