@@ -167,7 +167,8 @@ class Scenario(Settings):
 
     def _set_the_pair(self, given: dict[str, Any]) -> None:
         """Hand the eMBB and URLLC fields that were given to their flows, and show those flows."""
-        flows, changes = tidied(self.field("flows"), self.flows), {}
+        flows = tidied(self.field("flows"), self.flows)
+        changes: dict[str, Any] = {}
         for name, value in given.items():
             flow, field = OF_THE_PAIR[name]
             checks.require(

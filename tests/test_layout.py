@@ -1,6 +1,7 @@
 """Imports point down the table in docs/layout.md."""
 
 import ast
+import graphlib
 import re
 from pathlib import Path
 
@@ -13,13 +14,20 @@ SOURCES = [path for path in sorted((ROOT / "jaxran").rglob("*.py")) if path.stem
 SOURCES.remove(ROOT / "jaxran/__init__.py")
 
 
-def imported(tree):
-    """The parts of the package that a module imports when it runs."""
-    for node in ast.iter_child_nodes(tree):
-        if isinstance(node, ast.ImportFrom) and node.module.startswith("jaxran"):
-            yield from (f"{node.module}.{alias.name}".split(".")[1] for alias in node.names)
-        elif not (isinstance(node, ast.If) and ast.unparse(node.test) == "TYPE_CHECKING"):
-            yield from imported(node)
+def module_of(path):
+    return ".".join(path.relative_to(ROOT).with_suffix("").parts).removesuffix(".__init__")
+
+
+MODULES = {module_of(path): path for path in SOURCES}
+
+
+def imported(path):
+    """The package's modules that a module imports, also for types alone or inside a function."""
+    for node in ast.walk(ast.parse(path.read_text("utf-8"))):
+        if isinstance(node, ast.ImportFrom):
+            for alias in node.names:
+                whole = f"{node.module}.{alias.name}"
+                yield from {whole if whole in MODULES else node.module} & set(MODULES)
 
 
 @pytest.mark.parametrize("part", LEVEL)
@@ -27,12 +35,13 @@ def test_a_part_imports_only_from_below(part):
     own = [path for path in SOURCES if Path(path.relative_to(ROOT).parts[1]).stem == part]
     assert own
     for path in own:
-        above = {
-            name
-            for name in imported(ast.parse(path.read_text("utf-8")))
-            if LEVEL[name] < LEVEL[part]
-        }
+        above = {name for name in imported(path) if LEVEL[name.split(".")[1]] < LEVEL[part]}
         assert not above, path
+
+
+def test_no_modules_import_each_other_in_a_circle():
+    order = graphlib.TopologicalSorter({name: [*imported(path)] for name, path in MODULES.items()})
+    assert set(order.static_order()) == set(MODULES)
 
 
 def test_the_table_has_every_part():
@@ -41,4 +50,6 @@ def test_the_table_has_every_part():
 
 def test_no_private_part_of_another_library_is_used():
     for path in SOURCES:
-        assert not re.search(r"\._src\b|f_locals|currentframe", path.read_text("utf-8")), path
+        assert not re.search(
+            r"\._src\b|jax\.interpreters|f_locals|currentframe", path.read_text("utf-8")
+        ), path

@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 import jax.numpy as jnp
 from jax import Array, lax
 
-from jaxran.ops.cells import on_cells, shared, take, widened
+from jaxran.ops.cells import MaybeNone, on_cells, shared, take, widened
 from jaxran.ops.compiler import kernel
 from jaxran.ops.sums import add_up, greatest, selected
 from jaxran.radio import Coupled
@@ -70,12 +70,12 @@ class Listener(NamedTuple):
     key: Array
     state: Any  # of the model of interference
     link: Link
-    gains: Array | None  # what `arranged` gave
+    gains: Array | MaybeNone  # what `arranged` gave
     cells: int
 
     def __call__(self, sent_w: Array) -> Array:
         """[users, prbs] watts, from each cell's [subbands] power."""
-        band, model = self.link.band, self.link.scenario.interferers  # type: ignore[attr-defined]
+        band, model = self.link.band, self.link.scenario.interferers
         if type(model) is not Coupled:
             link = told(self.link, sent_w, self.cells)
             return on_cells(model, "__call__", self.key, self.state, link)[1]
@@ -85,7 +85,7 @@ class Listener(NamedTuple):
 
     def is_light(self) -> bool:
         """Whether it pays to work out only what each PRB's owner hears."""
-        is_plain = type(self.link.scenario.interferers) is Coupled  # type: ignore[attr-defined]
+        is_plain = type(self.link.scenario.interferers) is Coupled
         return is_plain and self.link.band.subbands.shape[-1] == 1 and self.cells <= _FEW_CELLS
 
 

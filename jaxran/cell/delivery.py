@@ -12,7 +12,7 @@ from jax import Array
 
 from jaxran.cell.lanes import Lane
 from jaxran.cell.queues import Queue, Queues, is_long
-from jaxran.ops.cells import shared
+from jaxran.ops.cells import MaybeNone, shared
 
 CAUSES = ("prbs", "power", "decoding", "timing", "buffer")
 LONGEST_RUN = 8  # of losses in a row that results tell apart
@@ -22,10 +22,14 @@ class Ledger(NamedTuple):
     """How far each user's packets are accounted for. Every field is [rows]."""
 
     settled: Array  # the first packet that is neither delivered nor passed over as lost
-    gone: Array | None  # packets from there on that failed for good, behind others that may not
-    gone_to: Array | None  # how far beyond `settled` those end
-    oldest: Array | None  # the age of packet `settled`, where ages are not all exact; -1 if none
-    run: Array | None  # packets lost in a row, if a flow has a survival time
+    gone: (
+        Array | MaybeNone
+    )  # packets from there on that failed for good, behind others that may not
+    gone_to: Array | MaybeNone  # how far beyond `settled` those end
+    oldest: (
+        Array | MaybeNone
+    )  # the age of packet `settled`, where ages are not all exact; -1 if none
+    run: Array | MaybeNone  # packets lost in a row, if a flow has a survival time
 
 
 class Tick(NamedTuple):
@@ -34,8 +38,8 @@ class Tick(NamedTuple):
     head: Array  # the first that is not wholly sent
     late: Array  # the first that is not past its deadline
     refused: Array
-    held: Array | None = None  # the first that waits for another attempt, or `head`
-    failed: tuple[Array, Array] | None = None  # the first that failed for good, and their end
+    held: Array | MaybeNone = None  # the first that waits for another attempt, or `head`
+    failed: tuple[Array, Array] | MaybeNone = None  # the first that failed for good, and their end
 
 
 class Fate(NamedTuple):
@@ -45,11 +49,11 @@ class Fate(NamedTuple):
     delivered: Array
     undecoded: Array
     expired: Array  # unsent
-    oldest: Array | None  # the age of the first, where ages are not all exact
-    delivered_bits: Array | None  # where sizes vary
-    passed_bits: Array | None  # likewise, delivered or not
-    down: Array | None  # packets lost past the survival time
-    ended_run: Array | None  # the length of a run of losses that a delivery ended, or 0
+    oldest: Array | MaybeNone  # the age of the first, where ages are not all exact
+    delivered_bits: Array | MaybeNone  # where sizes vary
+    passed_bits: Array | MaybeNone  # likewise, delivered or not
+    down: Array | MaybeNone  # packets lost past the survival time
+    ended_run: Array | MaybeNone  # the length of a run of losses that a delivery ended, or 0
 
 
 def opening(lane: Lane) -> Ledger | None:
@@ -70,8 +74,8 @@ def opening(lane: Lane) -> Ledger | None:
 def at_risk(ledger: Ledger, first: Array, end: Array) -> Array:
     """[rows] the packets from `first` up to `end` that are not yet counted as lost."""
     first, end = jnp.maximum(first - ledger.settled, 0), end - ledger.settled
-    gone_from = ledger.gone_to - ledger.gone  # type: ignore[operator]
-    both = jnp.minimum(end, ledger.gone_to) - jnp.maximum(first, gone_from)  # type: ignore[arg-type]
+    gone_from = ledger.gone_to - ledger.gone
+    both = jnp.minimum(end, ledger.gone_to) - jnp.maximum(first, gone_from)
     return jnp.maximum(end - first, 0) - jnp.maximum(both, 0)
 
 
@@ -138,12 +142,12 @@ def by_age(fates: Fate, ages: np.ndarray, queues: Queues, queue: Queue) -> Array
     later = jnp.clip(counts - fates.first[:, None], 0, fates.delivered[:, None])
     if len(known) == len(ages):
         return later
-    is_older = fates.oldest[:, None] >= shared(ages[len(known) :, None])  # type: ignore[index]
+    is_older = fates.oldest[:, None] >= shared(ages[len(known) :, None])
     return jnp.concatenate([later, is_older * later[:, -1:]], axis=1)
 
 
 def _down(run: Array, queues: Queues) -> Array:
-    return jnp.maximum(run - queues.rows.survived, 0)  # type: ignore[operator]
+    return jnp.maximum(run - queues.rows.survived, 0)
 
 
 def _age(queues: Queues, queue: Queue, before: Ledger, packet: Array, back: Any) -> Array:
@@ -152,6 +156,6 @@ def _age(queues: Queues, queue: Queue, before: Ledger, packet: Array, back: Any)
     if queues.lane.is_endless:
         unknown = queues.counts(queue, np.array([edge])) - before.settled
         share = (packet - before.settled) / jnp.maximum(unknown, 1)
-        was = before.oldest + 1 + back  # type: ignore[operator]
+        was = before.oldest + 1 + back
         age = jnp.where(age < edge, age, jnp.round(was - share * (was - edge)).astype(age.dtype))
     return jnp.maximum(age - back, -1)

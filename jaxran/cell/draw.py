@@ -18,7 +18,7 @@ from jaxran.cell.links import Source, gathered
 from jaxran.cell.setup import LaneSetup, Setup
 from jaxran.cell.state import Dynamics, LaneState, Users, apart_antennas, by_antenna, each_its_own
 from jaxran.ops import draws
-from jaxran.ops.cells import on_cells, widened, width
+from jaxran.ops.cells import MaybeNone, on_cells, widened, width
 from jaxran.ops.compiler import kernel
 from jaxran.ops.sums import add_up
 from jaxran.radio import Coupled
@@ -49,9 +49,9 @@ class Drawn(NamedTuple):
     """What chance decided for one lane in one slot."""
 
     gain: Array  # [rows, prbs] SNR per watt
-    interference_w: Array | None  # [rows, prbs]; under coupling, from the last slot's powers
-    arrived: Array | None  # [ticks, rows]
-    sizes: Array | None = None  # [ticks, rows] of those packets over the mean, where they vary
+    interference_w: Array | MaybeNone  # [rows, prbs]; under coupling, from the last slot's powers
+    arrived: Array | MaybeNone  # [ticks, rows]
+    sizes: Array | MaybeNone = None  # [ticks, rows] of those packets over the mean, where they vary
     failure_floor: Any = None  # [rows] blocks that can go again fail at least this often
 
 

@@ -13,7 +13,7 @@ import jax.numpy as jnp
 from jax import Array, lax
 
 from jaxran.cell.lanes import Lane
-from jaxran.ops.cells import shared, take, widened, width
+from jaxran.ops.cells import MaybeNone, shared, take, widened, width
 from jaxran.ops.compiler import rarely
 from jaxran.ops.sums import count, greatest, least, of_owner, row_of
 from jaxran.schedulers.problems import NOBODY
@@ -27,15 +27,17 @@ class Blocks(NamedTuple):
 
     owner: Array  # [prbs]
     sinr: Array  # [prbs] summed over the attempts so far
-    erased: Array | None  # [prbs] the share that punctures took in all of them; None in mini-slots
+    erased: (
+        Array | MaybeNone
+    )  # [prbs] the share that punctures took in all of them; None in mini-slots
     prbs: Array  # [users] 0 for a user with no block
     mcs: Array  # [users]
     size: Array  # [users] bits, or in mini-slots packets or segments
-    time: Array | None  # [users] how long the first attempt lasted; None in mini-slots
+    time: Array | MaybeNone  # [users] how long the first attempt lasted; None in mini-slots
     attempts: Array  # [users]
     error: Array  # [users] the chance that all the attempts so far fail
-    first: Array | None  # [users] the first packet that it still carries, if the lane has any
-    end: Array | None  # [users] the packet after its last
+    first: Array | MaybeNone  # [users] the first packet that it still carries, if the lane has any
+    end: Array | MaybeNone  # [users] the packet after its last
     wait: Array  # [] ticks from sending until the next attempt may be made
 
 
@@ -77,7 +79,7 @@ def take_due(
     A block is dropped once its packets are all before `settled`. `hop` is a uniform draw.
     """
     if settled is not None:
-        is_dead = shared(lane.by_row("has_packets")) & (pending.end - settled <= 0)  # type: ignore[operator]
+        is_dead = shared(lane.by_row("has_packets")) & (pending.end - settled <= 0)
         pending = pending._replace(prbs=jnp.where(is_dead, 0, pending.prbs))
     rows = shared(range(len(pending.wait)))
     if can_send is True:  # FDD: the round trip is always the same
@@ -119,14 +121,14 @@ def merged(new: Blocks, due: Blocks) -> Blocks:
 
 def given_up(blocks: Blocks, attempts: int, too_old: Array) -> Array:
     """[users] the end of the packets that are lost if this attempt fails."""
-    packets = blocks.end - blocks.first  # type: ignore[operator]
-    late = jnp.clip(too_old - blocks.first, 0, packets)  # type: ignore[operator]
-    return blocks.first + jnp.where(blocks.attempts >= attempts, packets, late)  # type: ignore[operator]
+    packets = blocks.end - blocks.first
+    late = jnp.clip(too_old - blocks.first, 0, packets)
+    return blocks.first + jnp.where(blocks.attempts >= attempts, packets, late)
 
 
 def held_from(blocks: Blocks, head: Array) -> Array:
     """[users] the first packet in any of [ticks, ...] blocks, or else `head`."""
-    return head + least(jnp.where(blocks.prbs > 0, jnp.minimum(blocks.first - head, 0), 0))  # type: ignore[operator]
+    return head + least(jnp.where(blocks.prbs > 0, jnp.minimum(blocks.first - head, 0), 0))
 
 
 def keep(pending: Blocks, failed: Blocks) -> Blocks:

@@ -13,6 +13,7 @@ from jax import Array
 
 from jaxran.cell.lanes import Home, Lane, Member, Structure
 from jaxran.flows import Flow, owner_of
+from jaxran.ops.cells import MaybeNone
 from jaxran.radio.model import Link
 from jaxran.radio.traffic import Traffic
 from jaxran.scenario import Scenario
@@ -25,12 +26,12 @@ class Rows(NamedTuple):
 
     packet_bits: Array  # the mean
     unit_bits: Array  # of what a mini-slot's scheduler counts: a packet, or a segment of one
-    buffer_bits: Array | None
+    buffer_bits: Array | MaybeNone
     min_rate_mbps: Array
     loss_target: Array
     priority: Array
-    survived: Array | None  # packets in a row that may be lost
-    present: Array | None  # false for a row that holds no user
+    survived: Array | MaybeNone  # packets in a row that may be lost
+    present: Array | MaybeNone  # false for a row that holds no user
 
 
 class Source(NamedTuple):
@@ -50,9 +51,9 @@ class Reader(NamedTuple):
     def link(self, name: str, users: int, **fields: Any) -> Link:
         """What all models of the lane or the home of that name are told."""
         timing, zero = self.scenario.phy.timing(name == "urllc"), self._like(0, jnp.int32)
-        fields = {"most_prbs": self.most_prbs(name), "slot": zero, "tick": zero} | fields
-        clock = {"ticks": timing.ticks, "lead_ms": timing.lead_ms, "cells": self.structure.cells}
-        return Link(self.scenario, name, users, **clock, **fields)
+        link = Link(self.scenario, name, users, zero, tick=zero, cells=self.structure.cells)
+        link = link._replace(ticks=timing.ticks, lead_ms=timing.lead_ms)
+        return link._replace(most_prbs=self.most_prbs(name))._replace(**fields)
 
     def most_prbs(self, name: str) -> int:
         """The most PRBs that any config gives a lane."""

@@ -38,7 +38,7 @@ def puncture_margin(scenario: Scenario, grid: Grid, min_rate_mbps: Array) -> Arr
     packets = packet_link(scenario, urllc.numerology, mean_packet_bytes(scenario))
     prbs_per_packet = packets.prbs_needed(jnp.int32(1))
     share = jnp.clip((prbs_per_packet * packet_totals(scenario) - own) / shared, 0, 1)
-    users = scenario.users_by(mini_slots=False)
+    users: Any = scenario.users_by(mini_slots=False)
     if min_rate_mbps.ndim:  # a user with no minimum is given no PRBs of its own
         users = jnp.count_nonzero(min_rate_mbps)
     held = jnp.maximum(shared / (2 * jnp.maximum(users, 1)), 1)

@@ -20,7 +20,7 @@ from jaxran.cell.setup import LaneSetup, Setup
 from jaxran.cell.state import LaneState
 from jaxran.cell.ticks import Attempts, Packets
 from jaxran.ops import draws
-from jaxran.ops.cells import each_cell, for_all_cells, on_cells, width
+from jaxran.ops.cells import MaybeNone, each_cell, for_all_cells, on_cells, width
 from jaxran.ops.compiler import in_turn, rarely
 from jaxran.ops.sums import add_up, count, greatest, of_holder
 from jaxran.radio.grid import MINI_SLOTS
@@ -34,10 +34,10 @@ class Beneath(NamedTuple):
     """What the lane of slots sends. Each array has a leading axis of that lane's ticks."""
 
     owner: Array  # [prbs] one of its users beneath each PRB, or -1
-    power_w: Array | None  # [subbands] for coupled cells
-    exposure: Exposure | None  # unless the scheduler does without
-    reserved: Array | None  # [slices, prbs]
-    held: Array | None  # [slices, prbs] where each slice sends
+    power_w: Array | MaybeNone  # [subbands] for coupled cells
+    exposure: Exposure | MaybeNone  # unless the scheduler does without
+    reserved: Array | MaybeNone  # [slices, prbs]
+    held: Array | MaybeNone  # [slices, prbs] where each slice sends
 
 
 class Given(NamedTuple):
@@ -50,7 +50,7 @@ class Given(NamedTuple):
     offer: UrllcOffer
     beneath: Beneath
     overlap: Array  # [ttis, 7] the share of a TTI that a mini-slot punctures
-    listen: air.Listener | None
+    listen: air.Listener | MaybeNone
     prepared: Any = None
 
 
@@ -60,8 +60,10 @@ class Turn(NamedTuple):
     key: Array
     tick: Array  # with no axis of cells
     arrived: Array  # [rows]
-    sizes: Array | None  # [rows]
-    luck: Array | None  # [rows + 1] uniform draws: for each block's decoding, then for the HARQ hop
+    sizes: Array | MaybeNone  # [rows]
+    luck: (
+        Array | MaybeNone
+    )  # [rows + 1] uniform draws: for each block's decoding, then for the HARQ hop
     clock: dict[str, Array]
 
 
@@ -69,27 +71,27 @@ class Carried(NamedTuple):
     """What one mini-slot hands to the next."""
 
     state: LaneState
-    slack_mbps: Array | None  # [ttis, embb users], which starts anew in each slot
+    slack_mbps: Array | MaybeNone  # [ttis, embb users], which starts anew in each slot
 
 
 class Seen(NamedTuple):
     """A mini-slot that waits for its scheduler."""
 
     problem: UrllcProblem
-    due: harq.Blocks | None
+    due: harq.Blocks | MaybeNone
     admitted: Any
     eligible: Any  # [rows] whether a user may get a new block
-    allowed: Array | None  # [slices, prbs]
+    allowed: Array | MaybeNone  # [slices, prbs]
 
 
 class MiniSlot(NamedTuple):
     """What happened in a mini-slot."""
 
-    problem: UrllcProblem | None  # if a record is kept
+    problem: UrllcProblem | MaybeNone  # if a record is kept
     sent: UrllcVerdict  # with retransmissions
-    attempts: Attempts | None  # under a link whose errors are drawn
+    attempts: Attempts | MaybeNone  # under a link whose errors are drawn
     packets: Packets
-    carrier_w: Array | None  # [subbands] all that a coupled cell sent
+    carrier_w: Array | MaybeNone  # [subbands] all that a coupled cell sent
 
 
 def offer_of(reported: Array, link: Link) -> UrllcOffer:
@@ -98,7 +100,7 @@ def offer_of(reported: Array, link: Link) -> UrllcOffer:
     def arrays(phy: Any, *args: Any) -> UrllcOffer:
         return phy.urllc_offer(*args)._replace(prbs_needed=None, packets_on=None)
 
-    phy = link.scenario.phy  # type: ignore[attr-defined]
+    phy = link.scenario.phy
     direct = for_all_cells(phy.urllc_offer)
     offer = direct(reported, link) if direct else each_cell(arrays, phy, reported, link)
     sizing = Sizing.of(offer.capacity)
@@ -115,7 +117,7 @@ def turns(keys: Keys, given: Given) -> Turn:
         draws.fine_uniform(keys.decoding, MINI_SLOTS, lane.rows + 1) if lane.draws_errors else None
     )
     tick, clocks = jnp.arange(MINI_SLOTS, dtype=jnp.int32), ticks.clocks(lane, given.link.slot)
-    return Turn(keys.scheduler, tick, drawn.arrived, drawn.sizes, luck, clocks)  # type: ignore[arg-type]
+    return Turn(keys.scheduler, tick, drawn.arrived, drawn.sizes, luck, clocks)
 
 
 def opening(state: LaneState, given: Given) -> Carried:
@@ -170,13 +172,13 @@ def observe(carried: Carried, turn: Turn, given: Given) -> tuple[Carried, Seen]:
     """Admit a mini-slot's packets, set aside what goes again, and pose the problem."""
     (state, slack_mbps), own, band = carried, given.own, given.link.band
     lane, queues, clock = own.lane, own.queues, ticks.clock_of(own.lane, turn.clock)
-    settled, pending, due = state.ledger.settled, state.pending, None  # type: ignore[union-attr]
-    queue, admitted = queues.admit(state.queue, turn.arrived, turn.sizes, settled)  # type: ignore[arg-type]
+    settled, pending, due = state.ledger.settled, state.pending, None
+    queue, admitted = queues.admit(state.queue, turn.arrived, turn.sizes, settled)
     free, eligible = band.usable & clock.can_send, clock.can_send
     if pending is not None:
         pending, due = harq.take_due(
             pending, lane, settled, clock.can_send, band.usable, turn.luck[-1]
-        )  # type: ignore[index]
+        )
         free, eligible = free & (due.owner == NOBODY), eligible & (due.prbs == 0)
     waiting = queues.waiting(
         queue, lane.marks(not calling.does_without(own.scheduler, "exact_ages"))
@@ -234,7 +236,7 @@ def commit(
     if lane.draws_errors:
         blocks = blocks._replace(sinr=blocks.sinr + sinr, attempts=blocks.attempts + 1)
         too_old = queues.too_old(queue, clock.retry_after)
-        again, attempts, span = _decode(blocks, turn.luck[:-1], ledger, too_old, given)  # type: ignore[index]
+        again, attempts, span = _decode(blocks, turn.luck[:-1], ledger, too_old, given)
         if pending is not None:
             pending = harq.keep(pending, again)
             held = harq.held_from(pending, queue.head)
@@ -290,7 +292,7 @@ def _problem(given: Given, waiting: Array, slack_mbps: Any, tick: Array) -> Urll
 
 def _completed(record: MiniSlot, before: LaneState, all_turns: Turn, given: Given) -> MiniSlot:
     """The slot's record with all that no later mini-slot needed to know."""
-    packets, sent, can_send = record.packets, record.sent, all_turns.clock.get("can_send", True)
+    packets, sent, can_send = record.packets, record.sent, all_turns.clock.get("can_send")
     eligible, held, expired = packets.for_power, sent.prbs_held, packets.fate.expired
     spare = count(given.link.band.usable, 0) - add_up(held, 1)[:, None]
 
@@ -302,7 +304,7 @@ def _completed(record: MiniSlot, before: LaneState, all_turns: Turn, given: Give
     packets = packets._replace(
         arrived=all_turns.arrived,
         for_power=none if given.setup.shares else rarely(expired > 0, for_power, lambda: none),
-        for_timing=none if can_send is True else jnp.where(can_send[:, None], 0, expired),
+        for_timing=none if can_send is None else jnp.where(can_send[:, None], 0, expired),
     )
     power_w = jax.vmap(of_holder, (None, 0))(given.offer.power_w, sent.owner)
     carrier_w = None
@@ -315,7 +317,7 @@ def _completed(record: MiniSlot, before: LaneState, all_turns: Turn, given: Give
 def _on_carrier(power_w: Array, tick: Array, given: Given) -> Array:
     """[subbands] all that a coupled cell sends. A puncture takes the place of what lies beneath."""
     own_w, beneath_w = air.on_carrier(given.link.band, power_w), given.beneath.power_w
-    return jnp.where(own_w > 0, own_w, beneath_w[tti_of(tick, len(beneath_w))])  # type: ignore[arg-type,index]
+    return jnp.where(own_w > 0, own_w, beneath_w[tti_of(tick, len(beneath_w))])
 
 
 def _power_w(due: harq.Blocks, given: Given) -> Array:
@@ -332,12 +334,13 @@ def _allowed(problem: UrllcProblem, due: Any, turn: Turn, given: Given) -> Array
     demand = shares.by_slice(lane, jnp.minimum(problem.prbs_needed, prbs), slices)
     used = 0.0 if due is None else shares.by_slice(lane, due.prbs, slices)
     tick, is_open = given.link.slot * MINI_SLOTS + turn.tick, problem.usable
-    own, dedicated = False, limits.dedicated * prbs
+    own: Any = False
+    dedicated: Any = limits.dedicated * prbs
     if beneath.reserved is not None and beneath.held is not None:
         tti = tti_of(turn.tick, len(beneath.owner))
         own = beneath.reserved[tti] | beneath.held[tti]
         is_open &= greatest(jnp.int32(beneath.reserved[tti])) == 0
-        used, dedicated = used + count(own & problem.usable, 1), 0.0  # type: ignore[assignment]
+        used, dedicated = used + count(own & problem.usable, 1), 0.0
     floor = jnp.clip(demand, dedicated, limits.least * prbs) - used
     return shares.regions(floor, limits.most * prbs - used, demand, is_open, tick).allowed | own
 
@@ -361,7 +364,7 @@ def _decode(blocks: harq.Blocks, luck: Array, ledger: Any, too_old: Array, given
     """The phy's error is that of still failing, so this attempt's is its ratio to the last one."""
     lane, link, floor = given.own.lane, given.link, given.drawn.failure_floor
     sent = UrllcSent(blocks.owner, blocks.sinr, blocks.prbs, blocks.size, blocks.mcs)
-    error = jnp.minimum(on_cells(link.scenario.phy, "urllc_error", sent, link), blocks.error)  # type: ignore[attr-defined]
+    error = jnp.minimum(on_cells(link.scenario.phy, "urllc_error", sent, link), blocks.error)
     chance = now = jnp.where(blocks.size > 0, error / jnp.maximum(blocks.error, 1e-37), 0)
     blocks = blocks._replace(error=error)
     if floor is not None:

@@ -14,7 +14,7 @@ from jax import Array, lax
 
 from jaxran.cell.lanes import EXACT_AGES, Lane
 from jaxran.cell.links import Rows
-from jaxran.ops.cells import on_cells, shared
+from jaxran.ops.cells import MaybeNone, on_cells, shared
 from jaxran.ops.sums import add_up, count
 
 _LONG_AGO = 2**30  # packets
@@ -28,8 +28,8 @@ class Queue(NamedTuple):
 
     arrived: Array  # [history, rows] running counts now, a tick ago, two ticks ago ...
     head: Array  # [rows] the first packet that is not wholly sent
-    sent_bits: Array | None  # [rows] of that packet, if packets can be cut
-    starts: Array | None  # [sizes, rows] running bits before each packet, where sizes vary
+    sent_bits: Array | MaybeNone  # [rows] of that packet, if packets can be cut
+    starts: Array | MaybeNone  # [sizes, rows] running bits before each packet, where sizes vary
     newest: Any = None  # the row of `arrived` for now. Only a long history moves it, during a run.
 
 
@@ -37,8 +37,8 @@ class Admitted(NamedTuple):
     """What became of a tick's arrivals. Every field is [rows]."""
 
     refused: Array
-    bits: Array | None  # of all that arrived, where sizes vary
-    refused_bits: Array | None
+    bits: Array | MaybeNone  # of all that arrived, where sizes vary
+    refused_bits: Array | MaybeNone
 
 
 def empty(lane: Lane) -> Queue | None:
@@ -187,7 +187,7 @@ class Queues(NamedTuple):
         if isinstance(ages, np.ndarray):
             ages = np.clip(ages, 0, length - 1)
             is_even = (ages == ages[..., :1]).all()
-            at = (ages[..., 0],) if is_even else (ages, np.arange(ages.shape[-1]))
+            at: Any = (ages[..., 0],) if is_even else (ages, np.arange(ages.shape[-1]))
             if is_even and queue.newest is None:
                 return _rows(queue.arrived, at[0])
             if queue.newest is not None:
@@ -210,7 +210,7 @@ class Queues(NamedTuple):
 
         return lax.fori_loop(0, length.bit_length(), halve, jnp.full_like(packet, -1), unroll=True)
 
-    def length(self, queue: Queue, first: Array) -> Array:
+    def length(self, queue: Queue, first: Array | int) -> Array:
         """[rows] the packets from `first` on."""
         return self._now(queue) - first
 
@@ -239,11 +239,11 @@ class Queues(NamedTuple):
 
     def _places(self, queue: Queue, packet: Array) -> Array:
         """[sizes, ..., rows] how far after `packet` the one in each row of `starts` is."""
-        sizes = len(queue.starts)  # type: ignore[arg-type]
+        sizes = len(queue.starts)
         return (lax.broadcasted_iota(jnp.int32, (sizes, *packet.shape), 0) - packet) & (sizes - 1)
 
     def _start(self, queue: Queue, packet: Array) -> Array:
-        starts = jnp.expand_dims(queue.starts, range(1, packet.ndim - 1))  # type: ignore[arg-type]
+        starts = jnp.expand_dims(queue.starts, range(1, packet.ndim - 1))
         return add_up(jnp.where(self._places(queue, packet) == 0, starts, 0))
 
     def _by_row(self, field: str) -> Array:

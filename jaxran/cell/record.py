@@ -138,7 +138,7 @@ def _with_slack(minis: mini_slots.MiniSlot, played: Played, setup: Setup) -> Url
         return problems
     exposure = exposure_of(played.embb and played.embb.ttis, setup)
 
-    def exposed(problem: UrllcProblem, tick: Array, owner: Array) -> tuple[UrllcProblem, Any, Any]:
+    def exposed(problem: UrllcProblem, tick: Array, owner: Array) -> tuple[Any, ...]:
         problem = mini_slots.with_exposure(problem, exposure, played.overlap, tick)
         problem = problem._replace(
             slack_mbps=jnp.zeros((len(played.overlap), *exposure.slack_mbps.shape[1:]))

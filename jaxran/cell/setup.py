@@ -14,7 +14,7 @@ from jaxran.cell.margin import puncture_margin
 from jaxran.cell.queues import Queues
 from jaxran.cell.shares import Shares, shares_of
 from jaxran.cell.state import Dynamics
-from jaxran.ops.cells import each_cell, on_cells, widened, width
+from jaxran.ops.cells import MaybeNone, each_cell, on_cells, widened, width
 from jaxran.radio.grid import Band, Grid, Shape
 from jaxran.radio.model import Link, hook
 from jaxran.scenario import Scenario
@@ -32,7 +32,7 @@ class LaneSetup(NamedTuple):
     scheduler: Any
     per_noise_w: Array  # [] 1 over the noise on a PRB
     margin: Array  # [prbs] to set aside for punctures
-    gains: Array | None  # from the other cells, as `air.listener` takes them
+    gains: Array | MaybeNone  # from the other cells, as `air.listener` takes them
 
 
 class Setup(NamedTuple):
@@ -43,7 +43,7 @@ class Setup(NamedTuple):
     grid: Grid
     homes: dict[str, Link]  # each with the fading's tables
     lanes: dict[str, LaneSetup]
-    shares: Shares | None
+    shares: Shares | MaybeNone
     keeps_record: bool  # whether a `Slot` will be made of each slot
 
 
@@ -72,8 +72,8 @@ def set_up(
         )
 
     def home_link(home: Any) -> Link:
-        centers = [getattr(grid, name).center_mhz for name in home.lanes]
-        centers = jnp.concatenate(widened(centers, width(centers)))
+        by_lane = [getattr(grid, name).center_mhz for name in home.lanes]
+        centers = jnp.concatenate(widened(by_lane, width(by_lane)))
         link = read.of_home(home, channels[home.name])
         return on(getattr(grid, home.name), link, scenario.fading, centers)
 

@@ -16,7 +16,7 @@ from jaxran.cell.draw import Drawn, Keys, draw, keys_of
 from jaxran.cell.exposure import Exposure, exposure
 from jaxran.cell.setup import Setup
 from jaxran.cell.state import Dynamics
-from jaxran.ops.cells import each_cell, on_cells, take, widened, width
+from jaxran.ops.cells import MaybeNone, each_cell, on_cells, take, widened, width
 from jaxran.ops.sums import add_up, greatest, held_by
 from jaxran.radio.grid import MINI_SLOTS
 from jaxran.radio.timing import in_frame
@@ -36,8 +36,8 @@ class BySlot(NamedTuple):
 class Played(NamedTuple):
     """Everything that happened in a slot. A lane with no users has None."""
 
-    embb: BySlot | None
-    urllc: mini_slots.MiniSlot | None  # [7]
+    embb: BySlot | MaybeNone
+    urllc: mini_slots.MiniSlot | MaybeNone  # [7]
     time: Array  # [ttis] the share of the slot in which the lane of slots can send
     overlap: Array  # [ttis, 7] the share of that time which each mini-slot's blocks cover
 
@@ -171,7 +171,7 @@ def _coupled(
         peak_w = jnp.maximum(peak_w, greatest(minis.carrier_w))
     downlink = add_up(time)
     mean_w = add_up(time[:, None] * carrier_w) / jnp.maximum(downlink, 1e-9)
-    return carrier_w, jnp.where(downlink > 0, jnp.stack([mean_w, peak_w]), now.sent_w)  # type: ignore[arg-type]
+    return carrier_w, jnp.where(downlink > 0, jnp.stack([mean_w, peak_w]), now.sent_w)
 
 
 def _sinr(sent: ttis.Tti, drawn: Drawn, carrier_w: Any, listen: Any, setup: Setup) -> Array:

@@ -11,6 +11,7 @@ from jaxran.cell import delivery, harq, queues
 from jaxran.cell.lanes import LANES, Home, Lane, structure_of
 from jaxran.cell.links import Reader
 from jaxran.ops import draws
+from jaxran.ops.cells import MaybeNone
 from jaxran.radio.model import Link, hook, init_state
 from jaxran.scenario import Scenario
 
@@ -30,7 +31,7 @@ class Placement(NamedTuple):
     neighbours: Array  # [users, cells] linear gain from each other cell; 0 from their own
     position_m: Array  # [users, 2]
     in_sight: Array  # [users] of their own cell
-    present: Array | None  # [users] false for a row that holds nobody, if there can be one
+    present: Array | MaybeNone  # [users] false for a row that holds nobody, if there can be one
 
 
 class Users(NamedTuple):
@@ -47,10 +48,10 @@ class LaneState(NamedTuple):
     phy: Any
     scheduler: Any
     traffic: tuple[Any, ...]  # of each source
-    queue: queues.Queue | None  # if some flow has packets
-    ledger: delivery.Ledger | None
-    pending: harq.Blocks | None  # failed blocks that will be sent again
-    mean_rate_mbps: Array | None  # [rows] in a lane that goes by slot
+    queue: queues.Queue | MaybeNone  # if some flow has packets
+    ledger: delivery.Ledger | MaybeNone
+    pending: harq.Blocks | MaybeNone  # failed blocks that will be sent again
+    mean_rate_mbps: Array | MaybeNone  # [rows] in a lane that goes by slot
 
 
 class Dynamics(NamedTuple):
@@ -61,7 +62,7 @@ class Dynamics(NamedTuple):
     warm_slots: Array  # [] the slots of the warm-up, in which the mean channel stands still
     users: dict[str, Users]  # by home
     lanes: dict[str, LaneState]
-    sent_w: Array | None  # [2, subbands] a coupled cell's mean and peak power in the last slot
+    sent_w: Array | MaybeNone  # [2, subbands] a coupled cell's mean and peak power in the last slot
 
     def channels(self) -> dict[str, Any]:
         """The drop: the state of each home's mean channel."""

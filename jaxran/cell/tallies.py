@@ -65,12 +65,12 @@ def tally(
         packets: Any
         if own.lane.mini_slots:
             values[name], minis = _of_mini_slots(played, setup), played.urllc
-            packets, attempts = minis.packets, minis.attempts  # type: ignore[union-attr]
+            packets, attempts = minis.packets, minis.attempts
         else:
             values[name], received = (
                 _of_slots(played, before.lanes[name], own, setup),
                 played.embb.received,
-            )  # type: ignore[union-attr]
+            )
             packets, attempts = received.packets, received.attempts
         if packets is not None:
             states = before.lanes[name], after.lanes[name]
@@ -152,14 +152,14 @@ def _left(packets: Packets, before: LaneState, own: LaneSetup) -> tuple[Array, A
     fate, ledger = packets.fate, before.ledger
     start = own.queues.length(before.queue, ledger.settled) - (
         0 if ledger.gone is None else ledger.gone
-    )  # type: ignore[arg-type,union-attr]
+    )
     gone = fate.delivered + fate.undecoded + fate.expired
     left = start + running_sum(packets.arrived - packets.admitted.refused - gone)
     return left + gone, left
 
 
 def _of_mini_slots(played: Played, setup: Setup) -> dict[str, Any]:
-    sent: Any = played.urllc.sent  # type: ignore[union-attr]
+    sent: Any = played.urllc.sent
     covered = add_up(played.time[:, None] * played.overlap)
     return {
         "prbs": add_up(covered[:, None] * sent.prbs_held)
@@ -194,7 +194,7 @@ def _of_packets(
     if lane.is_segmented:
         values["progress_bits"] = _under_way(after, own) - _under_way(before, own)
     if fate.delivered_bits is not None:
-        lost_bits = fate.passed_bits - fate.delivered_bits + packets.admitted.refused_bits  # type: ignore[operator]
+        lost_bits = fate.passed_bits - fate.delivered_bits + packets.admitted.refused_bits
         values["arrived_bits"] = add_up(packets.admitted.bits)
         values |= {"delivered_bits": add_up(fate.delivered_bits), "lost_bits": add_up(lost_bits)}
     if fate.oldest is not None:  # the first packet of each tick counts at its exact age
@@ -208,15 +208,15 @@ def _of_packets(
         values["down"] = add_up(fate.down)
         values["runs"] = add_up(
             jnp.int32(jnp.minimum(fate.ended_run, LONGEST_RUN)[:, None] == lengths)
-        )  # type: ignore[arg-type]
+        )
     return values
 
 
 def _under_way(state: LaneState, own: LaneSetup) -> Array:
     """[rows] the bits that are sent, of packets that are not yet settled."""
-    queue: Queue = state.queue  # type: ignore[assignment]
-    first = delivery.first_alive(state.ledger)  # type: ignore[arg-type]
-    return own.queues.bits_between(queue, first, queue.head) + queue.sent_bits  # type: ignore[operator]
+    queue: Queue = state.queue
+    first = delivery.first_alive(state.ledger)
+    return own.queues.bits_between(queue, first, queue.head) + queue.sent_bits
 
 
 def _pace(lane: Lane, age: Any) -> Any:

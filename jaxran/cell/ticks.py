@@ -76,11 +76,11 @@ def after_decoding(
     retry, last, span = blocks.attempts < attempts, jnp.zeros_like(blocks.prbs), None
     if ledger is not None:
         end = harq.given_up(blocks, attempts, too_old)
-        last = delivery.at_risk(ledger, blocks.first, end)  # type: ignore[arg-type]
-        retry &= (blocks.end - end > 0) | shared(~lane.by_row("has_packets"))  # type: ignore[operator]
+        last = delivery.at_risk(ledger, blocks.first, end)
+        retry &= (blocks.end - end > 0) | shared(~lane.by_row("has_packets"))
         span, blocks = (
             (blocks.first, jnp.where(failed, end, blocks.first)),
             blocks._replace(first=end),
-        )  # type: ignore[arg-type]
+        )
     again = blocks._replace(prbs=jnp.where(failed & retry, blocks.prbs, 0))
     return again, Attempts(error, failed, last, retry), span

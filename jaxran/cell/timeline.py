@@ -233,16 +233,16 @@ def checked(
 
 
 def on_network(
-    function: Callable[..., Any], scenario: Scenario, inputs: Inputs, state: Any, *common: Any
+    program: "_Program", scenario: Scenario, inputs: Inputs, state: Any, *common: Any
 ) -> Any:
-    """`function(state, inputs, *common)` with the cells last, for one cell or one network."""
+    """`program(state, inputs, *common)` with the cells last, for one cell or one network."""
     is_network = bool(scenario.network_cells)
     given = _laid_out(state, inputs, common, is_network)
     is_foreign = any(_is_foreign(part) for part in (*scenario.parts(), *inputs.schedulers.values()))
     # `vmap` cannot be taught about values that a function of the user's has captured.
-    if is_foreign and checks.is_traced(jax.make_jaxpr(function)(*given).consts):
-        return _taken_apart(function(*given), is_network)
-    return _taken_apart(function.under_vmap(*given), is_network)  # type: ignore[attr-defined]
+    if is_foreign and checks.is_traced(jax.make_jaxpr(program.compiled)(*given).consts):
+        return _taken_apart(program.compiled(*given), is_network)
+    return _taken_apart(program.under_vmap(*given), is_network)
 
 
 class _Program(NamedTuple):
@@ -250,9 +250,6 @@ class _Program(NamedTuple):
 
     compiled: Callable[..., Any]
     under_vmap: Callable[..., Any]
-
-    def __call__(self, *args: Any) -> Any:
-        return self.compiled(*args)
 
 
 @functools.lru_cache(maxsize=256)

@@ -66,7 +66,7 @@ class Totals:
             checks.require(isinstance(meter, Meter), "meter must be a subclass of jaxran.Meter")
             kept = {name: field for name, field in meter.fields.items() if field.kind != "share"}
             entries += [Entry(METER, k, _quantity(k, field, scenario)) for k, field in kept.items()]
-        window = by_slot and (scenario.rate_window_ms or by_slot.timing.rate_window_ms)
+        window = (scenario.rate_window_ms or by_slot.timing.rate_window_ms) if by_slot else None
         kind = meter and type(meter)
         contents = Contents(
             tuple(entries), structure, kind, window, scenario.draws_errors, scenario.ages

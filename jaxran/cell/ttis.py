@@ -19,7 +19,7 @@ from jaxran.cell.setup import LaneSetup, Setup
 from jaxran.cell.state import LaneState
 from jaxran.cell.ticks import Attempts, Clock, Packets
 from jaxran.ops import draws
-from jaxran.ops.cells import on_cells, shared, widened, width
+from jaxran.ops.cells import MaybeNone, on_cells, shared, widened, width
 from jaxran.ops.compiler import in_turn
 from jaxran.ops.sums import add_up, count, of_owner, total
 from jaxran.radio.model import Link
@@ -45,18 +45,18 @@ class Turn(NamedTuple):
     key: Array
     tick: Array  # []
     time: Array  # [] the share of the slot in which the lane can send during this tick
-    arrived: Array | None  # [rows]
-    sizes: Array | None  # [rows]
+    arrived: Array | MaybeNone  # [rows]
+    sizes: Array | MaybeNone  # [rows]
     clock: dict[str, Array]
 
 
 class Seen(NamedTuple):
     """A tick that waits for its scheduler."""
 
-    problem: EmbbProblem
-    due: harq.Blocks | None
+    problem: EmbbProblem | MaybeNone
+    due: harq.Blocks | MaybeNone
     admitted: Any
-    reserved: Array | None  # [slices, prbs]
+    reserved: Array | MaybeNone  # [slices, prbs]
 
 
 class Drained(NamedTuple):
@@ -76,9 +76,9 @@ class Tti(NamedTuple):
     seen: Seen
     sent: EmbbVerdict  # with retransmissions
     reported_sinr: Array  # [prbs]
-    blocks: harq.Blocks | None  # None where rates are fluid
-    drained: Drained | None
-    held: Array | None  # [rows] the first packet of the blocks that failed in earlier slots
+    blocks: harq.Blocks | MaybeNone  # None where rates are fluid
+    drained: Drained | MaybeNone
+    held: Array | MaybeNone  # [rows] the first packet of the blocks that failed in earlier slots
 
 
 class Received(NamedTuple):
@@ -87,8 +87,8 @@ class Received(NamedTuple):
     rate_mbps: Array  # [ttis of the tick, rows]
     blocks: Array  # [] first attempts, under a link where they can fail
     failed: Array  # []
-    attempts: Attempts | None
-    packets: Packets | None
+    attempts: Attempts | MaybeNone
+    packets: Packets | MaybeNone
 
 
 def given_in(state: LaneState, reported: Array, slot: Array, own: LaneSetup, setup: Setup) -> Given:
@@ -151,14 +151,14 @@ def observe(state: LaneState, turn: Turn, given: Given) -> tuple[LaneState, Seen
         duration_ms=turn.time / mean_time,
     )
     if queue is not None:
-        queue, admitted = own.queues.admit(queue, turn.arrived, turn.sizes, state.ledger.settled)  # type: ignore[arg-type,union-attr]
+        queue, admitted = own.queues.admit(queue, turn.arrived, turn.sizes, state.ledger.settled)
         problem = _with_backlog(problem, queue, own)
         allowed = _both(allowed, problem.backlog_bits > 0)
     if pending is not None:
         settled = None if queue is None else _unexpired(state, queue, own)
         pending, due = harq.take_due(pending, lane, settled, clock.can_send, band.usable)
         usable, allowed = usable & (due.owner == NOBODY), _both(allowed, due.prbs == 0)
-        budget_w = link_even_w(band) * count(band.usable & (due.owner == NOBODY), 0)
+        budget_w = _even_w(band) * count(band.usable & (due.owner == NOBODY), 0)
     allowed, reserved = None if allowed is None else allowed[:, None], None
     problem = problem._replace(usable=usable, budget_w=budget_w)
     if given.setup.shares is not None:
@@ -182,7 +182,7 @@ def commit(
             owner=jnp.where(stands, sent.owner, NOBODY), power_w=sent.power_w * stands
         )
     reported_sinr = sent.power_w * of_owner(given.reported, sent.owner)
-    chosen = on_cells(link.scenario.phy, "embb_blocks", state.phy, sent.owner, reported_sinr, link)  # type: ignore[attr-defined]
+    chosen = on_cells(link.scenario.phy, "embb_blocks", state.phy, sent.owner, reported_sinr, link)
     if chosen is None:
         return state, Tti(seen, sent, reported_sinr, None, None, None)
 
@@ -206,7 +206,7 @@ def commit(
     )
     if due is not None and pending is not None:
         blocks = harq.merged(blocks, due)
-        power_w = jnp.where(due.owner >= 0, link_even_w(link.band), sent.power_w)
+        power_w = jnp.where(due.owner >= 0, _even_w(link.band), sent.power_w)
         sent = sent._replace(owner=blocks.owner, power_w=power_w)
         held = drained and harq.held_from(pending, drained.head)
         pending = harq.keep(pending, blocks._replace(prbs=0 * blocks.prbs))
@@ -230,8 +230,8 @@ def receive(
     own, number = given.own, given.own.lane.timing.ticks
 
     def tick(carry: tuple[LaneState, Any], inputs: Any) -> tuple[Any, Any]:
-        state, held = carry
-        state, held, again, received = _receive(state, held, *inputs, given)
+        (state, held), (tti, turn, key, sinr, punctured) = carry, inputs
+        state, held, again, received = _receive(state, held, tti, turn, key, sinr, punctured, given)
         return (state, held), (again, received)
 
     by_tick = (x.reshape(number, -1, *x.shape[1:]) for x in (sinr, punctured))
@@ -250,14 +250,14 @@ def receive(
     if state.queue is not None:
         state = state._replace(
             queue=own.queues.dropped_to(state.queue, delivery.first_alive(state.ledger))
-        )  # type: ignore[arg-type]
+        )
     rate_mbps = received.rate_mbps.reshape(-1, *received.rate_mbps.shape[2:])
     slot_mbps = add_up(given.setup.grid.tti_weight[:, None] * rate_mbps)
     mean_mbps = state.mean_rate_mbps + (slot_mbps - state.mean_rate_mbps) / _window(given.link.slot)
     return state._replace(mean_rate_mbps=mean_mbps), received._replace(rate_mbps=rate_mbps)
 
 
-def link_even_w(band: Any) -> Array:
+def _even_w(band: Any) -> Array:
     """[] the power on each of a band's PRBs when its budget is spread evenly."""
     return band.budget_w / jnp.maximum(count(band.usable, 0), 1)
 
@@ -281,7 +281,7 @@ def _receive(
     sent = EmbbSent(tti.sent.owner, tti.reported_sinr, sinr, punctured, told)
     phy, decoded = widened(
         on_cells(link.scenario.phy, "decode_embb", key, state.phy, sent, link), width(key)
-    )  # type: ignore[attr-defined]
+    )
     queue, ledger, drained, rate_mbps = state.queue, state.ledger, tti.drained, decoded.rate_mbps
     again, attempts, span, packets = None, None, None, None
     if blocks is None and queue is not None:
@@ -306,7 +306,7 @@ def _receive(
         back = lane.timing.ticks - 1 - turn.tick
         ledger, fate = delivery.settle(ledger, tick, own.queues, queue, back)
         for_timing = jnp.where(clock.can_send, 0, fate.expired)
-        packets = Packets(turn.arrived, tti.seen.admitted, fate, 0 * for_timing, for_timing)  # type: ignore[arg-type]
+        packets = Packets(turn.arrived, tti.seen.admitted, fate, 0 * for_timing, for_timing)
     received = Received(rate_mbps, decoded.blocks, decoded.failed, attempts, packets)
     return state._replace(phy=phy, queue=queue, ledger=ledger), held, again, received
 
@@ -317,7 +317,7 @@ def _combined(blocks: harq.Blocks, sinr: Array, punctured: Array, turn: Turn, ca
     if not all(can_send):  # a shorter TTI repeats only a part of the block
         kept *= of_owner(
             jnp.minimum(turn.time / jnp.maximum(blocks.time, 1e-9), 1)[:, None], blocks.owner
-        )  # type: ignore[arg-type]
+        )
     energy, erased = blocks.sinr + kept * sinr[0], blocks.erased * (1 - kept)
     blocks = blocks._replace(sinr=energy, erased=erased)
     return blocks, (energy / jnp.maximum(1 - erased, 1e-6))[None], erased[None]
@@ -351,7 +351,7 @@ def _with_backlog(problem: EmbbProblem, queue: Queue, own: LaneSetup) -> EmbbPro
 
 def _unexpired(state: LaneState, queue: Queue, own: LaneSetup) -> Array:
     """[rows] the first packet that is still worth sending."""
-    settled = state.ledger.settled  # type: ignore[union-attr]
+    settled = state.ledger.settled
     return settled + jnp.maximum(own.queues.too_old(queue, 0) - settled, 0)
 
 
@@ -360,7 +360,7 @@ def _regions(problem: EmbbProblem, allowed: Any, due: Any, given: Given) -> shar
     lane, limits, band = given.own.lane, given.setup.shares, given.link.band
     assert limits is not None
     prbs, slices = count(band.usable, 0), len(limits.most)
-    nats = total(band.usable, jnp.log1p(problem.gain * link_even_w(band)), 1) / jnp.maximum(prbs, 1)
+    nats = total(band.usable, jnp.log1p(problem.gain * _even_w(band)), 1) / jnp.maximum(prbs, 1)
     bits = nats * problem.prb_mhz * problem.duration_ms * (1000 / math.log(2))
     wanted = (
         prbs
@@ -370,9 +370,8 @@ def _regions(problem: EmbbProblem, allowed: Any, due: Any, given: Given) -> shar
     wanted = jnp.where(
         _both(None if allowed is None else allowed[:, 0], bits > 0), jnp.minimum(wanted, prbs), 0
     )
-    demand, used = shares.by_slice(lane, jax.lax.stop_gradient(wanted), slices), 0.0
-    if due is not None:
-        used = shares.by_slice(lane, due.prbs, slices)
+    demand = shares.by_slice(lane, jax.lax.stop_gradient(wanted), slices)
+    used = 0.0 if due is None else shares.by_slice(lane, due.prbs, slices)
     floor = jnp.clip(demand + used, limits.dedicated * prbs, limits.least * prbs) - used
     return shares.regions(floor, limits.most * prbs - used, demand, problem.usable, problem.turn)
 

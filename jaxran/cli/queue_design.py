@@ -20,7 +20,7 @@ FORMAT_VERSION = 1
 class Args(CheckedQueueFlags):
     """The least eMBB throughput to give up so that URLLC drops few enough packets."""
 
-    system_flags: Annotated[SystemFlags, tyro.conf.arg(name="system")] = SystemFlags()  # type: ignore[valid-type]
+    system_flags: Annotated[SystemFlags, tyro.conf.arg(name="system")] = SystemFlags()
     """The load and the channels."""
     max_loss: float = 1e-9
     """The largest share of packets that may be dropped."""

@@ -34,7 +34,7 @@ class Args(WithSchedulers):
     episode_slots: int | None = None
     """The length that episodes start with; plain runs warm up for twice as long. Raise it for a
     scheduler with a long memory."""
-    slices: SliceFlags = SliceFlags()  # type: ignore[valid-type]
+    slices: SliceFlags = SliceFlags()
     """How the band and the power are sliced."""
 
 

@@ -38,7 +38,7 @@ class Args(WithSchedulers):
     slots: int | None = None
     """Slots of 1 ms that are counted in each cell, after the NR link's warm-up. By default 1000, or
     what the file gives."""
-    slices: SliceFlags = SliceFlags()  # type: ignore[valid-type]
+    slices: SliceFlags = SliceFlags()
     """How the band and the power are sliced."""
 
 

@@ -123,7 +123,7 @@ def scheduler_trainer(
         room = _WORK_ON_CPU if on_cpu() else _WORK_ON_GPU
         gradient, scalars = mean_over_devices(gradients, state, recipe.batch, max(room // work, 1))
         updates, moments = optimizer.update(gradient, state.optimizer)
-        scheduler: Any = optax.apply_updates(state.scheduler, updates)  # type: ignore[arg-type]
+        scheduler: Any = optax.apply_updates(state.scheduler, updates)
         return State(scheduler, moments, state.key, state.step + 1), scalars
 
     def save(path: Path, state: State, notes: Mapping[str, Any]) -> None:

@@ -138,7 +138,7 @@ class Layout(Settings):
             .at[place]
             .set(jnp.arange(users, dtype=jnp.int32))
         )
-        by_cell = jax.tree.map(lambda values: values[user], drop._replace(filled=None))
+        by_cell = jax.tree.map(lambda values: values[user], drop._replace(filled=None))  # type: ignore[arg-type]
         filled = jnp.broadcast_to(drop.filled, self.cells)
         return by_cell._replace(filled=filled), jnp.arange(most) < counts[:, None]
 

@@ -8,7 +8,7 @@ an array that all cells share has length 1 on its last axis.
 import functools
 import weakref
 from collections.abc import Callable
-from typing import Any, TypeVar
+from typing import Any, TypeAlias, TypeVar
 
 import jax
 import jax.numpy as jnp
@@ -17,6 +17,9 @@ from jax import Array, lax
 
 from jaxran.ops.compiler import kernel
 
+# As in `Array | MaybeNone`: None where a scenario's structure has no use for the value. The code
+# that reads it has asked the structure, which a type checker cannot follow.
+MaybeNone: TypeAlias = Any
 Function = TypeVar("Function", bound=Callable[..., Any])
 
 _FOR_ALL_CELLS: weakref.WeakKeyDictionary[Any, Callable[..., Any]] = weakref.WeakKeyDictionary()

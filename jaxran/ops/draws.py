@@ -22,7 +22,7 @@ _ROTATIONS = ((13, 15, 26, 6), (17, 29, 16, 24))
 _PARITY = np.uint32(0x1BD11BDA)
 
 
-def threefry(key: Array, first: Array, second: Array) -> tuple[Array, Array]:
+def threefry(key: Array, first: Array | np.ndarray, second: Array) -> tuple[Array, Array]:
     """Two random 32-bit words for each pair of counters."""
     words = jax.random.key_data(key)
     given = words[..., 0], words[..., 1], first, second
@@ -123,7 +123,7 @@ def _words(which: int, rows: int, columns: int) -> Callable[[Array], Array]:
 
 
 @kernel
-def _halves(key: Array) -> list[Array]:
+def _halves(key: Array) -> tuple[Array, ...]:
     """A key's two words, each stored in a row, which a long loop reads faster."""
     return jnp.unstack(jax.random.key_data(key), axis=-1)
 

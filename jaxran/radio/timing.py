@@ -44,7 +44,8 @@ class Timing(NamedTuple):
 
     def longest_retry(self) -> int:
         """The most ticks between two attempts, when every block fails and they queue to go."""
-        frame, waiting, longest = len(self.can_send), [], 0
+        frame, longest = len(self.can_send), 0
+        waiting: list[int] = []
         for tick in range(4 * (frame + max(self.retry_after))):
             if self.can_send[tick % frame]:
                 if ready := [t for t in waiting if tick - t >= self.retry_after[t % frame]]:

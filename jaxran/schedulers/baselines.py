@@ -119,7 +119,7 @@ def _relax(problem: EmbbProblem) -> _Relaxed:
         )
         share = jnp.exp(log_share)
         gain = jnp.exp(jnp.sum(share * log_gain, axis=0))[None]
-        blended = EmbbProblem(gain, problem.prb_mhz, problem.budget_w, usable=usable)
+        blended = EmbbProblem(gain, problem.prb_mhz, problem.budget_w, 0, usable)
         prb_weight = jnp.sum(share * weight, axis=0) / weight.max()
         power_w = water_fill(blended, jnp.zeros(len(usable), int), keep * prb_weight).power_w
         # Half of the punctures can be steered, towards the users whose rate is worth least.

@@ -97,7 +97,7 @@ def _ends(granted: Array) -> Array:
 def _walks(key: Array, sizes: Array, prbs: int) -> Array:
     """[3, 2] for each kind of PRB: how many there are, a long stride, and a random start."""
     counts, start = sizes.astype(jnp.float32), draws.uniform(key, 1, 1)[0, 0].astype(jnp.float32)
-    strides = look_up(np.float32(_strides(prbs)), sizes)
+    strides = look_up(np.array(_strides(prbs), np.float32), sizes)
     return jnp.stack(
         jnp.broadcast_arrays(counts, strides, jnp.floor(start * jnp.maximum(counts, 1)))
     )

@@ -102,7 +102,7 @@ def test_a_deadline_allows_whole_mini_slots(deadline_ms, ages):
     "fields",
     [
         {"deadline_ms": 0.1},
-        {"deadline_ms": 101},
+        {"deadline_ms": 60_001},
         {"deadline_ms": np.nan},
         {"deadline_ms": 1, "urllc_wait": True},
         {"deadline_ms": 0.35, "phy": radio.Nr()},

@@ -1,4 +1,4 @@
-"""Gradients, slots side by side, and what a run may not change."""
+"""Gradients, windows, and what a run may not change."""
 
 import chex
 import jax
@@ -6,7 +6,6 @@ import pytest
 
 import jaxran
 from jaxran import InputError, Scenario, SliceConfig, radio, schedulers
-from jaxran.cell import loops
 from jaxran.ops.compiler import as_accelerator
 from tests.cell.helpers import first_come
 
@@ -25,40 +24,13 @@ def test_the_gradient_of_throughput_in_power_matches_finite_differences():
     assert float(both(1.0)[1]) == pytest.approx(slope, rel=5e-3)
 
 
-@pytest.mark.parametrize(
-    ("embb", "fields", "independent"),
-    [
-        (schedulers.round_robin, {}, True),
-        (schedulers.guarantee, {}, True),
-        (schedulers.proportional_fair, {}, False),
-        (schedulers.round_robin, {"traffic": radio.Bursts()}, False),
-    ],
-)
-def test_slots_run_side_by_side_only_if_nothing_is_carried(embb, fields, independent, monkeypatch):
-    found, real = [], loops._independent
-    monkeypatch.setattr(loops, "_independent", lambda *args: found.append(real(*args)) or found[-1])
-    scenario = Scenario(embb_users=2, **fields)
-    jax.eval_shape(
-        lambda: jaxran.simulate(
-            KEY, scenario, CONFIG, 9, embb=embb, urllc=first_come, slots_at_once=2
-        )
-    )
-    assert found == [independent]
-
-
-def test_slots_side_by_side_give_the_same_cell():
+def test_the_rate_is_judged_over_windows():
     scenario, rules = (
         Scenario(rate_window_ms=3),
         {"embb": schedulers.round_robin, "urllc": first_come},
     )
     start = jaxran.init(KEY, scenario)
-    one, four = (
-        jaxran.advance(start, scenario, CONFIG, 10, slots_at_once=n, **rules) for n in (1, 4)
-    )
-    chex.assert_trees_all_close(four.metrics(), one.metrics(), rtol=1e-5, atol=1e-6)
-    chex.assert_trees_all_close(
-        four.dynamics.mean_rate_mbps, one.dynamics.mean_rate_mbps, rtol=1e-5
-    )
+    one = jaxran.advance(start, scenario, CONFIG, 10, **rules)
 
     # The rate is judged over slots 0-2, 3-5, 6-8 and 9.
     met, state = 0, start
@@ -101,9 +73,7 @@ def test_such_a_change_gives_nan_when_traced():
     ]
 
 
-def test_an_accelerator_with_few_cells_fills_up_with_slots_and_gives_the_same(monkeypatch):
-    asked, real = [], loops.run
-    monkeypatch.setattr(loops, "run", lambda *args: asked.append(args[-1]) or real(*args))
+def test_an_accelerator_gives_the_same():
     scenario, rules = (
         Scenario(embb_users=3, urllc_users=1),
         {"embb": schedulers.max_rate, "urllc": first_come},
@@ -111,7 +81,6 @@ def test_an_accelerator_with_few_cells_fills_up_with_slots_and_gives_the_same(mo
     usual = jaxran.simulate_cells(KEY, scenario, CONFIG, 2, 3, **rules)
     with as_accelerator(True):
         filled = jaxran.simulate_cells(KEY, scenario, CONFIG, 2, 3, **rules)
-    assert asked == [1, 3]
     chex.assert_trees_all_close(filled, usual, rtol=1e-5, atol=1e-6)
 
 

@@ -6,10 +6,10 @@ import pytest
 
 import jaxran
 from jaxran import InputError, Scenario, SliceConfig, radio, schedulers
-from jaxran.cell import slot
+from jaxran.cell.margin import puncture_margin
 from jaxran.radio.phy import EmbbSent
 from jaxran.radio.phy.shannon import user_rates_mbps
-from jaxran.slices import shape_of
+from jaxran.slices import make_grid, shape_of
 from tests.cell.helpers import first_come
 
 KEY = jax.random.key(1)
@@ -110,11 +110,8 @@ def test_a_bad_change_is_refused_by_name(changes, named):
 
 def margin(config=SliceConfig(), **fields):
     scenario = Scenario(**fields)
-    return float(
-        jax.jit(slot.set_up, static_argnums=2)(
-            scenario, config, shape_of(config, scenario)
-        ).margin.max()
-    )
+    grid = make_grid(scenario, config, shape_of(config, scenario))
+    return float(jax.jit(puncture_margin)(scenario.as_floats(), grid, scenario.min_rate_mbps).max())
 
 
 def test_the_margin_follows_the_traffic_and_the_harm():

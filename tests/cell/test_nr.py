@@ -12,6 +12,7 @@ from jaxran import Scenario, SliceConfig, radio, schedulers
 from jaxran.cell import summary
 from jaxran.radio import nr
 from tests.cell.helpers import at_snr, flat, replay
+from tests.radio.helpers import link_of
 
 KEY = jax.random.key(2)
 SHARED = SliceConfig(embb_blocks=0, urllc_blocks=0)
@@ -58,7 +59,7 @@ def test_two_attempts_on_a_flat_channel_fail_like_one_at_3_db_more():
     assert error(snr_db) > 0.999 and got.urllc_lost_by_cause[2] == got.urllc_lost
     assert jaxran.urllc_loss(got, 0.5) == pytest.approx(0.2, abs=0.02)
     assert got.urllc_delivered_by_age[4] > 0.99 * got.urllc_delivered
-    assert summary.latency_ms(got, scenario.phy.timing())["max"] == pytest.approx(27 / 28)
+    assert summary.latency_ms(got, "urllc")["max"] == pytest.approx(27 / 28)
 
 
 def test_under_tdd_packets_wait_for_the_downlink_and_are_conserved():
@@ -71,7 +72,7 @@ def test_under_tdd_packets_wait_for_the_downlink_and_are_conserved():
     scenario = lone_user(30, np.ones(7 * 100), packet_bytes=8, **fields)
     got = jaxran.simulate(KEY, scenario, SHARED, 100, **RULES)
     assert got.urllc_lost == 0
-    assert summary.latency_ms(got, scenario.phy.timing())["max"] == pytest.approx(31 / 28)
+    assert summary.latency_ms(got, "urllc")["max"] == pytest.approx(31 / 28)
 
     for snr_db in (13, 15, 17):  # first attempts fail, and retransmissions crowd the downlink
         noisy = lone_user(snr_db, np.ones(7 * 100), packet_bytes=32, **fields)
@@ -92,7 +93,7 @@ def test_a_packet_that_meets_no_downlink_is_lost_to_timing():
 def test_schedulers_see_the_channel_that_was_reported():
     link = radio.Nr(report_period_ms=3, report_delay_ms=4)
     scenario = Scenario(embb_users=1, urllc_users=0, phy=link)
-    context = radio.Link(scenario, "embb", 1)
+    context = link_of(scenario, "embb")
 
     def slot(state, number):
         gain = jnp.full((1, context.most_prbs), number, float)

@@ -9,6 +9,7 @@ from jax.tree_util import Partial
 import jaxran
 from jaxran import Scenario, SliceConfig, radio, schedulers
 from jaxran.report import advice
+from jaxran.slices import make_grid
 from tests.cell.helpers import at_snr, flat, replay
 
 KEY, WHOLE = jax.random.key(0), SliceConfig(embb_blocks=24)
@@ -76,7 +77,7 @@ def test_the_outer_loop_does_not_run_on_at_either_end_of_the_table(before_db):
 def test_a_pattern_written_twice_is_the_same_pattern(once):
     def grid(pattern):
         scenario = cell(steps(20, 20), radio.Nr(tdd_pattern=pattern))
-        return radio.grid.make_grid(scenario, WHOLE, None)
+        return make_grid(scenario, WHOLE, None)
 
     np.testing.assert_array_equal(grid(2 * once).embb_time, grid(once).embb_time)
     # Symbols of data in a period: 13 of each D slot, and those of S that TS 38.101-4 gives

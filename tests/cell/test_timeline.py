@@ -139,7 +139,9 @@ def test_an_allocation_of_the_wrong_shape_is_refused_by_name():
 def with_total(state, name, value):
     entries = state.totals.contents.entries
     before = entries[: [entry.name for entry in entries].index(name)]
-    high = state.totals.high.at[1 + sum(math.prod(entry.shape) for entry in before)].set(value)
+    high = state.totals.high.at[1 + sum(math.prod(entry.quantity.shape) for entry in before)].set(
+        value
+    )
     return state._replace(totals=dataclasses.replace(state.totals, high=high))
 
 

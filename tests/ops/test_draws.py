@@ -40,9 +40,13 @@ def test_users_are_uniform_over_the_ring_with_normal_shadowing():
     assert stats.kstest(normal, "norm").pvalue > 0.01
 
 
+def poisson_counts(key, mean, users):
+    return traffic.inverted(key, traffic.upper_tails(mean), users)
+
+
 @pytest.mark.parametrize("mean", [0.0, 0.2, 7.0, 200 / 7])
 def test_poisson_counts_invert_the_exact_tail(mean):
-    counts = jax.jit(traffic.poisson_counts, static_argnums=2)(KEY, mean, 20_000)
+    counts = jax.jit(poisson_counts, static_argnums=2)(KEY, mean, 20_000)
     draw = np.asarray(draws.fine_uniform(KEY, 7, 20_000), float)
     expected = np.sum(draw[..., None] < stats.poisson.sf(np.arange(120), mean), axis=-1)
     assert np.mean(counts != expected) < 1e-3
@@ -53,7 +57,7 @@ def test_poisson_counts_invert_the_exact_tail(mean):
 def test_the_rarest_draw_reaches_far_into_the_poisson_tail(monkeypatch, mean):
     monkeypatch.setattr(draws, "fine_uniform", lambda _, *shape: jnp.full(shape, 2.0**-65))
     expected = np.sum(stats.poisson.sf(np.arange(200), mean) > 2.0**-65)
-    assert abs(traffic.poisson_counts(KEY, mean, 1)[0, 0] - expected) <= 1
+    assert abs(poisson_counts(KEY, mean, 1)[0, 0] - expected) <= 1
 
 
 def test_draws_in_one_long_row_keep_their_addresses():

@@ -6,12 +6,9 @@ from jaxran.ops import search
 
 
 @pytest.mark.parametrize("columns", [(), (3,)])
-def test_entries_above_matches_its_plain_form_over_a_batch(columns):
+def test_entries_above_counts_like_numpy(columns):
     rng = np.random.default_rng(0)
-    table = -np.sort(-rng.random((*columns, 96)), axis=-1)
-    values = rng.random((9, 7, 3))
-    fast, plain = (
-        jax.jit(jax.vmap(form, (None, 0)))(table, values)
-        for form in (search.entries_above, search.plain_entries_above)
-    )
-    np.testing.assert_array_equal(fast, plain)
+    table = np.float32(-np.sort(-rng.random((96, *columns)), axis=0))
+    values = np.float32(rng.random((9, 7, 3)))
+    got = jax.jit(jax.vmap(search.entries_above, (None, 0)))(table, values)
+    np.testing.assert_array_equal(got, np.sum(values[..., None] < table.T, axis=-1))

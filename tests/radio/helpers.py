@@ -6,5 +6,7 @@ def link_of(scenario, name, **fields):
     read = reader(scenario)
     link = read.of_home(next(home for home in read.structure.homes if home.name == name))
     if name == "urllc":
-        link = link._replace(load_per_ms=read.sources(read.structure.lane(name), link)[0].link.load_per_ms)
+        link = link._replace(
+            load_per_ms=read.sources(read.structure.lane(name), link)[0].link.load_per_ms
+        )
     return link._replace(**fields)

@@ -7,6 +7,7 @@ from scipy.special import j0
 from jaxran import InputError, Scenario, radio
 from jaxran.radio import Link
 from jaxran.radio.fading.multipath import RAYS
+from tests.radio.helpers import link_of
 
 KEY = jax.random.key(0)
 # 3GPP TR 38.901 at 5 GHz and 10, 100, 1000 and 5000 m, as listed in ns-3's test suite
@@ -53,7 +54,7 @@ def test_a_drop_mixes_the_two_shadowed_losses(model, decay_m, hidden_db):
 
 def test_users_stand_where_the_scenario_puts_them():
     scenario = Scenario(urllc_users=2, urllc_distances_m=[100, 1000], shadowing_db=0)
-    got = play(scenario.channel, Link(scenario, "urllc", 2), 1)[0]
+    got = play(scenario.channel, link_of(scenario, "urllc"), 1)[0]
     np.testing.assert_allclose(got, [-90.5, -128.1], atol=1e-4)
 
 
@@ -95,7 +96,7 @@ def test_multipath_is_the_sum_of_its_rays_on_any_grid():
 def replayed_snr_db(trace, slice_name, users, slots):
     scenario = Scenario(channel=trace, embb_users=3, power_w=5, blocks=20)
     noise_dbw = -174 + 9 + 10 * np.log10(20 * 720e3) - 30
-    gain_db = play(trace, Link(scenario, slice_name, users), slots)
+    gain_db = play(trace, link_of(scenario, slice_name, users=users), slots)
     return np.round(gain_db + 10 * np.log10(5) - noise_dbw, 3).T
 
 

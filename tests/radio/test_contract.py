@@ -5,12 +5,14 @@ import jax
 import numpy as np
 import pytest
 
-from jaxran import Scenario, radio
+from jaxran import Scenario
 from jaxran.models import MODELS
 from jaxran.radio.model import init_state
+from tests.radio.helpers import link_of
 
 USERS = 200
 CASES = [(table, name) for table in ("channel", "fading", "traffic") for name in MODELS[table]]
+CASES = [case for case in CASES if case[1] not in ("full_buffer", "xr", "files")]  # with no load
 
 
 @pytest.mark.parametrize(("table", "name"), CASES)
@@ -19,7 +21,7 @@ def test_a_model_keeps_its_state_its_mean_and_its_draws_on_a_wider_grid(table, n
     scenario = Scenario(urllc_users=USERS, **{table: MODELS[table][name](**fields)})
 
     def run(scenario, prbs):
-        model, link = getattr(scenario, table), radio.Link(scenario, "urllc", USERS)
+        model, link = getattr(scenario, table), link_of(scenario, "urllc")
         keys = jax.random.split(jax.random.key(0), 21)
         in_slot = link._replace(prb_center_mhz=(np.arange(prbs) + 0.5) * 0.72)
         start = init_state(model, keys[0], link)

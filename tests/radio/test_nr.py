@@ -9,10 +9,11 @@ import pytest
 from scipy import special, stats
 
 import jaxran
-from jaxran import InputError, Scenario, radio
+from jaxran import InputError, Scenario, SliceConfig, radio
 from jaxran.radio import nr
 from jaxran.radio.nr import errors, tables
 from jaxran.slices import make_grid, shape_of
+from tests.radio.helpers import link_of
 
 
 def size_by_the_standard(table, mcs, elements):
@@ -128,7 +129,12 @@ def test_gauss_markov_fading_is_rayleigh_with_jakes_correlation():
 
 def test_the_tables_serve_both_precisions_in_one_process():
     scenario, found = Scenario(phy=radio.Nr()), []
+
+    def bound(scenario):
+        band = make_grid(scenario, SliceConfig(), None).embb
+        return scenario.phy.tables(link_of(scenario, "embb", band=band)).blocks.bound
+
     for wide in (True, False):
         with jax.enable_x64(wide):
-            found.append(jax.jit(lambda s: s.phy.tables(s, None).embb.bound)(scenario))
+            found.append(jax.jit(bound)(scenario.as_floats()))
     np.testing.assert_allclose(*found, rtol=1e-3)

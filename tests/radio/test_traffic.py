@@ -3,8 +3,8 @@ import numpy as np
 import pytest
 
 from jaxran import InputError, Scenario, radio
-from jaxran.radio import Link
 from jaxran.radio.model import init_state
+from tests.radio.helpers import link_of
 
 
 @jax.jit
@@ -12,7 +12,7 @@ def arrivals(scenario, loads):
     """[cells, mini-slots, users], at one load a slot."""
 
     def link(load):
-        return Link(scenario.replace(urllc_packets_per_ms=load), "urllc", scenario.urllc_users)
+        return link_of(scenario.replace(urllc_packets_per_ms=load), "urllc")
 
     def cell(key):
         def slot(state, inputs):

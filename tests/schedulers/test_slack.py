@@ -8,6 +8,7 @@ import pytest
 import jaxran
 from jaxran import radio, schedulers
 from jaxran.schedulers import UrllcAllocation, UrllcProblem
+from jaxran.schedulers.calling import does_without
 from jaxran.schedulers.problems import SATISFIED_AT
 from tests.cell.helpers import first_come
 
@@ -61,7 +62,7 @@ def two_users_beneath():
 
 def test_only_a_scheduler_that_reads_the_slack_runs_in_turn():
     reads = {
-        name: reads_slack(getattr(schedulers, name), KEY, two_users_beneath())
+        name: not does_without(getattr(schedulers, name), "slack")
         for name in ("serve_first", "earliest_deadline", "slack_first")
     }
     assert reads == {"serve_first": False, "earliest_deadline": False, "slack_first": True}

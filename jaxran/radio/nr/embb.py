@@ -66,8 +66,10 @@ def sizes(carrier: Carrier, frame: Frame, table: int, pilots: int) -> Sizes:
 def tables(sizes: Sizes, target: Array) -> EmbbTables:
     """The bounds for an error target."""
     order, _, beta = (shared(column, float) for column in mcs_table(sizes.table))
-    code = (shared(x, float) for x in (sizes.code_blocks, sizes.code_block_bits, sizes.uses))
-    sinr = errors.required_sinr(target, *code, order)
+    parts, each, uses = (
+        shared(x, float) for x in (sizes.code_blocks, sizes.code_block_bits, sizes.uses)
+    )
+    sinr = errors.required_sinr(target, parts, each, uses, order)
     groups = shared(np.arange(sinr.shape[1])[:, None], float)
     bound = jnp.where(jnp.isfinite(sinr), groups * jnp.exp(-sinr / beta), -1)
     return EmbbTables(bound.reshape(-1, *bound.shape[2:]), sinr[-1, -1, 0])
@@ -88,8 +90,10 @@ def chosen(
 
 def error(sent: EmbbSent, blocks: EmbbBlocks, efficiency: Any, sizes: Sizes) -> Array:
     """[users] the chance that each block fails. Receivers see the true SINR times `efficiency`."""
-    real, (order, _, beta) = sent.sinr.dtype, mcs_table(sizes.table)
-    columns = np.broadcast_arrays(sizes.code_blocks, sizes.code_block_bits, sizes.uses, order, beta)
+    real, mcs = sent.sinr.dtype, mcs_table(sizes.table)
+    columns = np.broadcast_arrays(
+        sizes.code_blocks, sizes.code_block_bits, sizes.uses, mcs.modulation_order, mcs.beta
+    )
     table = shared(np.stack(columns, axis=-1).reshape(-1, len(columns)), real)
     parts, each, uses, order, beta = jnp.unstack(kernel(take)(table, sizes.entry(blocks)), axis=1)
     kept = 1 - sent.punctured[0]

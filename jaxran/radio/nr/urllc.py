@@ -53,8 +53,8 @@ class UrllcTables(NamedTuple):
 @functools.cache
 def sizes(carrier: Carrier, frame: Frame, pilots: int) -> Sizes:
     """The sizes on a carrier."""
-    uses = carrier.urllc_group * (SUBCARRIERS * frame.urllc_symbols - pilots)
-    uses = uses * np.arange(carrier.shape(frame).urllc_prbs + 1)
+    elements = carrier.urllc_group * (SUBCARRIERS * frame.urllc_symbols - pilots)
+    uses = elements * np.arange(carrier.shape(frame).urllc_prbs + 1)
     order = mcs_table(TABLE).modulation_order[:, None]
     bits, parts, each = block_of(TABLE, np.arange(len(order))[:, None], uses)
     return Sizes(
@@ -65,8 +65,10 @@ def sizes(carrier: Carrier, frame: Frame, pilots: int) -> Sizes:
 def tables(sizes: Sizes, packet_bytes: Array, target: Array, usable: Array) -> UrllcTables:
     """Everything that does not depend on the channel."""
     order, _, beta = (shared(column[:, None], float) for column in mcs_table(TABLE))
-    code = (shared(x, float) for x in (sizes.code_blocks, sizes.code_block_bits, sizes.uses))
-    sinr = errors.required_sinr(target, *code, order)[:, :, None]
+    parts, each, uses = (
+        shared(x, float) for x in (sizes.code_blocks, sizes.code_block_bits, sizes.uses)
+    )
+    sinr = errors.required_sinr(target, parts, each, uses, order)[:, :, None]
     fits = _packets(shared(sizes.bits[:, :, None], float), packet_bytes) > 0
     sinr = jnp.max(jnp.where(fits, sinr, 0), axis=1)  # that meets the target on every size
     groups = jnp.where(fits.any(axis=1), jnp.argmax(fits, axis=1), fits.shape[1]).astype(float)
@@ -106,8 +108,8 @@ def error(sent: UrllcSent, efficiency: Any, sizes: Sizes) -> Array:
     # Summing 1 - exp(-x) makes a group that a change of config took from the block an erasure.
     filled = total_by_user(sent.owner, _filled(sent, efficiency / beta), len(beta))
     sinr = -beta * jnp.log(jnp.maximum(1 - filled / jnp.maximum(sent.prbs, 1), 1e-7))
-    *code, parts = _looked_up(np.stack([*code, sizes.code_blocks]).reshape(5, -1), entry, real)
-    return errors.any_fails(errors.coded_error(sinr, errors.Code(*code)), parts)
+    *terms, parts = _looked_up(np.stack([*code, sizes.code_blocks]).reshape(5, -1), entry, real)
+    return errors.any_fails(errors.coded_error(sinr, errors.Code(*terms)), parts)
 
 
 def _looked_up(columns: np.ndarray, entry: Array, real: Any) -> list[Array]:
@@ -137,7 +139,7 @@ def _packets_on(sizes: Sizes, mcs: Array, packet_bytes: Array, groups: Array) ->
 @functools.cache
 def _groups_by_bytes(sizes: Sizes) -> np.ndarray:
     most = np.maximum.accumulate(sizes.bits, axis=1) // 8
-    return np.int16([np.searchsorted(row, np.arange(most.max() + 2)) for row in most])
+    return np.array([np.searchsorted(row, np.arange(most.max() + 2)) for row in most], np.int16)
 
 
 def _packets(bits: Array, packet_bytes: Array) -> Array:

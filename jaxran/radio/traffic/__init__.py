@@ -28,9 +28,9 @@ class FullBuffer(Traffic):
 def leaders(link: Link, together_share: Any) -> Array:
     """[users] whose timing each user follows: the first of its flow, or else its own."""
     counts = link.flow_users or (link.users,)
-    first, count = (np.repeat(x, counts) for x in (np.cumsum(counts) - counts, counts))
-    cells = (1,) * np.ndim(link.slot)
-    user, first, count = (
-        np.int32(x).reshape(-1, *cells) for x in (range(link.users), first, count)
+    columns = (
+        range(link.users),
+        *(np.repeat(x, counts) for x in (np.cumsum(counts) - counts, counts)),
     )
+    user, first, count = np.array(columns, np.int32).reshape(3, -1, *[1] * np.ndim(link.slot))
     return jnp.where(user - first + 0.5 <= together_share * count, first, user)

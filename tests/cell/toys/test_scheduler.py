@@ -20,19 +20,20 @@ def count_packets(key, problem, seen):
     return first_come(key, problem), seen + problem.packets.sum()
 
 
-take_turns.init = count_packets.init = lambda key, link: jnp.int32(0)
+take_turns.init = lambda key, link: jnp.int32(0)
+counting = jaxran.schedulers.Stateful(take_turns.init, count_packets)
 
 
 def test_a_state_lasts_across_slots_and_calls():
     scenario, config = jaxran.Scenario(), jaxran.SliceConfig()
-    rules = {"embb": take_turns, "urllc": count_packets}
+    rules = {"embb": take_turns, "urllc": counting}
     state = jaxran.init(jax.random.key(0), scenario, **rules)
     for slots in (3, 4):
         state = jaxran.advance(state, scenario, config, slots, **rules)
     got = state.metrics()
-    assert state.dynamics.embb.scheduler == 7
+    assert state.dynamics.lanes["embb"].scheduler == 7
     assert np.flatnonzero(got.embb_user_mbps).tolist() == [0, 1]
-    assert state.dynamics.urllc.scheduler == got.urllc_arrived > 0
+    assert state.dynamics.lanes["urllc"].scheduler == got.urllc_arrived > 0
 
 
 def with_state(rule):
