@@ -2,7 +2,7 @@
 
     pip install ".[benchmark]"      # Sionna is optional
     python eval/benchmark.py
-    python eval/benchmark.py --rows sionna fair --release ../jaxran-0.1.0
+    python eval/benchmark.py --rows factory compile --release ../jaxran-0.2.0
 
 Every run has a process of its own, on all cores or GPUs, with no compilation cache. Its rate is the
 best of several timed runs of about a second, after one that compiles. On the CPU a row runs at the
@@ -16,6 +16,7 @@ import importlib.util
 import multiprocessing
 import os
 import resource
+import subprocess
 import sys
 import tempfile
 import time
@@ -25,11 +26,11 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 import benchmark_rows
+import gpu_counts
 import tyro
 from benchmark_rows import FEW_CELLS, ROWS, YARDSTICKS, Job
 
 TIMED_S = 1.0
-RELEASE_CELLS = 1024
 
 
 class Result(NamedTuple):
@@ -86,9 +87,9 @@ def start_jax(checkout: Path | None = None) -> None:
     jax.config.update("jax_enable_compilation_cache", False)
 
 
-def batches(name: str) -> list[int]:
+def batches(name: str, checkout: Path | None) -> list[int]:
     """The numbers of cells at which to run a row on this machine."""
-    start_jax()
+    start_jax(checkout)
     import jax
 
     full = ROWS[name].case().cells_that_fill_the_devices()
@@ -97,9 +98,9 @@ def batches(name: str) -> list[int]:
     return sorted({FEW_CELLS, *(cells for cells in (full // 8, full) if cells > FEW_CELLS)})
 
 
-def run_row(name: str, cells: int, repeats: int) -> Result:
+def run_row(name: str, cells: int, repeats: int, checkout: Path | None) -> Result:
     """Measure one row at one batch."""
-    start_jax()
+    start_jax(checkout)
     return measure(ROWS[name].case().job(cells), repeats)
 
 
@@ -115,30 +116,54 @@ def memory_mb(cells: int, slots: int) -> float:
     return peak_mb()
 
 
-def compile_s(checkout: Path | None) -> float:
-    """The time that the default cell's first run spends compiling."""
+def program(name: str, checkout: Path | None) -> str:
+    """The time to trace and to compile a batch of runs, and the size of the program."""
     start_jax(checkout)
-    job = benchmark_rows.default_cell().job(RELEASE_CELLS)
-    return timed(job, job.least_slots) - timed(job, job.least_slots)
+    import jax
+
+    import jaxran
+
+    scenario, config, chosen = ROWS[name].case()
+    keys = jax.random.split(jax.random.key(0), 32 // max(scenario.network_cells, 1))
+    states = jax.eval_shape(jax.vmap(lambda key: jaxran.init(key, scenario)), keys)
+    advance = jax.vmap(lambda x, n: jaxran.advance(x, scenario, config, n, **chosen), (0, None))
+    began = time.perf_counter()
+    traced = jax.jit(advance).trace(states, 1)
+    trace_s = time.perf_counter() - began
+    loops = traced.lower().compile().as_text().count(" fusion(")
+    compile_s = time.perf_counter() - began - trace_s
+    return f"traced in {trace_s:.2f} s, compiled in {compile_s:.1f} s, {loops} fused loops"
 
 
-def fused_loops(checkout: Path | None) -> int:
-    """The fusions in the optimised HLO of the program that plays the default cell's slots."""
-    with tempfile.TemporaryDirectory() as folder:
-        os.environ["XLA_FLAGS"] = f"{os.environ.get('XLA_FLAGS', '')} --xla_dump_to={folder}"
-        compile_s(checkout)
-        programs = Path(folder).glob("*after_optimizations.txt")
-        return max(program.read_text().count(" fusion(") for program in programs)
+def warm_start_s(checkout: Path | None, repeats: int) -> float:
+    """The least time that a short run of the command takes, once its program is in the cache."""
+    words = ["simulate", "--preset", "factory", "--cells", "12", "--slots", "10"]
+
+    def run(cache: str) -> float:
+        began, told = time.perf_counter(), os.environ | {"JAX_COMPILATION_CACHE_DIR": cache}
+        command = [sys.executable, "-m", "jaxran", *words]  # the folder's own jaxran comes first
+        subprocess.run(command, cwd=checkout, env=told, check=True, capture_output=True)
+        return time.perf_counter() - began
+
+    with tempfile.TemporaryDirectory() as cache:
+        return min(run(cache) for _ in range(repeats + 1))
+
+
+def gpu_cost(name: str, checkout: Path | None) -> gpu_counts.Cost:
+    """What a row's slot would take of an H100."""
+    os.environ["JAX_PLATFORMS"] = "cpu"
+    start_jax(checkout)
+    return gpu_counts.slot_cost(*ROWS[name].case())
 
 
 @dataclasses.dataclass
 class Benchmark:
     """Measure jaxran's speed and memory."""
 
-    rows: tuple[str, ...] = (*YARDSTICKS, *ROWS, "compile", "memory")
+    rows: tuple[str, ...] = (*YARDSTICKS, *ROWS, "compile", "gpu", "memory")
     """Which rows to run."""
     release: Path | None = None
-    """A checkout of another version, whose compile time and fused loops are shown too."""
+    """A checkout of another version, whose factory is measured too."""
     repeats: int = 3
 
     def run(self) -> None:
@@ -150,20 +175,41 @@ class Benchmark:
         yardsticks = {name: list(self._sionna(name)) for name in YARDSTICKS if name in self.rows}
         for name in (name for name in ROWS if name in self.rows):
             row, theirs = ROWS[name], yardsticks.get(ROWS[name].beside, [])
-            sizes = in_new_process(batches, name)
-            for cells in sizes:
-                yardstick = _yardstick(theirs, few=len(sizes) > 1 and cells == FEW_CELLS)
-                result = in_new_process(run_row, name, cells, self.repeats)
-                _show(f"{name}: {row.title}", result, row.pairs, yardstick)
+            for checkout in self._versions(name):
+                sizes = in_new_process(batches, name, checkout)
+                for cells in sizes:
+                    yardstick = _yardstick(theirs, few=len(sizes) > 1 and cells == FEW_CELLS)
+                    result = in_new_process(run_row, name, cells, self.repeats, checkout)
+                    title = f"{name}: {checkout or row.title}"
+                    _show(title, result, row.pairs, yardstick and yardstick / row.decisions)
         if "compile" in self.rows:
-            for checkout in (None, self.release)[: 1 + bool(self.release)]:
-                seconds, loops = (in_new_process(f, checkout) for f in (compile_s, fused_loops))
-                which = checkout or "this version"
-                print(f"compile: default config, {which}: {seconds:.1f} s, {loops} fused loops")
+            self._compile()
+        if "gpu" in self.rows:
+            self._gpu()
         if "memory" in self.rows:
             for cells, slots in ((1024, 100), (1024, 1000), (10240, 100)):
                 peak = in_new_process(memory_mb, cells, slots)
                 print(f"memory: default config, {cells} cells x {slots} slots: {peak:.0f} MB")
+
+    def _versions(self, name: str) -> list[Path | None]:
+        return [None, self.release] if self.release and ROWS[name].of_release else [None]
+
+    def _compile(self) -> None:
+        for name in ("factory", "flows-2", "flows-8"):
+            for checkout in self._versions(name):
+                print(f"compile: {checkout or name}: {in_new_process(program, name, checkout)}")
+        for checkout in self._versions("factory"):
+            seconds = warm_start_s(checkout, self.repeats)
+            print(f"compile: {checkout or 'factory'}: a warm command takes {seconds:.1f} s")
+
+    def _gpu(self) -> None:
+        if importlib.util.find_spec("jax_cuda12_plugin") is None:
+            print('gpu: the counts need no card, but they need: pip install "jax[cuda12]"')
+            return
+        for checkout in self._versions("factory"):
+            launches, moved = in_new_process(gpu_cost, "factory", checkout)
+            print(f"gpu: {checkout or 'factory'}: {launches:.0f} launches a slot, ", end="")
+            print(f"{moved / 1e3:.0f} kB a cell and slot")
 
     def _sionna(self, name: str) -> Iterator[Result]:
         if importlib.util.find_spec("sionna") is None:

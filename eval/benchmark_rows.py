@@ -124,11 +124,36 @@ def nr_cell() -> Cells:
         embb_users=20,
         urllc_users=50,
         phy=radio.Nr(bandwidth_mhz=100),
-        fading=radio.GaussMarkov(),
         deadline_ms=1.0,
     )
     chosen = {"embb": schedulers.nr_guarantee, "urllc": schedulers.earliest_deadline}
     return Cells(scenario, jaxran.SliceConfig(embb_blocks=0, urllc_blocks=0), chosen)
+
+
+def factory(**changes: Any) -> Cells:
+    """The preset: six coupled NR cells, with HARQ and deadlines on both clocks."""
+    import jaxran
+
+    preset = jaxran.preset("factory")
+    chosen = {"embb": preset.embb, "urllc": preset.urllc}
+    return Cells(preset.scenario.replace(**changes), preset.config, chosen)
+
+
+def mixed(kinds: int) -> Cells:
+    """32 users on NR, in so many flows. Half are in mini-slots, and each has its own settings."""
+    import jaxran
+
+    def flow(number: int) -> Any:
+        step, users = number // 2, 32 // kinds
+        if number % 2:
+            needs = {"packets_per_ms": 0.5 + step / 8, "deadline_ms": 2 - step / 4}
+            return jaxran.Flow(users=users, mini_slots=True, packet_bytes=32 + 8 * step, **needs)
+        return jaxran.Flow(users=users, rate_mbps=2 + step, deadline_ms=10 - step)
+
+    flows = {f"kind{number}": flow(number) for number in range(kinds)}
+    scenario = jaxran.Scenario(flows=flows, phy=jaxran.radio.Nr(bandwidth_mhz=40), power_w=20)
+    chosen = {"embb": jaxran.schedulers.mlwdf, "urllc": jaxran.schedulers.earliest_deadline}
+    return Cells(scenario, jaxran.SliceConfig(), chosen)
 
 
 def network(sites: int) -> Cells:
@@ -150,6 +175,8 @@ class Row(NamedTuple):
     case: Callable[[], Cells | Environment]
     beside: str = ""  # one of `YARDSTICKS`
     pairs: int = 0  # users x PRBs, if the cost of one is to be shown
+    decisions: int = 1  # of the scheduler in a slot of 1 ms. Sionna's slot is one decision.
+    of_release: bool = False  # whether `--release` runs it too
 
 
 ROWS = {
@@ -163,7 +190,14 @@ ROWS = {
     "wide": Row("32 + 32 users, 272 PRBs", lambda: shared_band(32, 32, 68), pairs=64 * 272),
     "largest": Row("256 + 256 users, 1100 PRBs", lambda: shared_band(256, 256, 275), pairs=563_200),
     "nr": Row("20 + 50 users, 100 MHz, deadline and HARQ", nr_cell),
-    "sectors-57": Row("coupled, nr_fair, no URLLC", lambda: network(19), "sionna-sectors"),
+    "factory": Row("the preset", factory, of_release=True),
+    "deadline-2": Row("the factory, with a deadline of 2 ms", lambda: factory(deadline_ms=2)),
+    "deadline-100": Row("and with one of 100 ms", lambda: factory(deadline_ms=100)),
+    "flows-2": Row("32 users with queues on NR, in two flows", lambda: mixed(2)),
+    "flows-8": Row("and in eight", lambda: mixed(8)),
+    "sectors-57": Row(
+        "coupled, nr_fair, no URLLC", lambda: network(19), "sionna-sectors", decisions=2
+    ),
     "sectors-21": Row("coupled, nr_fair, no URLLC", lambda: network(7)),
     "env": Row("environment steps, mixed actions", Environment),
     "attention": Row("both attention schedulers, default config", lambda: default_cell(True)),

@@ -3,9 +3,7 @@
 Each step is a kernel of its own, because XLA's CPU backend would repeat it inside the next.
 """
 
-from __future__ import annotations
-
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple, Protocol
 
 import jax
 import jax.numpy as jnp
@@ -16,13 +14,44 @@ from jaxran.network.propagation import LINK_DRAWS, USER_DRAWS, Surroundings, sec
 from jaxran.ops import draws
 from jaxran.ops.compiler import kernel
 
-if TYPE_CHECKING:
-    from jaxran.network.layout import Layout, Stations
-
 _PLACES = 3  # tried for one user, so that those who need more room, indoors, are not thinned out
 
 
-def draw_candidates(layout: Layout, key: Array, serials: Array) -> Candidates:
+class Stations(NamedTuple):
+    """Each cell's antenna."""
+
+    position_m: Array  # [cells, 2] east and north
+    height_m: Array  # [cells]
+    bearing_deg: Array  # [cells] clockwise from north; NaN for an isotropic antenna
+    site: Array  # [cells] from 0; the cells of one mast share line of sight and shadowing
+
+
+class Antennas(NamedTuple):
+    """A layout's sectors. Each mast has `per_mast` cells in a row."""
+
+    per_mast: int
+    tilt_deg: Any  # [] or [cells]
+    isotropic: Any = None  # [cells] which are no sectors, if any
+
+
+class Area(Protocol):
+    """What is needed of a `Layout`, which says what each of these means."""
+
+    carrier_ghz: Any
+
+    @property
+    def cells(self) -> int: ...
+    @property
+    def propagation(self) -> Any: ...
+    @property
+    def antennas(self) -> Antennas | None: ...
+    def power_offsets_db(self) -> Any: ...
+    def stations(self) -> Stations: ...
+    def place(self, uniform: Array) -> tuple[Array, Any]: ...
+    def shortest(self, east_m: Array, north_m: Array) -> tuple[Array, Array]: ...
+
+
+def draw_candidates(layout: Area, key: Array, serials: Array) -> Candidates:
     """Users at random places. Each depends only on the key and its unsigned serial number."""
     user_key, place_key, link_key = jax.random.split(key, 3)
     stations, antennas = layout.stations(), layout.antennas
@@ -60,14 +89,14 @@ def _uniform(key: Array, rows: Array, serials: Array) -> Array:
 
 
 @kernel
-def _surroundings(layout: Layout, uniform: Array) -> Surroundings:
+def _surroundings(layout: Area, uniform: Array) -> Surroundings:
     indoor_share = getattr(layout, "indoor_share", 1.0)
     return layout.propagation.surroundings(uniform, layout.carrier_ghz, indoor_share)
 
 
 @kernel
 def _first_allowed(
-    layout: Layout, uniform: Array, masts: Stations, user: Surroundings
+    layout: Area, uniform: Array, masts: Stations, user: Surroundings
 ) -> tuple[Array, Array]:
     """Each user's first place in the area and clear of the masts, and whether there is one."""
 
@@ -94,7 +123,7 @@ class _Paths(NamedTuple):
 
 
 @kernel
-def _paths(layout: Layout, point_m: Array, masts: Stations, user: Surroundings) -> _Paths:
+def _paths(layout: Area, point_m: Array, masts: Stations, user: Surroundings) -> _Paths:
     east_m, north_m = layout.shortest(*_offsets_m(point_m, masts))
     distance_m = jnp.sqrt(east_m**2 + north_m**2)
     below_rad = jnp.arctan2(masts.height_m - user.height_m, distance_m)
@@ -103,7 +132,7 @@ def _paths(layout: Layout, point_m: Array, masts: Stations, user: Surroundings) 
 
 @kernel
 def _loss_db(
-    layout: Layout, uniform: Array, paths: _Paths, masts: Stations, user: Surroundings
+    layout: Area, uniform: Array, paths: _Paths, masts: Stations, user: Surroundings
 ) -> tuple[Array, Array]:
     model = layout.propagation
     return model.loss_db(uniform, layout.carrier_ghz, paths.distance_m, masts.height_m, user)

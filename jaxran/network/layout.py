@@ -1,7 +1,7 @@
 """What every layout offers: its stations, and drops of users attached to their strongest cells."""
 
 import functools
-from typing import Any, NamedTuple
+from typing import Any
 
 import jax
 import jax.numpy as jnp
@@ -10,7 +10,7 @@ from jax import Array
 
 from jaxran import checks
 from jaxran.errors import InputError
-from jaxran.network.candidates import draw_candidates
+from jaxran.network.candidates import Antennas, Stations, draw_candidates
 from jaxran.network.drop import Drop, collect
 from jaxran.network.propagation import (
     Factory,
@@ -28,23 +28,6 @@ _CHECK_USERS, _CHECK_TRIES_PER_CELL = 10, 1000
 _TRIES_PER_USER, _SPARE_USERS = 500, 8
 
 jit_for_users: Any = functools.partial(jax.jit, static_argnames="users")
-
-
-class Stations(NamedTuple):
-    """Each cell's antenna."""
-
-    position_m: Array  # [cells, 2] east and north
-    height_m: Array  # [cells]
-    bearing_deg: Array  # [cells] clockwise from north; NaN for an isotropic antenna
-    site: Array  # [cells] from 0; the cells of one mast share line of sight and shadowing
-
-
-class Antennas(NamedTuple):
-    """A layout's sectors. Each mast has `per_mast` cells in a row."""
-
-    per_mast: int
-    tilt_deg: Any  # [] or [cells]
-    isotropic: Any = None  # [cells] which are no sectors, if any
 
 
 class Layout(Settings):

@@ -135,3 +135,17 @@ jax.config.update("jax_num_cpu_devices", 3)  # fails once a device is in use
 assert len(jax.devices("cpu")) == 3
 """,
     )
+
+
+def test_a_scheduler_may_capture_a_value_that_vmap_maps_over():
+    scenario = jaxran.Scenario(embb_users=3, urllc_users=0, blocks=2)
+
+    def rates(user):
+        def all_to_one(key, problem):
+            owner = jax.numpy.where(problem.usable, user, -1)
+            return jaxran.schedulers.water_fill(problem, owner)
+
+        key, config = jax.random.key(0), jaxran.SliceConfig()
+        return jaxran.simulate(key, scenario, config, 2, embb=all_to_one).embb_user_mbps
+
+    np.testing.assert_array_equal(jax.vmap(rates)(np.arange(3)) > 0, np.eye(3))

@@ -30,5 +30,6 @@ def test_a_batch_of_runs_lowers_for_cuda_and_tpu_with_no_call_to_the_host(case):
     traced = runs.trace(jax.random.split(jax.random.key(0), 8 if case is default else 1))
     for platform in ("cuda", "tpu"):
         text = traced.lower(lowering_platforms=(platform,)).as_text()
-        assert "stablehlo.while" in text and "callback" not in text and "lapack" not in text
+        assert "stablehlo.while" in text and "callback" not in text
+        assert "stablehlo.custom_call" not in text  # such as a solver that one platform lacks
         assert "stablehlo.sort" in text or case is not default  # an accelerator's form of ordering

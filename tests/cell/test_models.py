@@ -3,6 +3,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 import pytest
+from scipy import stats
 
 import jaxran
 from jaxran import InputError, Scenario, SliceConfig, radio, schedulers
@@ -10,7 +11,7 @@ from jaxran.cell.margin import puncture_margin
 from jaxran.radio.phy import EmbbSent
 from jaxran.radio.phy.shannon import user_rates_mbps
 from jaxran.slices import make_grid, shape_of
-from tests.cell.helpers import first_come
+from tests.cell.helpers import first_come, flat
 
 KEY = jax.random.key(1)
 
@@ -123,3 +124,18 @@ def test_the_margin_follows_the_traffic_and_the_harm():
     light = {"urllc_packets_per_ms": 0.1}
     in_step = margin(traffic=radio.Periodic(together_share=1, jitter_ms=0), **light)
     assert in_step > 2 * margin(traffic=radio.Periodic(), **light)
+
+
+@pytest.mark.parametrize("antennas", [2, 4])
+def test_antennas_add_up_independent_fades(antennas):
+    def gain(key, antennas, fading):
+        scenario = Scenario(urllc_users=0, antennas=antennas, fading=fading)
+        state = jaxran.init(key, scenario)
+        slot = jaxran.next_slot(state, scenario, SliceConfig(), embb=schedulers.round_robin)
+        return slot.embb_problem.gain
+
+    def fades(key):
+        return gain(key, antennas, radio.Rayleigh()) / gain(key, 1, flat)
+
+    got = jax.jit(jax.vmap(fades))(jax.random.split(jax.random.key(0), 40))
+    assert stats.kstest(np.ravel(got), stats.gamma(antennas).cdf).pvalue > 0.01

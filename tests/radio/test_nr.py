@@ -118,7 +118,7 @@ def test_what_is_not_nr_is_refused_by_name(fields, named):
 
 def test_gauss_markov_fading_is_rayleigh_with_jakes_correlation():
     model = radio.GaussMarkov(speed_kmh=40, carrier_ghz=3)
-    link = radio.Link(Scenario(), "embb", 256, prb_center_mhz=np.arange(48))
+    link = radio.Link(Scenario(), "embb", 256, prb_center_mhz=np.arange(48), most_prbs=48)
     first_key, *keys = jax.random.split(jax.random.key(0), 3)
     state, before = model(keys[0], model.init(first_key, link), link)
     after = model(keys[1], state, link)[1]

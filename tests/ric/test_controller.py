@@ -69,7 +69,11 @@ def test_the_shipped_controller_beats_each_of_its_configs_kept_for_good():
     runner, params = EpisodeRunner(env, len(keys)), env.default_params
     own = runner.play(following(SHIPPED.for_env(env)), params, keys, 0, 2)["reward"].mean()
     fixed = [runner.play(FIXED, params, keys, each, 2)["reward"].mean() for each in CHOICES]
-    print(own, np.sort(fixed)[-3:], [(i, pick(env.configs, i)) for i in CHOICES[np.argsort(fixed)[-2:]]])
+    print(
+        own,
+        np.sort(fixed)[-3:],
+        [(i, pick(env.configs, i)) for i in CHOICES[np.argsort(fixed)[-2:]]],
+    )
     assert own > max(fixed)
 
 
