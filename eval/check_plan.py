@@ -63,6 +63,7 @@ def every_config(key: jax.Array, cells: int, slots: int) -> Metrics:
         simulate_configs(key, SCENARIO, jaxran.pick(CONFIGS, rows), range(cells), slots)
         for rows in np.split(np.arange(len(pair)), np.flatnonzero(np.diff(pair)) + 1)
     ]
+    parts = [part._replace(flows=None) for part in parts]
     return jax.tree.map(lambda *leaves: np.concatenate(leaves), *parts)
 
 

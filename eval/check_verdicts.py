@@ -86,12 +86,19 @@ def tdd(random: Random) -> dict[str, Any]:
     return models | load | {"traffic": radio.Periodic(), "channel": trace(random, 10, 25)}
 
 
+def delay_line(random: Random) -> dict[str, Any]:
+    """NR with its own fading, which is alike over much of the band."""
+    taps = {"speed_kmh": spread(random, 0.5, 60), "delay_spread_ns": spread(random, 30, 300)}
+    return stale_reports(random) | {"fading": radio.Tdl(**taps)}
+
+
 KINDS: dict[Callable[[Random], dict[str, Any]], Any] = {
     slow_fades: serve_first,
     bursts_on_a_trace: earliest_deadline,
     multipath: serve_first,
     stale_reports: earliest_deadline,
     tdd: earliest_deadline,
+    delay_line: earliest_deadline,
 }
 
 
@@ -102,8 +109,9 @@ def lanes(urllc: Any) -> Callable[[Any, Any], Any]:
         drop = jaxran.init(as_key(words[0]), scenario)
         state = jaxran.redraw(drop, as_key(words[1]), scenario)
         if isinstance(scenario.traffic, radio.Periodic):
-            clock = drop.dynamics.traffic._replace(key=state.dynamics.traffic.key)
-            state = state._replace(dynamics=state.dynamics._replace(traffic=clock))
+            old, new = drop.dynamics.lanes["urllc"], state.dynamics.lanes["urllc"]
+            new = new._replace(traffic=(old.traffic[0]._replace(key=new.traffic[0].key),))
+            state = state._replace(dynamics=state.dynamics._replace(lanes={"urllc": new}))
 
         def stretch(state: Any, slots: Any) -> tuple[Any, None]:
             return jaxran.advance(state.clear_metrics(), scenario, CONFIG, slots, urllc=urllc), None
@@ -157,7 +165,7 @@ def main(seed: int = 0, each: int = 4, batches: int = 16) -> None:
 
     Args:
         seed: Of the scenarios and their drops.
-        each: Scenarios of each of the five kinds, with a counted loss from 1e-5 to 1e-2.
+        each: Scenarios of each of the six kinds, with a counted loss from 1e-5 to 1e-2.
         batches: Of each long count, with 70,400 slots in each.
     """
     jaxran.use_every_core()

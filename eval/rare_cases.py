@@ -30,6 +30,9 @@ def flat(key: Any, state: Any, link: radio.Link) -> tuple[Any, Any]:
     return state, jnp.ones((link.users, len(link.prb_center_mhz)))
 
 
+flat.memory_ms = 0  # type: ignore[attr-defined]
+
+
 def cell(snr_db: float, blocks: int, **fields: Any) -> tuple[jaxran.Scenario, jaxran.SliceConfig]:
     """URLLC alone on `blocks` blocks, where 1 W on one PRB gives every user that mean SNR."""
     ring = {"radius_m": 1000, "min_distance_m": 1000, "shadowing_db": 0, "embb_users": 0}

@@ -1,8 +1,9 @@
 """Many cells on every local device, in memory that grows with neither cells nor slots."""
 
+import dataclasses
 import functools
 from collections.abc import Callable, Mapping
-from typing import Any
+from typing import Any, Self
 
 import jax
 import jax.numpy as jnp
@@ -65,8 +66,7 @@ def simulate_cells(
         metrics = simulate_cells(jax.random.key(0), Scenario(), SliceConfig(), cells=64, slots=100)
     """
     keys = cell_keys(key, 0, samples_for(checks.size("cells", cells, 1, MAX_CELLS), scenario))
-    how: dict[str, Any] = {"embb": embb, "urllc": urllc, "warm_up": warm_up, "progress": progress}
-    return simulate_rows(keys, scenario, config, slots, **how)
+    return Batch(keys, scenario, config, embb, urllc).simulate(slots, warm_up, progress)
 
 
 def samples_for(cells: int, scenario: Scenario) -> int:
@@ -77,32 +77,6 @@ def samples_for(cells: int, scenario: Scenario) -> int:
 def cells_per_sample(scenario: Scenario) -> int:
     """The cells that one key gives."""
     return max(scenario.network_cells, 1)
-
-
-def simulate_configs(
-    key: Array,
-    scenario: Scenario,
-    configs: SliceConfig,
-    cells: range,
-    slots: int,
-    **options: Any,
-) -> Metrics:
-    """[configs, cells] metrics of a stack of configs, each on the same numbered cells of a run.
-
-    Under coupling, `cells` numbers whole networks. The options are those of `simulate_rows`.
-    """
-    configs = configs.fitted(scenario)
-    count = len(configs.embb_blocks)
-    words = key_words(cell_keys(key, cells.start, len(cells)))
-    metrics = simulate_rows(
-        as_key(np.tile(words, (count, 1))),  # on the host, so that nothing compiles
-        scenario,
-        pick(configs, 0),
-        slots,
-        vary={name: np.repeat(v, len(cells)) for name, v in configs.values().items()},
-        **options,
-    )
-    return in_rows(metrics, count)
 
 
 def in_rows(metrics: Metrics, rows: int) -> Metrics:
@@ -124,53 +98,100 @@ def _fold_in_turn(key: Array, numbers: Array) -> Array:
     return jax.lax.map(functools.partial(jax.random.fold_in, key), numbers)
 
 
-def simulate_rows(
-    keys: Array,
-    scenario: Scenario,
-    config: SliceConfig,
-    slots: int,
-    *,
-    vary: Mapping[str, np.ndarray] | None = None,
-    embb: EmbbScheduler | None = None,
-    urllc: UrllcScheduler | None = None,
-    shape: Shape | None = None,
-    per_device: int | None = None,
-    warm_up: bool = False,
-    progress: Progress = no_progress,
+@dataclasses.dataclass
+class Batch:
+    """Drops of one scenario that share a compilation. A drop is a cell, or a coupled network.
+
+    Args:
+        keys: [drops] as `simulate` takes them.
+        scenario: The users, radio conditions and demands.
+        config: How the band and the power are sliced.
+        embb: The scheduler of the flows that go by slot, or None for the default.
+        urllc: Likewise for mini-slots.
+        vary: Settings of the scenario or the config with one value a drop, by name.
+        shape: Arrays that hold every drop's config. By default the smallest.
+        per_device: The drops that a device plays side by side, so that batches of any length
+            compile once. By default the number that wastes the least.
+    """
+
+    keys: Array
+    scenario: Scenario
+    config: SliceConfig
+    embb: EmbbScheduler | None = None
+    urllc: UrllcScheduler | None = None
+    vary: Mapping[str, np.ndarray] = dataclasses.field(default_factory=dict)
+    shape: Any = None
+    per_device: int | None = None
+
+    def __post_init__(self) -> None:
+        self.scenarios, configs = varied(self.scenario, self.config, self.vary)
+        configs = configs.fitted(self.scenario)
+        configs.check_fits(self.scenarios)
+        self.shape = self.shape or shape_of(configs, self.scenario)
+        self.scenario.check_coverage()
+        self.schedulers = schedulers_of(self.scenario, self.embb, self.urllc)
+        self.rows = key_words(self.keys), dict(self.vary)
+
+    @classmethod
+    def of_configs(
+        cls,
+        key: Array,
+        scenario: Scenario,
+        configs: SliceConfig,
+        drops: range,
+        others: Mapping[str, np.ndarray] | None = None,
+        **options: Any,
+    ) -> Self:
+        """[configs x drops] each of a stack of configs on the same numbered drops of a run.
+
+        `others` are settings with one value a config. The options are the fields of the class.
+        """
+        configs = configs.fitted(scenario)
+        words, count = key_words(cell_keys(key, drops.start, len(drops))), len(configs.embb_blocks)
+        by_config = {**configs.values(), **(others or {})}
+        vary = {name: np.repeat(values, len(drops)) for name, values in by_config.items()}
+        keys = as_key(np.tile(words, (count, 1)))  # on the host, so that nothing compiles
+        return cls(keys, scenario, pick(configs, 0).replace(), vary=vary, **options)
+
+    def chunk(self) -> int:
+        """The drops of one call, over all devices."""
+        drops, devices = len(self.keys), jax.local_device_count()
+        if self.per_device is None:
+            return chunk_size(drops, cells_per_device(self.scenario, self.shape))
+        return min(devices, drops) if self.per_device == 1 else self.per_device * devices
+
+    def simulate(
+        self, slots: int, warm_up: bool = False, progress: Progress = no_progress
+    ) -> Metrics:
+        """The metrics of each cell, as `simulate_cells` gives them."""
+        slots, scenario = checks.size("slots", slots, 1, MAX_SLOTS), self.scenario
+        common = scenario, self.config, self.schedulers
+        warm_slots = scenario.phy.settling_slots() * warm_up
+        calls = [(n, False) for n in stretches(warm_slots)] + [(n, True) for n in stretches(slots)]
+
+        def run_chunk(rows: tuple[np.ndarray, dict[str, Any]], real: int) -> Any:
+            state = _starter()(rows, (*common, warm_slots))
+            for more, counts in calls:
+                # An accelerator's host would wait at every turn of a loop of unknown length.
+                play = _player(self.shape, None if on_cpu() else more)
+                state = jax.block_until_ready(play((state, rows[1]), (*common, more, counts)))
+                progress(real * more * counts * cells_per_sample(scenario))
+            ending = jax.device_get((state.totals, state.valid))
+            with jax.enable_x64(True):
+                return _summarise(*ending)
+
+        metrics = map_chunks(run_chunk, self.rows, self.chunk())
+        if scenario.network_cells:
+            return jax.tree.map(lambda x: x.reshape(x.shape[0] * x.shape[1], *x.shape[2:]), metrics)
+        return metrics
+
+
+def simulate_configs(
+    key: Array, scenario: Scenario, configs: SliceConfig, cells: range, slots: int, **options: Any
 ) -> Metrics:
-    """One cell a key, or one network's in a row. `vary` maps settings to one value a key."""
-    slots = checks.size("slots", slots, 1, MAX_SLOTS)
-    vary = dict(vary or {})
-    scenarios, configs = varied(scenario, config, vary)
-    configs = configs.fitted(scenario)
-    configs.check_fits(scenarios)
-    shape = shape or shape_of(configs, scenario)
-    scenario.check_coverage()
-    room = cells_per_device(scenario, shape)
-    size = chunk_size(len(keys), room)
-    if per_device is not None:  # one size serves every call, unless a cell fills a device
-        size = per_device * min(
-            jax.local_device_count(), len(keys) if per_device == 1 else MAX_CELLS
-        )
-    common = scenario, config, schedulers_of(scenario, embb, urllc)
-    warm_slots = scenario.phy.settling_slots() * warm_up
-    calls = [(n, False) for n in stretches(warm_slots)] + [(n, True) for n in stretches(slots)]
-
-    def run_chunk(rows: tuple[np.ndarray, dict[str, Any]], real: int) -> Any:
-        state = _starter()(rows, (*common, warm_slots))
-        for more, counts in calls:
-            # An accelerator's host would wait at every turn of a loop of unknown length.
-            play = _player(shape, None if on_cpu() else more)
-            state = jax.block_until_ready(play((state, rows[1]), (*common, more, counts)))
-            progress(real * more * counts * cells_per_sample(scenario))
-        ending = jax.device_get((state.totals, state.valid))
-        with jax.enable_x64(True):
-            return _summarise(*ending)
-
-    metrics = map_chunks(run_chunk, (key_words(keys), vary), size)
-    if scenario.network_cells:
-        return jax.tree.map(lambda x: x.reshape(x.shape[0] * x.shape[1], *x.shape[2:]), metrics)
-    return metrics
+    """[configs, cells] the metrics of `Batch.of_configs`."""
+    batch = Batch.of_configs(key, scenario, configs, cells, **options)
+    return in_rows(batch.simulate(slots), len(batch.keys) // len(cells))
 
 
 def varied(
@@ -197,6 +218,12 @@ def cells_per_device(scenario: Scenario, shape: Shape) -> int:
         return max(room // scenario.network_cells, 1)
     # The default schedulers work on a cell a lane, and want whole registers of their ranks.
     return max(room // 32 * 32, 16) if on_cpu() else max(room, 1)
+
+
+def few_per_device(scenario: Scenario, shape: Shape, cells: int) -> int:
+    """`cells_per_device`, but about `cells` cells at most on a CPU, where padding costs as work."""
+    room = cells_per_device(scenario, shape)
+    return min(room, samples_for(cells, scenario)) if on_cpu() else room
 
 
 def stretches(slots: int) -> list[int]:

@@ -245,7 +245,7 @@ def on_network(
     return _taken_apart(program.under_vmap(*given), is_network)
 
 
-class _Program(NamedTuple):
+class Program(NamedTuple):
     """A compiled function of arrays with the cells last."""
 
     compiled: Callable[..., Any]
@@ -253,7 +253,7 @@ class _Program(NamedTuple):
 
 
 @functools.lru_cache(maxsize=256)
-def _runner(structure: Structure, shape: Shape, length: int | None) -> _Program:
+def _runner(structure: Structure, shape: Shape, length: int | None) -> Program:
     @jax.jit
     def slots_in_turn(state: loops.Carry, inputs: Inputs, slots: Array) -> loops.Carry:
         now, totals = state = widened(state, width((state, inputs, slots)))
@@ -263,18 +263,18 @@ def _runner(structure: Structure, shape: Shape, length: int | None) -> _Program:
             return loops.run(now, totals, setup, slots[0] if length is None else length)
         return loops.run_each(now, totals, setup, slots)
 
-    return _Program(slots_in_turn, under_vmap(slots_in_turn, like=lambda state, *_: state))
+    return Program(slots_in_turn, under_vmap(slots_in_turn, like=lambda state, *_: state))
 
 
 @functools.lru_cache(maxsize=256)
-def _recorder(structure: Structure, shape: Shape) -> _Program:
+def _recorder(structure: Structure, shape: Shape) -> Program:
     @jax.jit
     def one_slot(now: Dynamics, inputs: Inputs) -> Slot:
         now = widened(now, cells := width((now, inputs)))
         setup = set_up(now, *inputs, structure, shape, keeps_record=True)
         return widened(recorded(*slot.step(loops.opened(now, setup), setup), setup), cells)
 
-    return _Program(one_slot, under_vmap(one_slot))
+    return Program(one_slot, under_vmap(one_slot))
 
 
 @functools.partial(jax.jit, static_argnums=3)

@@ -67,7 +67,7 @@ def run(args: Args) -> None:
     searched = _configs(args, scenario, own), _link_db(args, scenario, sla)
     steps = planner(args.key(), scenario, sla, *searched, embb, urllc, **options)
     if isinstance(steps, Planner) and args.budget != BUDGET:
-        is_slow = changes_slowly(steps.runner, scenario, steps.slots_for(scenario))
+        is_slow = changes_slowly(scenario, steps.slots_for(scenario))
         if not is_slow:
             args.note("--budget has no effect on an SLA by cells that do not change slowly")
     of = args.capacity_of or ("load" if args.capacity else None)

@@ -5,13 +5,13 @@ import time
 from pathlib import Path
 
 from jaxran import checks
-from jaxran.cell import batch
+from jaxran.cell.batch import Batch, cell_keys
 from jaxran.cli.cell_options import SliceFlags, WithSchedulers
 from jaxran.cli.flags import given
 from jaxran.io import files, scenario_file
 from jaxran.rare.results import Losses
 from jaxran.rare.runner import Runner
-from jaxran.rare.study import BUDGET, MAX_BUDGET, TARGET, Study, drops_for
+from jaxran.rare.study import BUDGET, MAX_BUDGET, Study, drops_for
 from jaxran.report import console, reliability_tables
 
 FORMAT_VERSION = 2
@@ -20,13 +20,14 @@ FILES = ("scenario.toml", "users.csv", "deadlines.csv", "users.png", "deadlines.
 
 @dataclasses.dataclass(kw_only=True)
 class Args(WithSchedulers):
-    """Count each URLLC user's loss, estimate what is rarer, and say who meets a target."""
+    """Count each user's loss, estimate what is rarer, and say who meets a target."""
 
-    target: float = TARGET
-    """The share of its packets that a user may lose."""
+    target: float | None = None
+    """The share of its packets that a user may lose. By default each flow's loss_target, which is
+    1e-5 for URLLC."""
     cells: int | None = None
     """Cells, each with its own users; coupled ones round up to whole networks. By default enough
-    for 512 URLLC users, or fewer if the budget can then decide them."""
+    for 512 users with packets, or fewer if the budget can then decide them."""
     budget: float = BUDGET
     """The most slots to run, over all cells."""
     slots: int | None = None
@@ -41,9 +42,9 @@ class Args(WithSchedulers):
 def run(args: Args) -> None:
     """Count, estimate, save and print."""
     scenario, config = args.load(given(args.slices))
-    schedulers, question = args.schedulers(), (scenario, config, args.target, args.budget)
+    schedulers, question = args.schedulers(), (scenario, args.target, args.budget)
     drops = drops_for(args.cells, *question, *schedulers, slots=args.episode_slots)
-    runner = Runner(batch.cell_keys(args.key(), 0, drops), scenario, config, *schedulers)
+    runner = Runner(Batch(cell_keys(args.key(), 0, drops), scenario, config, *schedulers))
     cells, budget = runner.drops * runner.cells, args.budget
     if args.slots is not None:
         budget = min(budget, cells * checks.size("slots", args.slots, 1, MAX_BUDGET))
@@ -63,11 +64,13 @@ def run(args: Args) -> None:
         save(args.out, losses)
 
     def show() -> None:
+        users = sum(each.present.sum() for each in losses.flows.values())
+        kind = "URLLC users" if scenario.flows is None else "users with packets"
         console.say(
-            f"{losses.meets.size:,} URLLC users in {cells:,} cells, {args.embb} and {args.urllc}, "
+            f"{users:,} {kind} in {cells:,} cells, {args.embb} and {args.urllc}, "
             f"seed {args.seed}: {seconds:.1f} s with compilation\n"
         )
-        reliability_tables.show(losses)
+        reliability_tables.show(losses, by_flow=scenario.flows is not None)
 
     result = reliability_tables.describe(losses) | {"settings": settings}
     args.finish(result | files.provenance("reliability", FORMAT_VERSION), show)
@@ -77,7 +80,8 @@ def save(folder: Path, losses: Losses) -> None:
     """Write the tables and plots of users and deadlines."""
     from jaxran.report.reliability_plots import plot_deadlines, plot_users
 
-    files.write_csv(folder / "users.csv", reliability_tables.users_table(losses))
-    files.write_csv(folder / "deadlines.csv", reliability_tables.deadlines_table(losses))
+    for name in ("users", "deadlines"):
+        table = getattr(reliability_tables, f"{name}_table")
+        files.write_csv(folder / f"{name}.csv", reliability_tables.of_all_flows(table, losses))
     plot_users(folder / "users.png", losses)
     plot_deadlines(folder / "deadlines.png", losses)

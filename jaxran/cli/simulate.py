@@ -72,7 +72,7 @@ def run(args: Args) -> None:
     grid = cell_tables.describe_grid(scenario, config)
     warm_slots = scenario.phy.settling_slots()
     results: dict[str, Any] = {"flows": flow_tables.describe_flows(metrics, scenario)}
-    results |= cell_tables.describe_cells(metrics, scenario, config, slots)
+    results |= cell_tables.describe_cells(metrics, scenario, slots)
     results |= {"slots_run": cells * slots, "warm_up_slots": warm_slots}
     if args.out is not None:
         attributes = origin | {"seed": args.seed, "settings": console.to_json(settings)}

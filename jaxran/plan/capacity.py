@@ -16,7 +16,7 @@ from jaxran.plan.user_sla import UserSla
 from jaxran.rare.study import BUDGET
 from jaxran.run.chunks import Progress, no_progress
 from jaxran.scenario import Scenario
-from jaxran.schedulers import EmbbScheduler, UrllcScheduler, guarantee, serve_first
+from jaxran.schedulers import EmbbScheduler, UrllcScheduler
 from jaxran.slices import SliceConfig
 
 _CONTENDERS = 2
@@ -43,8 +43,8 @@ def find_capacity(
     cells: int | None = None,
     slots: int | None = None,
     budget: float = BUDGET,
-    embb: EmbbScheduler = guarantee,
-    urllc: UrllcScheduler = serve_first,
+    embb: EmbbScheduler | None = None,
+    urllc: UrllcScheduler | None = None,
     exhaustive: bool = False,
     progress: Progress = no_progress,
 ) -> Capacity:

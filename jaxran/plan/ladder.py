@@ -24,8 +24,7 @@ class Loads:
     rungs_per_doubling = 16
 
     def __init__(self, scenario: Scenario, urllc: Any) -> None:
-        users = scenario.urllc_users
-        loaded = users if scenario.load_factors is None else np.count_nonzero(scenario.load_factors)
+        loaded = scenario.urllc_users and scenario.weighted_users("urllc")
         checks.require(
             loaded > 0, "capacity is a URLLC load, so it needs urllc_users with some load"
         )
@@ -63,7 +62,7 @@ class Loads:
 class Users(Loads):
     """Values of `urllc_users`: every one up to 12, and then about 9 % apart.
 
-    Where idle users change nothing, many counts share a compilation: the others get no packets.
+    Where absent users change nothing, many counts share a compilation with rows to spare.
     """
 
     of = "users"
@@ -76,6 +75,14 @@ class Users(Loads):
                 f"{name} lists the URLLC users, so their number cannot be searched",
             )
         checks.require(
+            scenario.urllc_active_users is None,
+            "urllc_active_users fixes the number of URLLC users, so it cannot be searched",
+        )
+        checks.require(
+            all(flow.devices is None for flow in scenario.all_flows().values()),
+            "with devices, both flows have the same users, so URLLC's cannot be searched alone",
+        )
+        checks.require(
             scenario.urllc_packets_per_ms > 0,
             "capacity in users needs urllc_packets_per_ms above 0",
         )
@@ -85,7 +92,7 @@ class Users(Loads):
         self.bottom = -self.counts.index(self.first)
         self.top = self.bottom + len(self.counts) - 1
         is_known = type(scenario.traffic) in (Poisson, Bursts, Periodic)
-        self.can_idle = is_known and urllc in (earliest_deadline, serve_first)
+        self.can_idle = is_known and urllc in (None, earliest_deadline, serve_first)
 
     def value(self, rung: int) -> int:
         return self.counts[rung - self.bottom]
@@ -97,12 +104,9 @@ class Users(Loads):
         if not self.can_idle:
             return self.exact(rung)
         users, room = self.value(rung), self._room(rung)
-        changes: dict[str, Any] = {
-            "urllc_users": room,
-            "load_factors": 1.0 * (np.arange(room) < users),
-        }
+        changes: dict[str, Any] = {"urllc_users": room, "urllc_active_users": users}
         if (together := getattr(self.scenario.traffic, "together_share", None)) is not None:
-            changes["traffic.together_share"] = together * users / room
+            changes["traffic.together_share"] = together * users / room  # it is a share of the rows
         return self.scenario.replace(**changes)
 
     def _last_alike(self, rung: int) -> int:

@@ -10,13 +10,13 @@ from jax import Array
 from jaxran import checks
 from jaxran.cell import batch
 from jaxran.cell.metrics import Metrics
-from jaxran.ops.compiler import on_cpu
 from jaxran.radio import Nr, Shannon
 from jaxran.rare.runner import Runner
-from jaxran.run.chunks import Progress, as_key, key_words
+from jaxran.run.chunks import Progress
 from jaxran.scenario import Scenario
 from jaxran.schedulers import EmbbScheduler, UrllcScheduler
 from jaxran.slices import (
+    COUNTS,
     NUMEROLOGY_PAIRS,
     POWER_SHARES,
     SliceConfig,
@@ -27,7 +27,7 @@ from jaxran.slices import (
 )
 
 MAX_CONFIGS = 5_000
-_MOST_ON_A_CORE = 32  # the late rounds are small, and padding costs a CPU as much as work
+_CELLS_PER_CORE = 32  # the late rounds are small
 # What trades URLLC's reliability for PRBs or power under each link, and the values to try
 _LINK_SETTINGS = {
     Nr: ("phy.urllc_margin_db", (0.0, 2.0, 5.0)),
@@ -41,8 +41,8 @@ class ConfigRunner:
 
     key: Array
     configs: SliceConfig  # stacked
-    embb: EmbbScheduler
-    urllc: UrllcScheduler
+    embb: EmbbScheduler | None
+    urllc: UrllcScheduler | None
     progress: Progress  # told the cell-slots done
     links: Mapping[str, np.ndarray] = dataclasses.field(default_factory=dict)  # a value a config
     slots_run: int = 0
@@ -55,36 +55,16 @@ class ConfigRunner:
     def run(
         self, scenario: Scenario, chosen: Sequence[int], cells: range, slots: int, widen: int = 1
     ) -> Metrics:
-        """[chosen, cells] metrics. `widen` multiplies each config's blocks."""
-        configs = self._widened(widen)
-        shape = shape_of(configs, scenario)
-        per_device = batch.cells_per_device(scenario, shape)
-        if on_cpu():
-            per_device = min(per_device, batch.samples_for(_MOST_ON_A_CORE, scenario))
+        """[chosen, cells] metrics, after a warm-up. `widen` multiplies each config's blocks."""
         self.slots_run += len(chosen) * len(cells) * batch.cells_per_sample(scenario) * slots
-        keys, vary = self._rows(configs, chosen, cells)
-        metrics = batch.simulate_rows(
-            keys,
-            scenario,
-            pick(configs, 0),
-            slots,
-            vary=vary,
-            embb=self.embb,
-            urllc=self.urllc,
-            shape=shape,
-            per_device=per_device,
-            progress=self.progress,
-        )
-        return batch.in_rows(metrics, len(chosen))
+        drops = self._batch(scenario, chosen, cells, widen)
+        return batch.in_rows(drops.simulate(slots, True, self.progress), len(chosen))
 
     def sampler(
         self, scenario: Scenario, chosen: Sequence[int], cells: range, widen: int = 1
     ) -> Runner:
         """What counts and samples the losses of the same [chosen x cells] drops."""
-        configs = self._widened(widen)
-        (keys, vary), shape = self._rows(configs, chosen, cells), shape_of(configs, scenario)
-        first = pick(configs, 0).replace()
-        return Runner(keys, scenario, first, self.embb, self.urllc, vary, shape, self.progress)
+        return Runner(self._batch(scenario, chosen, cells, widen), self.progress)
 
     def config(self, index: int) -> SliceConfig:
         """One candidate, with plain Python numbers."""
@@ -94,17 +74,22 @@ class ConfigRunner:
         """That candidate's settings of the link, by name."""
         return {name: float(values[index]) for name, values in self.links.items()}
 
-    def _widened(self, factor: int) -> SliceConfig:
-        names = ("embb_blocks", "shared_blocks", "urllc_blocks")
-        return self.configs.replace(**{n: factor * getattr(self.configs, n) for n in names})
-
-    def _rows(
-        self, configs: SliceConfig, chosen: Sequence[int], cells: range
-    ) -> tuple[Array, dict[str, np.ndarray]]:
-        words = key_words(batch.cell_keys(self.key, cells.start, len(cells)))
-        index = np.repeat(chosen, len(cells))
-        vary = {name: v[index] for name, v in {**configs.values(), **self.links}.items()}
-        return as_key(np.tile(words, (len(chosen), 1))), vary
+    def _batch(
+        self, scenario: Scenario, chosen: Sequence[int], cells: range, widen: int
+    ) -> batch.Batch:
+        configs = self.configs.replace(**{n: widen * getattr(self.configs, n) for n in COUNTS})
+        index, shape = np.asarray(chosen), shape_of(configs, scenario)
+        return batch.Batch.of_configs(
+            self.key,
+            scenario,
+            pick(configs, index),
+            cells,
+            {name: values[index] for name, values in self.links.items()},
+            embb=self.embb,
+            urllc=self.urllc,
+            shape=shape,
+            per_device=batch.few_per_device(scenario, shape, _CELLS_PER_CORE),
+        )
 
 
 def candidates(

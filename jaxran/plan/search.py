@@ -16,13 +16,13 @@ from jaxran.plan.limits import Limit, find_limit
 from jaxran.plan.measure import measure
 from jaxran.plan.race import Standings, race
 from jaxran.plan.runner import MAX_CONFIGS, ConfigRunner, candidates, with_links
-from jaxran.plan.sla import FRESH, Score, Sla, Verdict, cell_share, score
+from jaxran.plan.sla import FRESH, Score, Sla, Verdict, cell_share, check_is_pair, score
 from jaxran.plan.user_search import UserPlan, UserPlanner
 from jaxran.plan.user_sla import UserSla
 from jaxran.rare import study
 from jaxran.run.chunks import Progress, no_progress
 from jaxran.scenario import Scenario
-from jaxran.schedulers import EmbbScheduler, UrllcScheduler, guarantee, serve_first
+from jaxran.schedulers import EmbbScheduler, UrllcScheduler
 from jaxran.slices import SliceConfig, stack
 
 CELLS, MAX_CELLS = 256, 20_000
@@ -153,8 +153,8 @@ def planner(
     sla: Sla | UserSla,
     configs: SliceConfig | Sequence[SliceConfig] | None,
     link_db: Sequence[float] | None,
-    embb: EmbbScheduler,
-    urllc: UrllcScheduler,
+    embb: EmbbScheduler | None,
+    urllc: UrllcScheduler | None,
     *,
     cells: int | None,
     slots: int | None,
@@ -163,6 +163,7 @@ def planner(
     progress: Progress = no_progress,
 ) -> Planner | UserPlanner:
     """Check the arguments of `plan_cell`, and return its steps."""
+    check_is_pair(scenario)
     if configs is None:
         configs = candidates(scenario)
     elif not isinstance(configs, SliceConfig):
@@ -208,8 +209,8 @@ def plan_cell(
     cells: int | None = None,
     slots: int | None = None,
     budget: float = study.BUDGET,
-    embb: EmbbScheduler = guarantee,
-    urllc: UrllcScheduler = serve_first,
+    embb: EmbbScheduler | None = None,
+    urllc: UrllcScheduler | None = None,
     exhaustive: bool = False,
     progress: Progress = no_progress,
 ) -> CellPlan | UserPlan:

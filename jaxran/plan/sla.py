@@ -9,6 +9,7 @@ from scipy import special
 from jaxran import checks
 from jaxran.cell import summary
 from jaxran.cell.metrics import Metrics, urllc_loss
+from jaxran.rare.flows import undrawn
 from jaxran.run.intervals import Interval, binomial_interval, binomial_limits, share_interval
 from jaxran.scenario import Scenario
 from jaxran.settings import Settings, number
@@ -17,6 +18,32 @@ FRESH = 4  # cells to confirm on, for each one searched
 _LOSSES_EXPECTED = 3  # a cell at the target then shows no loss less than 5 % of the time
 
 Verdict = Literal["met", "not met", "too few cells", "too few slots"]
+
+
+def check_is_pair(scenario: Scenario) -> None:
+    """Refuse flows of which an SLA says nothing, or whose demand differs between the cells."""
+    advice = "Judge these with reliability, or sweep their settings"
+    checks.require(
+        scenario.is_pair,
+        "a plan splits the band between a full buffer named embb and packets in mini-slots named "
+        f"urllc, so it takes no other flows and no named slices. {advice}",
+    )
+    for name, flow in scenario.all_flows().items():
+        for field in ("network_users", "cell_load_factors"):
+            checks.require(
+                getattr(flow, field) is None,
+                f"a plan needs the same demand in every cell, and {name} sets {field}. {advice}",
+            )
+
+
+def room_under(loss: float, scenario: Scenario) -> float:
+    """What the link's undrawn errors leave of a loss that URLLC may have. It must be something."""
+    checks.require(
+        loss > undrawn(scenario, "urllc"),
+        f"urllc_loss must be above block_error ({scenario.block_error:g}), the share of packets"
+        f" that decoding loses under any config; got {loss:g}",
+    )
+    return loss - undrawn(scenario, "urllc")
 
 
 class Sla(Settings):
@@ -31,12 +58,7 @@ class Sla(Settings):
         packets_per_slot = float(scenario.total_load_per_ms())
         if packets_per_slot == 0:
             return 1
-        checks.require(
-            self.urllc_loss > scenario.undrawn_error(),
-            f"urllc_loss must be above block_error ({scenario.block_error:g}), the share of packets"
-            f" that decoding loses under any config; got {self.urllc_loss:g}",
-        )
-        room = self.urllc_loss - scenario.undrawn_error()
+        room = room_under(self.urllc_loss, scenario)
         return math.ceil(min(_LOSSES_EXPECTED / room / packets_per_slot, 1e18))
 
     def cells_needed(self, cells: int) -> int:

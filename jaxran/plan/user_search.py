@@ -14,11 +14,11 @@ import numpy as np
 from scipy import special
 
 from jaxran.cell.batch import cells_per_sample
+from jaxran.cell.delivery import CAUSES
 from jaxran.cell.metrics import Metrics
-from jaxran.cell.record import CAUSES
 from jaxran.plan.runner import ConfigRunner
 from jaxran.plan.sla import FRESH, Verdict
-from jaxran.plan.user_sla import RoughScore, UserScore, UserSla, gets_rate
+from jaxran.plan.user_sla import RoughScore, UserScore, UserSla, gets_rate, rate_shares
 from jaxran.rare import counter, mixture, study
 from jaxran.rare.episode import shortest
 from jaxran.rare.results import Losses, user_share
@@ -31,7 +31,7 @@ _ROUNDS, _KEPT = 3, 4  # a round keeps one candidate in `_KEPT`
 _FEWEST_DROPS = 3
 _RARE_SLOTS = 128  # of episodes, for each cell of the first round
 _SHORT_STUDY = 32  # runs that a budget holds for each fresh drop, where the verdict cannot be "met"
-_SAFE_SLACK = 0.5  # fresh drops seldom confirm a config that fails more of the users that it may
+_SAFE_SLACK = 0.5  # prefer configs that use at most half the allowed failures
 _TIE = 1e-3
 _PROMISE = {"met": 2, "too few slots": 1, "too few cells": 1, "not met": 0}
 
@@ -236,6 +236,8 @@ class UserPlanner:
         """Each candidate's score, and its slack, with ties broken by the room its users have."""
         metrics, target = self.runner.run(scenario, chosen, drops, self.slots), self.sla.urllc_loss
         sends = np.broadcast_to(scenario.loads_per_ms(), scenario.urllc_users) > 0
+        if scenario.urllc_active_users is not None:
+            sends[scenario.urllc_active_users :] = False
         lost, arrived = (
             x[..., sends] for x in (metrics.urllc_user_lost, metrics.urllc_user_arrived)
         )
@@ -249,7 +251,7 @@ class UserPlanner:
             loss[hopeful] = np.maximum(loss[hopeful], rare[..., sends])
         urllc = _share(loss <= target)
         decades = np.clip(np.log10(np.maximum(loss / target, 1e-3)), -3, 12) + 3
-        spare = np.minimum(metrics.embb_user_mbps / np.maximum(scenario.min_rates_mbps(), 1e-6), 2)
+        spare = rate_shares(metrics, scenario)
         ties = (_share(spare, 2) / 2 - _share(decades, 0)) / 16
         throughput_mbps = np.nan_to_num(metrics.embb_throughput_mbps).mean(axis=1)
         columns = np.transpose([urllc, embb, throughput_mbps, _share(loss, 0)]).tolist()
@@ -259,7 +261,10 @@ class UserPlanner:
     def _rare(self, scenario: Scenario, chosen: Any, drops: range, slots: int) -> np.ndarray:
         """[chosen, cells, users] losses from about `slots` slots of untuned episodes in each."""
         sampler = self.runner.sampler(scenario, chosen, drops)
-        each, length = np.ones(sampler.drops, int), shortest(scenario, sampler.embb, sampler.urllc)
+        each, length = (
+            np.ones(sampler.drops, int),
+            shortest(scenario, self.runner.embb, self.runner.urllc),
+        )
         start = jax.tree.map(
             lambda x: np.broadcast_to(x, (sampler.drops, *x.shape)), mixture.untuned(scenario)
         )
@@ -269,7 +274,9 @@ class UserPlanner:
         # Few users are seen in a cell's few overflows, though all but perhaps the worst share them.
         overflows = np.sort(tally.causes[..., CAUSES.index("prbs"), :])[..., :-1].sum(axis=-1)
         shared = overflows / np.maximum(tally.users.packets.sum(axis=-1), 1)
-        loss = np.maximum(tally.loss(scenario), shared[..., None])
+        own = tally.users.lost / np.where(tally.users.packets > 0, tally.users.packets, np.inf)
+        loss = np.maximum(own, shared[..., None]).reshape(sampler.drops, -1)
+        loss += sampler.undrawn("urllc")[:, None] * (1 - loss)
         return loss.reshape(len(chosen), -1, scenario.urllc_users)
 
 

@@ -4,8 +4,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from jaxran import checks
 from jaxran.cell.metrics import Metrics
+from jaxran.plan.sla import room_under
 from jaxran.rare.evidence import Estimates
 from jaxran.rare.study import LOWEST_TARGET, TARGET
 from jaxran.run.intervals import Interval
@@ -35,11 +35,8 @@ class UserSla(Settings):
 
     def check_in(self, scenario: Scenario) -> None:
         """Refuse a target that no config can meet."""
-        checks.require(
-            self.urllc_loss > scenario.undrawn_error() or not scenario.total_load_per_ms(),
-            f"urllc_loss must be above block_error ({scenario.block_error:g}), the share of packets"
-            f" that decoding loses under any config; got {self.urllc_loss:g}",
-        )
+        if scenario.total_load_per_ms():
+            room_under(self.urllc_loss, scenario)
 
     def slack(self, urllc_share: Any, embb_share: Any) -> Any:
         """The least that either slice has left of the users it may fail: 1 if it fails none."""
@@ -47,9 +44,18 @@ class UserSla(Settings):
         return np.minimum(urllc, (embb_share - self.embb_user_share) / (1 - self.embb_user_share))
 
 
+def rate_shares(metrics: Metrics, scenario: Scenario) -> np.ndarray:
+    """[..., eMBB users who are present] each one's mean rate over its minimum, up to 2."""
+    rates_mbps, least_mbps = np.asarray(metrics.embb_user_mbps), scenario.min_rates_mbps()
+    shares = np.where(
+        least_mbps > 0, rates_mbps / np.maximum(least_mbps, 1e-30), 2 + 0 * rates_mbps
+    )
+    return np.minimum(shares, 2)[..., : scenario.embb_active_users]
+
+
 def gets_rate(metrics: Metrics, scenario: Scenario) -> np.ndarray:
-    """[..., eMBB users] whether each one's mean rate reaches its minimum."""
-    return np.asarray(metrics.embb_user_mbps) >= SATISFIED_AT * scenario.min_rates_mbps()
+    """[..., eMBB users who are present] whether each one's mean rate reaches its minimum."""
+    return rate_shares(metrics, scenario) >= SATISFIED_AT
 
 
 class RoughScore(NamedTuple):

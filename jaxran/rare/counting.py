@@ -4,36 +4,27 @@ A run restarts the drop at another time, warms up, and is then measured in two h
 independent of each other, whatever happens within one.
 """
 
-from typing import Any, ClassVar, NamedTuple
+from collections.abc import Mapping
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
 from jax import Array, lax
 
-from jaxran.cell.meters import Field, Meter
-from jaxran.cell.timeline import CellState, advance, init
+from jaxran.cell.delivery import CAUSES
+from jaxran.cell.flow_metrics import FlowMetrics
+from jaxran.cell.timeline import CellState, advance
 from jaxran.ops import draws
 from jaxran.radio.grid import Shape
-from jaxran.rare.episode import departures, restart
-from jaxran.rare.sampling import Sums, added
+from jaxran.rare import flows
+from jaxran.rare.restarts import restart
+from jaxran.rare.sums import Sums, lost_or_late, summed
 from jaxran.scenario import Scenario
 from jaxran.slices import SliceConfig
 
 HALF = 3  # the slots of each measured half, for each slot of the warm-up
 RUN = 1 + 2 * HALF  # and those of the whole run
-
-
-class Departures(Meter):
-    """The packets that leave their queues, with each last attempt's chance of failing as a loss."""
-
-    fields: ClassVar = {
-        "lost": Field("packets", "Packets lost in a slot", axes=("cause", "urllc_user")),
-        "packets": Field("packets", "Packets delivered or lost in a slot", axes=("urllc_user",)),
-        "delivered": Field("packets", "Packets delivered at this age or later", axes=("age",)),
-    }
-
-    def tally(self, slot: Any) -> dict[str, Any]:
-        return dict(zip(self.fields, departures(slot), strict=True))
+_DECODING = CAUSES.index("decoding")
 
 
 class Drift(NamedTuple):
@@ -45,58 +36,63 @@ class Drift(NamedTuple):
 
 
 class Count(NamedTuple):
-    """What a drop's runs showed. A cell that stands alone has an axis of cells too."""
+    """What a drop's runs showed of one flow. A cell that stands alone has an axis of cells too."""
 
     users: Sums  # [cells, users]
-    late: Sums  # [ages] of the whole drop, counting as lost what waited 1, 2 ... mini-slots or more
+    late: Sums  # [deadlines] of the whole drop, counting as lost what came after each
+    down: Sums  # [] of the whole drop, counting only the losses past the survival time
     causes: Array  # [cells, causes, users] packets lost
     drift: Drift
+    stalls: Array  # [] runs in which a packet waited through the whole second half
 
 
 def count(
     key: Array,
-    drop_key: Array,
+    drop: CellState,
     scenario: Scenario,
     config: SliceConfig,
-    numbers: tuple[Array, Array, Array],
+    schedulers: Mapping[str, Any],
     shape: Shape,
-    **schedulers: Any,
-) -> Count:
-    """Play runs of the drop that `init` makes of `drop_key`. Call this under `jit`.
+    numbers: tuple[Array, Array, Array],
+) -> dict[str, Count]:
+    """Play runs of a drop from `init`, and give each flow's sums. Call this under `jit`.
 
     `numbers` are that of the first run, how many to play, and the slots of each, a multiple of
     `RUN`.
     """
     first, runs, slots = numbers
-    scenario = scenario.replace(meter=Departures())
-    drop, stretches = (
-        init(drop_key, scenario, **schedulers),
-        slots // RUN * jnp.int32([1, HALF, HALF]),
-    )
+    stretches, names = slots // RUN * jnp.int32([1, HALF, HALF]), flows.with_packets(scenario)
+    by_cell: Any = ... if scenario.network_cells else None
 
-    def stretch(state: CellState, length: Array) -> tuple[CellState, dict[str, Array]]:
+    def stretch(state: CellState, length: Array) -> tuple[CellState, dict[str, FlowMetrics]]:
         state = advance(state.clear_metrics(), scenario, config, length, shape=shape, **schedulers)
-        by_cell: Any = ... if scenario.network_cells else None
-        return state, {name: length * mean[by_cell] for name, mean in state.metrics().extra.items()}
+        measured = state.metrics().flows
+        return state, {name: measured[name] for name in names}
 
-    @jax.jit
-    def run(number: Array) -> Count:
-        start = restart(drop, draws.slot_keys(key, number, 1)[0], scenario)
-        _, totals = lax.scan(stretch, start, stretches)
-        return _count(**{name: values[1:] for name, values in totals.items()})
+    def run(number: Array) -> dict[str, Count]:
+        now = restart(drop.dynamics, draws.slot_keys(key, number, 1)[0], scenario, schedulers)
+        _, measured = lax.scan(stretch, drop._replace(dynamics=now), stretches)
+        halves = jax.tree.map(lambda x: x[1:, by_cell].astype(float), measured)
+        return {name: _count(halves[name], stretches[-1], scenario, name) for name in names}
 
-    nothing = jax.tree.map(jnp.zeros_like, run.eval_shape(first))
-    return lax.fori_loop(0, runs, lambda i, total: added(total, run(first + i)), nothing)
+    return summed(run, first, runs)
 
 
-def _count(lost: Array, packets: Array, delivered: Array) -> Count:
-    """One run, from the [halves, cells, ...] totals of `Departures`."""
-    halves = jnp.stack([lost.sum(axis=(1, 2, 3)), delivered[..., 1:].sum(axis=(1, 2))], axis=1)
-    lost, packets, rise = lost.sum(axis=0), jnp.round(packets.sum(axis=0)), halves[1] - halves[0]
-    late = lost.sum() + jnp.append(delivered.sum(axis=(0, 1))[1:], 0)
+def _count(halves: FlowMetrics, slots: Array, scenario: Scenario, name: str) -> Count:
+    """One run, from a flow's [halves, cells, ...] metrics."""
+    lost, packets = halves.expected_lost - halves.undrawn, halves.delivered + halves.lost
+    others = halves.lost - halves.lost_by_cause[:, :, _DECODING]
+    causes = halves.lost_by_cause.at[:, :, _DECODING].set(jnp.maximum(lost - others, 0))
+    ticks = slots * scenario.phy.timing(scenario.all_flows()[name].mini_slots).ticks
+    waits = jnp.maximum(jnp.round(halves.mean_backlog * ticks) - halves.arrived, 0)
+    both = jnp.stack([lost, waits], axis=1).sum(axis=(2, 3))
+    rise, later = both[1] - both[0], halves.latency_counts.sum(axis=(0, 1, 3))[::-1].cumsum()[::-1]
+    late = lost_or_late(lost.sum(), later[: len(flows.deadlines_ms(scenario, name))])
     return Count(
-        users=Sums.of(lost.sum(axis=1), packets),
+        users=Sums.of(lost.sum(axis=0), packets.sum(axis=0)),
         late=Sums.of(late, packets.sum()),
-        causes=lost,
-        drift=Drift(rise, rise**2, halves.sum(axis=0)),
+        down=Sums.of(jnp.sum(halves.unavailability * packets), packets.sum()),
+        causes=causes.sum(axis=0),
+        drift=Drift(rise, rise**2, both.sum(axis=0)),
+        stalls=1.0 * jnp.any(halves.waiting[1] > halves.arrived[1]),
     )

@@ -10,8 +10,8 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy import special
 
-from jaxran.cell.record import CAUSES
-from jaxran.rare.sampling import Sums
+from jaxran.cell.delivery import CAUSES
+from jaxran.rare.sums import Sums
 from jaxran.run.intervals import weighted_limits
 
 SETTLED_AT = 10
@@ -37,6 +37,9 @@ class Estimates(NamedTuple):
     def where(self, condition: Any, other: "Estimates") -> "Estimates":
         """These where the condition holds, and the others elsewhere."""
         return Estimates(*(np.where(condition, *both) for both in zip(self, other, strict=True)))
+
+
+NOTHING = Estimates(0.0, 0.0, 0.0, True)  # type: ignore[arg-type]
 
 
 class Evidence(NamedTuple):
@@ -84,8 +87,12 @@ class Evidence(NamedTuple):
         """Both together."""
         return Evidence(*map(np.stack, zip(self, other, strict=True))).pooled()
 
-    def estimates(self, undrawn_error: Any = 0.0, tails: Any = (0.025, 0.025)) -> Estimates:
-        """The share of packets lost, with limits that leave those chances below and above."""
+    def estimates(self, undrawn: Any = 0.0, tails: Any = (0.025, 0.025)) -> Estimates:
+        """The share of packets lost, with limits that leave those chances below and above.
+
+        `undrawn` is the share of the others that the link is known to lose. It has no variance, and
+        as part of the sums it would narrow the upper limit's room for an unseen event.
+        """
         packets = np.where(self.packets > 0, self.packets, np.inf)
         mean = np.minimum(self.lost / packets, 1)
         variance = self.lost_variance - 2 * mean * self.covariance + mean**2 * self.packets_variance
@@ -98,7 +105,7 @@ class Evidence(NamedTuple):
         least, most = weighted_limits(delivered, variance, event, tails[::-1]) / packets
         low, high = np.where(mean > 0.5, 1 - most, low), np.where(mean > 0.5, 1 - least, high)
         low, high = np.maximum(low, 0), np.where(self.packets > 0, np.minimum(high, 1), 1)
-        mean, low, high = (loss + undrawn_error * (1 - loss) for loss in (mean, low, high))
+        mean, low, high = (loss + undrawn * (1 - loss) for loss in (mean, low, high))
         return Estimates(mean, low, high, settled)
 
 
@@ -106,7 +113,7 @@ class Findings(NamedTuple):
     """What one method, counting or estimating, has found in some drops."""
 
     users: Estimates  # [drops, cells, users]
-    late: Estimates  # [ages] over all packets; the last is the mean loss
+    late: Estimates  # [deadlines] over all packets; the last is the mean loss
     user_causes: np.ndarray  # [drops, cells, users, causes] parts of each user's loss
     causes: np.ndarray  # [causes] parts of the mean
 

@@ -5,10 +5,12 @@ from typing import Any
 import jax
 import numpy as np
 
-from jaxran.cell.record import CAUSES
+from jaxran.cell.delivery import CAUSES
 from jaxran.rare.evidence import Estimates, Evidence, Findings, by_cause
+from jaxran.rare.flows import ESTIMATED_FLOW, deadlines_ms
 from jaxran.rare.runner import Runner
-from jaxran.rare.sampling import Sums, Tally, added
+from jaxran.rare.sampling import Tally
+from jaxran.rare.sums import Sums, added
 from jaxran.rare.tilts import catalog
 
 SMALLEST_LOSS = 1e-13  # that is estimated, since the ladders of tilts end about here
@@ -30,13 +32,14 @@ class Ledger:
     weight that was fixed before it.
     """
 
-    mean: Evidence  # [ages]
+    mean: Evidence  # [deadlines]
     causes: np.ndarray  # [causes] the packets that it counts as lost
     weight: float  # of its rounds together
 
     def __init__(self, runner: Runner) -> None:
-        self.runner, self.loads, scenario = runner, runner.loads(), runner.scenario
-        self.shape = self.loads.shape
+        self.runner, scenario = runner, runner.scenario
+        self.loads = runner.senders[ESTIMATED_FLOW].loads
+        self.shape, self.deadlines = self.loads.shape, len(deadlines_ms(scenario, ESTIMATED_FLOW))
         self.enough = _episodes_to_reach(int(np.count_nonzero(self.loads, axis=(1, 2)).max()))
         if {"packets", "fades"} <= catalog.families(scenario).keys():
             # A fade harms only a user with a packet, and under a light load few episodes have both.
@@ -45,7 +48,7 @@ class Ledger:
         self.episodes = np.zeros(runner.drops, int)
         self.tally = Tally(
             users=Sums.zeros(self.shape),
-            late=Sums.zeros((runner.drops, scenario.ages)),
+            late=Sums.zeros((runner.drops, self.deadlines)),
             causes=np.zeros((*self.shape[:2], len(CAUSES), scenario.urllc_users)),  # type: ignore[arg-type]
             long_climbs=Sums.zeros(self.shape[:2]),
             still_climbing=np.zeros(self.shape[:2]),  # type: ignore[arg-type]
@@ -70,12 +73,12 @@ class Ledger:
         """Drop what is known of these drops, and so of the mean."""
         for leaf in (*jax.tree.leaves(self.tally), self.episodes):
             leaf[drops] = 0
-        self.mean = Evidence.of(Sums.zeros(self.runner.scenario.ages), 0)
+        self.mean = Evidence.of(Sums.zeros(self.deadlines), 0)
         self.causes, self.weight = np.zeros(len(CAUSES)), 0.0
 
     def findings(self, too_short: np.ndarray) -> Findings:
         """The estimates so far. None is settled in the drops whose episodes are `too_short`."""
-        tally, undrawn = self.tally, self.runner.undrawn()
+        tally, undrawn = self.tally, self.runner.undrawn(ESTIMATED_FLOW)
         each: Any = np.s_[:, None, None]
         users = _found(
             Evidence.of(tally.users, self.episodes[each]), undrawn[each], too_short[each]
@@ -89,7 +92,7 @@ class Ledger:
         )
 
 
-def _found(evidence: Evidence, undrawn_error: Any, too_short: Any) -> Estimates:
-    loss = evidence.estimates(undrawn_error, (_TAIL, _TAIL))
+def _found(evidence: Evidence, undrawn: Any, too_short: Any) -> Estimates:
+    loss = evidence.estimates(undrawn, (_TAIL, _TAIL))
     is_found = evidence.lost > SMALLEST_LOSS * evidence.packets
     return loss._replace(settled=loss.settled & is_found & ~too_short)

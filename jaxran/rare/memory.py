@@ -13,48 +13,66 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from jaxran import checks
+from jaxran import radio
 from jaxran.cell.metrics import Metrics
-from jaxran.cell.state import link_of
-from jaxran.radio import Bursts, Nr, Periodic, Trace
+from jaxran.flows import Flow, owner_of
 from jaxran.radio.fading import doppler_hz
-from jaxran.radio.model import hook
-from jaxran.rare.tilts import catalog
+from jaxran.radio.model import Link, hook
+from jaxran.rare.flows import with_packets
 from jaxran.scenario import Scenario
-from jaxran.slices import SliceConfig
 
 UNSEEN_EVENTS = -math.log(0.025)  # the upper limit of a Poisson count of 0
 _WEAKER_DB = 12.0  # over the antennas: a deep fade of one PRB is then 16 times as common
 _VISITS = 8  # of each row of a trace on average, after which none is likely to have been missed
+# By exact type, since a subclass may draw in any other way
+_MOVING = (radio.GaussMarkov, radio.Multipath, radio.Tdl)
+_MEMORYLESS = (
+    *(radio.Poisson, radio.Files, radio.Periodic, radio.Xr, radio.Rayleigh, radio.Loaded),
+    *(radio.Coupled, radio.LogDistance, radio.UrbanMacro, radio.UrbanMicro),
+)
 
 
 class Memory(NamedTuple):
-    """The slots for which a scenario's causes of loss last."""
+    """The slots for which the causes of one flow's losses last."""
 
     sudden: float  # of those that nothing warns of
     probed: float  # of fades and late reports under NR, which runs on a `weaker` link warn of
     trace: tuple[float, float]  # its longest log and its shortest row; zeros without one
     peak_to_mean: float
+    undeclared: tuple[str, ...]  # the models that say nothing of their memory
 
     @classmethod
-    def of(cls, scenario: Scenario, config: SliceConfig) -> "Memory":
-        """That of a concrete scenario. A model that says nothing of itself may last for ever."""
-        models = {"traffic": scenario.traffic, "fading": scenario.fading}
-        trace, is_nr = (0.0, 0.0), isinstance(scenario.phy, Nr)
+    def of(cls, scenario: Scenario, name: str = "urllc") -> "Memory":
+        """That of a concrete scenario. A model that declares nothing may last for ever."""
+        flows, rivals = scenario.all_flows(), _rivals(scenario, name)
+        flow, trace, is_nr = flows[name], (0.0, 0.0), isinstance(scenario.phy, radio.Nr)
+        models = [("traffic", each.model) for each in rivals.values()]
         if scenario.interferers is not None:
-            models["interference"] = scenario.interferers
-        if scenario.layout is None and isinstance(scenario.channel, Trace):
+            models.append(("interference", scenario.interferers))
+        if scenario.layout is None and isinstance(scenario.channel, radio.Trace):
             trace = _extent(scenario.channel)
         elif scenario.layout is None:
-            models["channel"] = scenario.channel
-        lasts = {name: _slots(name, model, scenario, config) for name, model in models.items()}
-        has_speed = hasattr(scenario.fading, "speed_kmh")
-        probed = lasts.pop("fading") if is_nr and has_speed else 0.0
+            models.append(("channel", scenario.channel))
+        if type(scenario.fading) in _MOVING:
+            fades = max(_fade_ms(scenario, flows[owner_of(each, flows)]) for each in rivals)
+        else:
+            fades, models = 0.0, [*models, ("fading", scenario.fading)]
+        lasts = [_lasts_ms(model) for _, model in models]
+        undeclared = (part for (part, _), ms in zip(models, lasts, strict=True) if ms is None)
+        # A backlog lasts while its packets may wait. In mini-slots, only other flows' count.
+        queues = [
+            holding_ms(each)
+            for other, each in rivals.items()
+            if each.mini_slots == flow.mini_slots
+            and (other != name or not flow.mini_slots or flow.longest_ms is None)
+        ]
+        sudden = [math.inf if ms is None else ms for ms in lasts]
         return cls(
-            max(*lasts.values(), 1.0),
-            max(probed, getattr(scenario.phy, "report_period_ms", 0) * is_nr),
+            max(*sudden, *queues, 0.0 if is_nr else fades, 1.0),
+            max(fades, getattr(scenario.phy, "report_period_ms", 0)) if is_nr else 0.0,
             trace,
-            float(hook(scenario.traffic, "peak_to_mean", 1.0)),
+            float(hook(flow.model, "peak_to_mean", 1.0)),
+            tuple(dict.fromkeys(undeclared)),
         )
 
     def event(self, load: Any, runs: Any, slots: Any, warning: Any = 0.0) -> np.ndarray:
@@ -79,41 +97,53 @@ def weaker(scenario: Scenario) -> Scenario:
     return scenario.replace(**{name: min(loss_db, scenario.field(name).metadata["high"])})
 
 
-def limit_of_none(metrics: Metrics, scenario: Scenario, config: SliceConfig, slots: int) -> float:
-    """The upper limit of the mean loss in cells that each ran once for `slots` and lost nothing."""
-    arrived = np.asarray(metrics.urllc_arrived, float)
-    event = Memory.of(scenario, config).event(arrived.mean() / slots, 1, slots)
+def holding_ms(flow: Flow) -> float:
+    """The time in which a queue that is never served starts to lose packets, or inf."""
+    deadline_ms = math.inf if flow.longest_ms is None else flow.longest_ms
+    bytes_per_ms = float(flow.load_per_ms() * flow.mean_bytes() * flow.peak_factor())
+    if flow.buffer_bytes is None or not bytes_per_ms:
+        return deadline_ms
+    return min(deadline_ms, float(flow.buffer_bytes) / bytes_per_ms)
+
+
+def limit_of_none(metrics: Metrics, scenario: Scenario, slots: int, flow: str = "urllc") -> float:
+    """The upper limit of a flow's mean loss in cells that each ran once and lost nothing."""
+    if flow not in metrics.flows:
+        return 1.0
+    own = metrics.flows[flow]
+    arrived = np.sum(own.arrived, axis=-1, dtype=float)
+    event = Memory.of(scenario, flow).event(arrived.mean() / slots, 1, slots)
     limit = min(UNSEEN_EVENTS * event / max(arrived.sum(), 1), 1)
-    return float(limit + scenario.undrawn_error() * (1 - limit))
+    return float(limit + np.sum(own.undrawn) / max(np.sum(own.delivered), 1) * (1 - limit))
 
 
-def check_restarts(scenario: Scenario, config: SliceConfig) -> None:
-    """Refuse a channel that changes in time, if its runs could only start at its first slot."""
-    channel = scenario.channel
-    if scenario.layout is None and not isinstance(channel, Trace) and not hook(channel, "later"):
-        checks.require(
-            not catalog.reads("channel", channel, scenario, config).past,
-            "the channel's state changes from slot to slot, so it needs a method "
-            "later(key, state, link) that gives the same users' state at a random time",
-        )
+def _rivals(scenario: Scenario, name: str) -> dict[str, Flow]:
+    """A flow, and those whose packets can cost it its own."""
+    flows = scenario.all_flows()
+    meets_all = not flows[name].mini_slots or scenario.is_coupled or scenario.slices
+    others = (each for each in with_packets(scenario) if meets_all or flows[each].mini_slots)
+    return {each: flows[each] for each in (name, *others)}
 
 
-def _slots(name: str, model: Any, scenario: Scenario, config: SliceConfig) -> float:
+def _lasts_ms(model: Any) -> float | None:
     if (declared := hook(model, "memory_ms")) is not None:
         return float(declared)
-    if type(model) is Periodic:
-        return 0.0
-    if type(model) is Bursts:
+    if type(model) is radio.Bursts:
         return float(model.burst_ms)
-    if name == "fading" and hasattr(model, "speed_kmh"):
-        carrier_ghz, link = getattr(model, "carrier_ghz", None), link_of(scenario, "urllc")
-        phase = max(2 * math.pi * float(doppler_hz(model.speed_kmh, carrier_ghz, link)) / 1e3, 1e-9)
-        return max(2 / phase**2, 2 / phase)  # of a Gauss-Markov process's power, and of Jakes's
-    reads = catalog.reads(name, model, scenario, config)
-    return math.inf if reads.slot or reads.past else 0.0
+    return 0.0 if type(model) in _MEMORYLESS else None
 
 
-def _extent(trace: Trace) -> tuple[float, float]:
+def _fade_ms(scenario: Scenario, owner: Flow) -> float:
+    """The time for which the power of one flow's users stays alike."""
+    model: Any = scenario.fading
+    speed_kmh = model.speed_kmh if owner.speed_kmh is None else owner.speed_kmh
+    doppler = float(doppler_hz(speed_kmh, model.carrier_ghz, Link(scenario, "urllc", 1)))
+    phase = max(2 * math.pi * doppler / 1000, 1e-9)
+    jakes_ms = 2 / phase  # J0(2)^2 is 0.05
+    return max(2 / phase**2, jakes_ms) if type(model) is radio.GaussMarkov else jakes_ms
+
+
+def _extent(trace: radio.Trace) -> tuple[float, float]:
     row_ms = np.asarray(trace.row_ms, float)
     rows = np.asarray([len(row_ms)] if trace.log_rows is None else trace.log_rows, int)
     return float(np.add.reduceat(row_ms, np.cumsum(rows) - rows).max()), float(row_ms.min())

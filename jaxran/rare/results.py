@@ -1,5 +1,6 @@
 """What a study of rare losses found, and the verdict on each user."""
 
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -24,7 +25,7 @@ class Counted(NamedTuple):
 
 
 class Losses(NamedTuple):
-    """Each URLLC user's loss in some drops. Intervals are those of these drops, at 95 %.
+    """Each user's loss in one flow. Intervals are those of the drops that were run, at 95 %.
 
     An estimate may give a loss and its lower limit. No upper limit is below the count's.
     """
@@ -34,13 +35,13 @@ class Losses(NamedTuple):
     meets: np.ndarray  # [cells, users] counted to lose at most `target`
     misses: np.ndarray  # [cells, users] shown to lose more. A user may be neither.
     mean: Estimates  # [] over all packets
-    by_cause: np.ndarray  # [causes] parts of the mean: prbs, power, decoding, timing
+    by_cause: np.ndarray  # [causes] parts of the mean: prbs, power, decoding, timing, buffer
     user_causes: np.ndarray  # [cells, users, causes] parts of each user's loss
-    by_deadline: Estimates  # [ages] the share not delivered within each of `deadlines_ms`
-    deadlines_ms: np.ndarray  # [ages]
+    by_deadline: Estimates  # [deadlines] the share not delivered within each of `deadlines_ms`
+    deadlines_ms: np.ndarray  # [deadlines]
     loads_per_ms: np.ndarray  # [cells, users]
     method: np.ndarray  # [cells, users] whether each loss is "counted" or "estimated"
-    deadline_method: np.ndarray  # [ages] likewise
+    deadline_method: np.ndarray  # [deadlines] likewise
     counted: Counted
     estimate: Estimates | None  # [] the mean with the estimator's own limits, if it is estimated
     estimate_disagrees: bool  # the estimator's mean was set aside, since the count rules it out
@@ -51,6 +52,13 @@ class Losses(NamedTuple):
     network_cells: int  # cells that make one drop
     untilted: tuple[str, ...]  # the models that episodes sample plainly
     slots_run: int  # over all cells, counted or tilted
+    flow: str
+    present: np.ndarray  # [cells, users] false for a row that holds no user
+    unavailability: Estimates | None  # [] counted, for a flow that has a survival time
+    can_be_estimated: bool  # if not, the flow is counted only
+    undeclared: tuple[str, ...]  # the models with no `memory_ms`, taken to last a whole run
+    starts_alike: bool  # the channel changes in time and has no `later`, so no user is judged
+    flows: Any = None  # every flow's `Losses` by name, in what a study returns
 
     @property
     def mean_method(self) -> str:
@@ -69,15 +77,12 @@ class Losses(NamedTuple):
 
     def pursued(self) -> np.ndarray:
         """[cells, users] undecided, and worth more slots."""
-        return self.undecided & ~self.users.within(TOO_CLOSE) & ~self.too_short[:, None]
+        is_hopeless = self.too_short[:, None] | self.starts_alike
+        return self.undecided & ~self.users.within(TOO_CLOSE) & ~is_hopeless
 
     def users_meeting_target(self) -> Interval:
-        """The share of users shown to meet the target, with an interval across drops.
-
-        The undecided count as missing it in the lower limit, and as meeting it in the upper.
-        """
-        mean, low, _ = user_share(self.meets, self.network_cells, self.sends)
-        return Interval(mean, low, user_share(~self.misses, self.network_cells, self.sends).high)
+        """`users_meeting_targets` for this flow alone."""
+        return users_meeting_targets([self])
 
     def mean_is_known(self) -> bool:
         """Whether the mean is known to `PRECISION`, by the method that gave it."""
@@ -99,15 +104,28 @@ class Losses(NamedTuple):
         """The results of each cell's first users, when the others send nothing."""
         first: Any = np.s_[:, :count]
         by_user = ("meets", "misses", "user_causes", "loads_per_ms", "method", "budget_to_decide")
-        kept = {name: getattr(self, name)[first] for name in by_user}
+        kept = {name: getattr(self, name)[first] for name in (*by_user, "present")}
         lost, packets = self.counted.lost[first], self.counted.packets[first]
         counted = self.counted._replace(lost=lost, packets=packets)
-        return self._replace(users=self.users.at(first), counted=counted, **kept)
+        own = self._replace(users=self.users.at(first), counted=counted, flows=None, **kept)
+        return own._replace(flows={self.flow: own})
 
     def worst(self, most: int = 5) -> list[tuple[int, int]]:
         """The cells and numbers of the users with the largest losses."""
         order = np.lexsort((-self.users.high.ravel(), -self.users.mean.ravel()))[:most]
-        return [divmod(int(index), self.meets.shape[1]) for index in order]
+        return [divmod(int(i), self.meets.shape[1]) for i in order if self.present.flat[i]]
+
+
+def users_meeting_targets(flows: Sequence[Losses]) -> Interval:
+    """The share of some flows' users shown to meet their target, with an interval across drops.
+
+    The undecided count as missing it in the lower limit, and as meeting it in the upper.
+    """
+    meets, misses, sends = map(
+        np.hstack, zip(*((x.meets, x.misses, x.sends) for x in flows), strict=True)
+    )
+    mean, low, _ = user_share(meets, flows[0].network_cells, sends)
+    return Interval(mean, low, user_share(~misses, flows[0].network_cells, sends).high)
 
 
 def user_share(flags: np.ndarray, network_cells: int, counted: Any = True) -> Interval:

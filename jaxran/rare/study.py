@@ -8,25 +8,27 @@ from jax import Array
 
 from jaxran import checks
 from jaxran.cell import batch
-from jaxran.rare import counter
+from jaxran.rare import counter, flows
 from jaxran.rare.counter import Counter
 from jaxran.rare.episode import shortest
 from jaxran.rare.estimator import LONGEST, Estimator
 from jaxran.rare.evidence import Findings
+from jaxran.rare.flow_count import runs_to_pass
 from jaxran.rare.ledger import SMALLEST_LOSS
 from jaxran.rare.memory import Memory
+from jaxran.rare.restarts import starts_alike
 from jaxran.rare.results import Losses
 from jaxran.rare.runner import Runner
-from jaxran.rare.sampling import MAX_EPISODE_SLOTS
 from jaxran.rare.verdicts import is_resolved, judge
 from jaxran.run.chunks import Progress, no_progress
 from jaxran.scenario import Scenario
-from jaxran.schedulers import EmbbScheduler, UrllcScheduler, guarantee, serve_first
+from jaxran.schedulers import EmbbScheduler, UrllcScheduler
 from jaxran.slices import SliceConfig
 
 TARGET, LOWEST_TARGET = 1e-5, 10 * SMALLEST_LOSS
 BUDGET, MAX_BUDGET = 20_000_000, 2_000_000_000
 USERS, MAX_USERS = 512, 50_000
+MAX_EPISODE_SLOTS = 100_000
 LEFT_UNDECIDED = 0.02  # the share of users that a study may end on
 
 _ROOM = 1.5  # the default cells leave this many times the budget that users with no loss need
@@ -39,15 +41,15 @@ def estimate_losses(
     scenario: Scenario,
     config: SliceConfig,
     cells: int | None = None,
-    target: float = TARGET,
+    target: float | None = None,
     budget: float = BUDGET,
     *,
-    embb: EmbbScheduler = guarantee,
-    urllc: UrllcScheduler = serve_first,
+    embb: EmbbScheduler | None = None,
+    urllc: UrllcScheduler | None = None,
     episode_slots: int | None = None,
     progress: Progress = no_progress,
 ) -> Losses:
-    """Count each URLLC user's loss and judge it, and estimate what is rarer. Call it from the host.
+    """Count each user's loss and judge it, and estimate what is rarer. Call it from the host.
 
     It runs until 98 % of the users are decided and the mean is known to 25 %, or the budget ends.
     Only the count can show that a user meets the target.
@@ -58,53 +60,71 @@ def estimate_losses(
         config: How the band and the power are sliced.
         cells: How many. By default enough for 512 users, or fewer if the budget can then decide
             them. Coupled ones round up to whole networks.
-        target: The share of its packets that a user may lose.
+        target: The share of its packets that a user may lose. By default each flow's own target.
         budget: The most slots to run, over all cells.
-        embb: The eMBB scheduler.
-        urllc: The URLLC scheduler.
+        embb: The scheduler of the flows that go by slot, as for `simulate`.
+        urllc: Likewise for mini-slots.
         episode_slots: The length that episodes start with. Plain runs warm up for twice as long.
         progress: Told the cell-slots done.
+
+    Returns:
+        The `Losses` of the flow named urllc, or else of the first that has packets. Its `flows`
+        has those of every flow with packets, by name.
 
     Example:
         losses = estimate_losses(jax.random.key(0), Scenario(radius_m=100), SliceConfig(), cells=8)
         print(losses.mean, losses.users_meeting_target())
     """
-    drops = drops_for(cells, scenario, config, target, budget, embb, urllc, slots=episode_slots)
+    drops = drops_for(cells, scenario, target, budget, embb, urllc, slots=episode_slots)
     keys = batch.cell_keys(key, 0, drops)
-    runner = Runner(keys, scenario, config, embb, urllc, progress=progress)
+    runner = Runner(batch.Batch(keys, scenario, config, embb, urllc), progress)
     return Study(runner, target, budget, episode_slots).run()
 
 
 def most_drops(cells: int | None, scenario: Scenario) -> int:
     """The drops that hold `cells` cells, or by default `USERS` users."""
-    users = max(scenario.urllc_users, 1)
+    users = max(sum(scenario.rows()[name] for name in flows.judged(scenario)), 1)
     cells = -(-USERS // users) if cells is None else cells
     checks.size("cells", cells, 1, MAX_USERS // users)
     return batch.samples_for(cells, scenario)
 
 
+def targets_of(scenario: Scenario, target: float | None) -> dict[str, float]:
+    """The target of each flow that is judged: that one, or else its own."""
+    if target is not None:
+        checks.in_range("target", target, LOWEST_TARGET, 1)
+    own = {name: scenario.all_flows()[name].target() for name in flows.judged(scenario)}
+    return {name: float(each if target is None else target) for name, each in own.items()}
+
+
 def drops_for(
     cells: int | None,
     scenario: Scenario,
-    config: SliceConfig,
-    target: float,
+    target: float | None,
     budget: float,
     *schedulers: Any,
     slots: int | None = None,
 ) -> int:
     """`most_drops`, but by default no more than the budget can decide, if it can decide one."""
     drops = most_drops(cells, scenario)
-    if cells is not None or not scenario.urllc_users:
+    if cells is not None or not flows.with_packets(scenario):
         return drops
-    checks.in_range("target", target, LOWEST_TARGET, 1)
     checks.in_range("budget", budget, 1, MAX_BUDGET)
     length = counter.run_slots(scenario, _episode_slots(scenario, schedulers, slots))
-    room, memory = target - scenario.undrawn_error(), Memory.of(scenario, config)
-    runs = counter.runs_to_pass(memory, np.asarray(scenario.loads_per_ms()), length, room).max()
-    affordable = budget / (
-        max(runs, counter.FEWEST_RUNS) * length * batch.cells_per_sample(scenario)
-    )
-    return drops if affordable < 1 else int(np.clip(affordable / _ROOM, 1, drops))
+    run = length * batch.cells_per_sample(scenario)
+
+    def cost(name: str, target: float) -> float:
+        flow, room = scenario.all_flows()[name], target - flows.undrawn(scenario, name)
+        loads = np.asarray(flow.load_per_ms())
+        for factors in (flow.load_factors, flow.cell_load_factors):
+            loads = loads if factors is None else np.outer(loads, factors)
+        runs = runs_to_pass(Memory.of(scenario, name), loads, length, room).max()
+        return max(runs, counter.FEWEST_RUNS) * run
+
+    costs = [cost(*each) for each in targets_of(scenario, target).items()]
+    for_count = budget if max(costs) <= budget else budget / 2
+    room = [for_count / each / _ROOM for each in costs if each <= for_count]
+    return max(int(min(drops, max(budget, BUDGET) / (2 * counter.FIRST_RUNS * run), *room)), 1)
 
 
 def answered(losses: Losses) -> bool:
@@ -131,36 +151,46 @@ class Study:
     """One count, and any estimate after it. The arguments are checked here, and `run` works."""
 
     def __init__(
-        self, runner: Runner, target: float, budget: float, episode_slots: int | None = None
+        self, runner: Runner, target: float | None, budget: float, episode_slots: int | None = None
     ) -> None:
-        checks.in_range("target", target, LOWEST_TARGET, 1)
-        least = _episode_slots(runner.scenario, (runner.embb, runner.urllc), episode_slots)
-        check_budget(budget, runner.drops, runner.scenario, slots=least)
-        self.runner, self.budget = runner, budget
-        self.counter = Counter(runner, float(target), budget, least)
-        self.estimator = Estimator(runner, float(target), least)
+        scenario, targets = runner.scenario, targets_of(runner.scenario, target)
+        least = _episode_slots(scenario, tuple(runner.batch.schedulers.values()), episode_slots)
+        check_budget(budget, runner.drops, scenario, slots=least)
+        self.runner, self.budget, self.estimator = runner, budget, None
+        self.counter = Counter(runner, targets, budget, least)
+        if flows.can_be_estimated(scenario) and not starts_alike(scenario, runner.batch.config):
+            self.estimator = Estimator(runner, targets[flows.ESTIMATED_FLOW], least)
 
     def run(self, wants_mean: bool = True, done: Callable[[Losses], bool] = answered) -> Losses:
-        """Run until `done` and, if it is wanted, the mean is known."""
-        counter, estimator = self.counter, self.estimator
-        losses = judge(counter, estimator)
-        if not self.runner.scenario.urllc_users:
-            return losses
-        pursued = np.ones(counter.loads.shape, bool)
-        while counter.play(pursued, wants_mean):
-            losses = judge(counter, estimator)
-            pursued = losses.pursued().reshape(pursued.shape) & (not done(losses))
+        """Run until each flow is `done` and, if it is wanted, its mean is known."""
 
-        is_below = ~is_resolved(counter.findings.users)
+        def pursued(losses: Losses) -> np.ndarray:
+            shape = self.counter.flows[losses.flow].loads.shape
+            return losses.pursued().reshape(shape) & (not done(losses))
 
-        def open_users(found: Findings) -> np.ndarray:
-            losses = judge(counter, estimator, found)
-            return losses.pursued().reshape(is_below.shape) & is_below & (not done(losses))
+        is_open = {name: np.ones(x.loads.shape, bool) for name, x in self.counter.flows.items()}
+        while flows.with_packets(self.runner.scenario) and self.counter.play(is_open, wants_mean):
+            is_open = {name: pursued(losses) for name, losses in self._judged().items()}
+        if (estimator := self.estimator) is not None:
+            name = flows.ESTIMATED_FLOW
+            is_below = ~is_resolved(self.counter.flows[name].findings.users)
 
-        wants_mean &= not is_resolved(losses.mean)
-        for_mean = wants_mean * max(_SHARE_FOR_THE_MEAN * self.budget, _SLOTS_FOR_THE_MEAN)
-        estimator.run(self.budget - self.runner.slots_run, for_mean, open_users)
-        return judge(counter, estimator)
+            def open_users(found: Findings) -> np.ndarray:
+                return pursued(judge(self.counter, name, estimator, found)) & is_below
+
+            wants_mean &= not is_resolved(judge(self.counter, name, estimator).mean)
+            for_mean = wants_mean * max(_SHARE_FOR_THE_MEAN * self.budget, _SLOTS_FOR_THE_MEAN)
+            estimator.run(self.budget - self.runner.slots_run, for_mean, open_users)
+        by_flow = self._judged()
+        return next(iter(by_flow.values()))._replace(flows=by_flow)
+
+    def _judged(self) -> dict[str, Losses]:
+        return {
+            name: judge(
+                self.counter, name, self.estimator if name == flows.ESTIMATED_FLOW else None
+            )
+            for name in self.counter.flows
+        }
 
 
 def _episode_slots(scenario: Scenario, schedulers: tuple[Any, ...], asked: int | None) -> int:

@@ -51,9 +51,7 @@ def show_grid(grid: dict[str, dict[str, Any]], scenario: Scenario) -> None:
     console.show_table(header, rows)
 
 
-def describe_cells(
-    metrics: Metrics, scenario: Scenario, config: SliceConfig, slots: int
-) -> dict[str, Any]:
+def describe_cells(metrics: Metrics, scenario: Scenario, slots: int) -> dict[str, Any]:
     """Each metric's mean, 95 % interval and percentiles across cells, then what URLLC met."""
     per_cell = summary.per_cell(metrics, scenario.block_error, scenario.meter)
     results: dict[str, Any] = {
@@ -68,9 +66,7 @@ def describe_cells(
     if not results["urllc_loss"]["loss_seen"] and "urllc" in scenario.all_flows():
         from jaxran.rare.memory import limit_of_none  # slow to import, and seldom needed
 
-        results["urllc_loss"]["high_in_these_drops"] = limit_of_none(
-            metrics, scenario, config, slots
-        )
+        results["urllc_loss"]["high_in_these_drops"] = limit_of_none(metrics, scenario, slots)
     return results | {
         "urllc_loss_by_cause": {cause: results[f"urllc_loss_{cause}"]["mean"] for cause in CAUSES},
         "urllc_latency_ms": summary.latency_ms(metrics, "urllc"),

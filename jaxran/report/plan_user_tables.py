@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from jaxran.cell.record import CAUSES
+from jaxran.cell.delivery import CAUSES
 from jaxran.plan.user_search import FINALISTS, Confirmation, UserPlan
 from jaxran.plan.user_sla import UserScore, UserSla
 from jaxran.report import console, plan_tables
@@ -18,6 +18,7 @@ _CAUSES = {
     "power": "need more power than URLLC has",
     "decoding": "fail their last attempt",
     "timing": "meet no downlink before their deadline",
+    "buffer": "find their buffer full",
 }
 _HEADER = ("Config", "URLLC users", "eMBB users", "eMBB Mbit/s", "URLLC loss")
 

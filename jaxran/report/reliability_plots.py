@@ -9,9 +9,31 @@ from jaxran.rare.evidence import Estimates
 from jaxran.rare.results import ESTIMATED, Losses
 from jaxran.report.figures import figure
 
+_MOST_FLOWS = 8  # that get a panel
+
 
 def plot_users(path: Path, losses: Losses) -> None:
-    """The users from the least loss to the most, coloured by verdict."""
+    """Each flow's users from the least loss to the most, coloured by verdict."""
+    _by_flow(path, losses, _users, (6.4, 4.0))
+
+
+def plot_deadlines(path: Path, losses: Losses) -> None:
+    """The share of each flow's packets that is lost or later than each deadline up to its own."""
+    _by_flow(path, losses, _deadlines, (6.0, 3.8))
+
+
+def _by_flow(path: Path, losses: Losses, panel: Any, inches: tuple[float, float]) -> None:
+    flows = list(losses.flows.values())[:_MOST_FLOWS]
+    with figure(path, len(flows), panel_inches=inches) as panels:
+        for axes, each in zip(panels, flows, strict=False):
+            panel(axes, each)
+            axes.axhline(each.target, color="k", ls="--", lw=1, label=f"Target, {each.target:g}")
+            axes.set_title(each.flow, parse_math=False)
+            axes.set_yscale("log")
+            axes.legend()
+
+
+def _users(axes: Any, losses: Losses) -> None:
     sends = losses.sends
     users = losses.users.at(sends)
     rank = np.argsort(np.argsort(_shown(users), kind="stable"))
@@ -21,24 +43,20 @@ def plot_users(path: Path, losses: Losses) -> None:
         (losses.undecided, "0.5", "Undecided"),
         (losses.misses, "C3", "Misses it"),
     )
-    with figure(path, panel_inches=(6.4, 4.0)) as (axes,):
-        for flags, color, label in verdicts:
-            shown, methods = flags[sends], losses.method[sends & flags]
-            _draw(axes, share[shown], users.at(shown), methods, color, label, 2)
-        axes.set(xlabel="URLLC users, by rising loss (%)", ylabel="Loss", xlim=(0, 100))
-        _finish(axes, losses)
+    for flags, color, label in verdicts:
+        shown, methods = flags[sends], losses.method[sends & flags]
+        _draw(axes, share[shown], users.at(shown), methods, color, label, 2)
+    axes.set(xlabel="Users, by rising loss (%)", ylabel="Loss", xlim=(0, 100))
 
 
-def plot_deadlines(path: Path, losses: Losses) -> None:
-    """The share of all packets that is lost or later than each deadline up to the scenario's."""
+def _deadlines(axes: Any, losses: Losses) -> None:
     sends = losses.by_deadline.high > 0
-    late = losses.by_deadline.at(sends)
-    with figure(path, panel_inches=(6.0, 3.8)) as (axes,):
-        deadlines_ms = losses.deadlines_ms[sends]
-        axes.plot(deadlines_ms[late.settled], late.mean[late.settled], color="C0", lw=1)
-        _draw(axes, deadlines_ms, late, losses.deadline_method[sends], "C0", "All packets", 4)
-        axes.set(xlabel="Deadline (ms)", ylabel="Share lost or late")
-        _finish(axes, losses)
+    late, deadlines_ms = losses.by_deadline.at(sends), losses.deadlines_ms[sends]
+    axes.plot(deadlines_ms[late.settled], late.mean[late.settled], color="C0", lw=1)
+    _draw(axes, deadlines_ms, late, losses.deadline_method[sends], "C0", "All packets", 4)
+    axes.set(xlabel="Deadline (ms)", ylabel="Share lost or late")
+    if losses.deadlines_ms[-1] > 100 * losses.deadlines_ms[0]:
+        axes.set_xscale("log")
 
 
 def _shown(losses: Estimates) -> np.ndarray:
@@ -58,9 +76,3 @@ def _draw(
     if others.any():
         style = {"color": color, "markersize": size + 1, "markerfacecolor": "none", "mew": 0.6}
         axes.plot(x[others], losses.high[others], "v", label=f"{label}: upper limit", **style)
-
-
-def _finish(axes: Any, losses: Losses) -> None:
-    axes.axhline(losses.target, color="k", ls="--", lw=1, label=f"Target, {losses.target:g}")
-    axes.set_yscale("log")
-    axes.legend()

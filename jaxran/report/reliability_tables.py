@@ -1,46 +1,79 @@
 """A study of rare losses as JSON, as CSV tables and in words."""
 
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
-from jaxran.cell.record import CAUSES
-from jaxran.rare.evidence import Estimates
-from jaxran.rare.results import ESTIMATED, PRECISION, TOO_CLOSE, Losses
+from jaxran.cell.delivery import CAUSES
+from jaxran.rare.evidence import NOTHING, Estimates
+from jaxran.rare.results import (
+    COUNTED,
+    ESTIMATED,
+    PRECISION,
+    TOO_CLOSE,
+    Losses,
+    users_meeting_targets,
+)
 from jaxran.rare.study import MAX_BUDGET
 from jaxran.report import console
 
+_VERDICTS = ("meet", "miss", "undecided")
+
 
 def describe(losses: Losses) -> dict[str, Any]:
-    """The shares of users, the mean and worst losses, the causes, and what it took."""
+    """The verdicts on all users, each flow's results, and those of URLLC under their own names."""
+    every = list(losses.flows.values())
+    flows = {each.flow: _describe_flow(each) for each in every}
+    budgets = [each["budget_to_decide"] for each in flows.values() if each["budget_to_decide"]]
+    result = {
+        "users_meeting_target": users_meeting_targets(every),
+        "users": {name: sum(x["users"][name] for x in flows.values()) for name in _VERDICTS},
+        "budget_to_decide": max(budgets, default=None),
+        "flows": flows,
+        "cells_with_runs_too_short": np.any([each.too_short for each in every], axis=0).sum(),
+        "slots_run": losses.slots_run,
+    }
+    if (urllc := flows.get("urllc")) is None:
+        return result
+    named = ("loss", "loss_by_cause", "worst_users", "loss_by_deadline")
+    return {
+        **{name: urllc[name] for name in ("target", "estimate", "estimate_disagrees", "untilted")},
+        **{f"urllc_{name}": urllc[name] for name in named},
+        "counted": describe_count(losses),
+        "longest_episode_slots": losses.episode_slots.max(),
+        **result,
+    }
+
+
+def _describe_flow(losses: Losses) -> dict[str, Any]:
     worst = [
         {"cell": cell, "user": user, **losses.users.at((cell, user))._asdict()}
         | {"method": str(losses.method[cell, user])}
         | {"cause": _main_cause(losses.user_causes[cell, user], losses.users.settled[cell, user])}
         for cell, user in losses.worst()
     ]
-    verdicts = {"meet": losses.meets, "miss": losses.misses, "undecided": losses.undecided}
+    verdicts = zip(_VERDICTS, (losses.meets, losses.misses, losses.undecided), strict=True)
     return {
         "target": losses.target,
         "users_meeting_target": losses.users_meeting_target(),
-        "users": {name: np.sum(flags & losses.sends) for name, flags in verdicts.items()},
+        "users": {name: np.sum(flags & losses.sends) for name, flags in verdicts},
         "budget_to_decide": losses.budget_for(1),
-        "urllc_loss": losses.mean._asdict()
+        "loss": losses.mean._asdict()
         | {"known": losses.mean_is_known(), "method": losses.mean_method},
-        "counted": describe_count(losses),
+        "unavailability": (losses.unavailability or NOTHING)._asdict() | {"method": COUNTED},
+        "counted": describe_count(losses, "loss"),
+        "counted_only": not losses.can_be_estimated,
         "estimate": losses.estimate,
         "estimate_disagrees": losses.estimate_disagrees,
-        "urllc_loss_by_cause": dict(zip(CAUSES, losses.by_cause, strict=True)),
-        "urllc_worst_users": worst,
-        "urllc_loss_by_deadline": deadlines_table(losses),
         "untilted": losses.untilted,
-        "longest_episode_slots": losses.episode_slots.max(),
-        "cells_with_runs_too_short": losses.too_short.sum(),
-        "slots_run": losses.slots_run,
+        "loss_by_cause": dict(zip(CAUSES, losses.by_cause, strict=True)),
+        "worst_users": worst,
+        "loss_by_deadline": deadlines_table(losses),
     }
 
 
-def describe_count(losses: Losses) -> dict[str, Any]:
+def describe_count(losses: Losses, loss_name: str = "urllc_loss") -> dict[str, Any]:
     """What the plain runs measured, over all cells."""
     counted = losses.counted
     return {
@@ -49,7 +82,7 @@ def describe_count(losses: Losses) -> dict[str, Any]:
         "longest_run_slots": counted.run_slots.max(),
         "packets": int(counted.packets.sum()),
         "lost": counted.lost.sum(),
-        "urllc_loss": counted.mean,
+        loss_name: counted.mean,
     }
 
 
@@ -75,7 +108,7 @@ def users_table(losses: Losses) -> dict[str, Any]:
         "lost_counted": losses.counted.lost,
         "budget_to_decide": np.ceil(losses.budget_to_decide),
     }
-    return {name: np.ravel(values) for name, values in columns.items()}
+    return {name: values[losses.present] for name, values in columns.items()}
 
 
 def deadlines_table(losses: Losses) -> dict[str, Any]:
@@ -86,10 +119,24 @@ def deadlines_table(losses: Losses) -> dict[str, Any]:
     return columns | {"method": losses.deadline_method.tolist()}
 
 
-def show(losses: Losses) -> None:
-    """Print the verdicts, the losses and the cost."""
+def of_all_flows(table: Callable[[Losses], dict[str, Any]], losses: Losses) -> dict[str, Any]:
+    """A table's rows for one flow after another, with a column that names the flow."""
+    tables = {name: table(each) for name, each in losses.flows.items()}
+    columns = {k: np.concatenate([x[k] for x in tables.values()]) for k in tables[losses.flow]}
+    return columns | {"flow": np.repeat([*tables], [len(x["loss"]) for x in tables.values()])}
+
+
+def show(losses: Losses, by_flow: bool = False) -> None:
+    """Print the verdicts, the losses and the cost, `by_flow` under each flow's name."""
+    for number, each in enumerate(losses.flows.values()):
+        if by_flow:
+            console.say("\n" * bool(number) + f"Flow {each.flow}")
+        _show_flow(each)
+
+
+def _show_flow(losses: Losses) -> None:
     if losses.mean.high == 0:
-        console.say("No URLLC packet arrives, so none is lost.")
+        console.say("No packet arrives, so none is lost.")
         return
     share, low, high = map(percent, losses.users_meeting_target())
     drops = "networks" if losses.network_cells > 1 else "cells"
@@ -105,7 +152,7 @@ def show(losses: Losses) -> None:
     )
     cause = _main_cause(losses.by_cause, losses.mean.settled)
     rows = [("All packets", *_cells(losses.mean), losses.mean_method, cause or "")]
-    for user in describe(losses)["urllc_worst_users"]:
+    for user in _describe_flow(losses)["worst_users"]:
         loss = Estimates(*(user[name] for name in Estimates._fields))
         name = f"Cell {user['cell']}, user {user['user']}"
         rows.append((name, *_cells(loss), user["method"], user["cause"] or ""))
@@ -113,10 +160,12 @@ def show(losses: Losses) -> None:
     console.show_table(header, rows, "The mean loss and the worst users")
     if losses.mean.settled:
         parts = zip(CAUSES, losses.by_cause / losses.mean.mean, strict=True)
-        console.say(f"Causes: {', '.join(f'{cause} {percent(part)}' for cause, part in parts)}.")
+        console.say(f"Causes: {', '.join(f'{name} {percent(x)}' for name, x in parts if x)}.")
+    if losses.unavailability is not None:
+        console.say(f"Unavailability: {spanned(losses.unavailability)}, {COUNTED}.")
     for line in (*basis(losses), *advice(losses)):
         console.say(line)
-    if losses.mean.settled and not losses.mean_is_known():
+    if losses.mean.settled and not (losses.mean_is_known() or losses.starts_alike):
         console.say(f"The mean is not known to {percent(PRECISION)}. A larger --budget may help.")
 
 
@@ -134,6 +183,16 @@ def basis(losses: Losses) -> list[str]:
         lines.append(f"Estimated: {mean:.2g} ({low:.2g} to {high:.2g}) from {tilted}.")
     elif losses.estimate_disagrees:
         lines.append(f"An estimate from {tilted} disagrees with the count, and is not used.")
+    elif losses.starts_alike:
+        lines.append(
+            "The channel changes in time, and runs met only its first slots, so no user is judged. "
+            "Give it a method later(key, state, link) that moves its state to a random time."
+        )
+    elif not losses.can_be_estimated:
+        lines.append(
+            "This flow is counted only. An estimate needs a flow named urllc that is alone in "
+            "mini-slots."
+        )
     elif losses.slots_run > count["slots"]:
         lines.append(f"A further {tilted} gave no estimate of the mean.")
     if losses.estimate is not None or (losses.method == ESTIMATED).any():
@@ -162,6 +221,11 @@ def advice(losses: Losses) -> list[str]:
             f"In these {cells:,} cells, --budget {first} the undecided users{rest}, if losses go "
             "on as counted."
         )
+        if losses.undeclared:
+            lines.append(
+                f"The {' and the '.join(losses.undeclared)} may stay alike for a whole run. "
+                "A model that declares a shorter memory_ms needs less."
+            )
         if losses.mean.low > losses.target:
             lines.append("The mean loss is above the target, so far less may show many to miss it.")
         if every > MAX_BUDGET:

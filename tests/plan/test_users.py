@@ -137,7 +137,7 @@ def test_more_slots_are_asked_for_where_the_undecided_may_all_miss():
 
 
 def without_estimate(study):
-    study.estimator.run = lambda *_: None
+    study.estimator = None
     return study
 
 
@@ -180,6 +180,7 @@ def test_the_links_setting_is_searched_unless_it_is_set():
         (["--urllc-user-share=95"], "urllc_user_share must be"),
         (["--embb-user-share=0.9", "--urllc-loss=1e-7"], "above block_error"),
         (["--embb-user-share=0.9", "--link-db=99"], "snr_threshold_db must be"),
+        (["--capacity-of=users", "--urllc-active-users=2"], "fixes the number"),
         (["--link-db=3"], "only for an SLA by users"),
         (["--capacity-of=users", "--urllc-distances-m", "50", "60"], "lists the URLLC users"),
     ],
@@ -188,3 +189,16 @@ def test_bad_input_gets_one_line_and_no_folder(jaxran_cli, tmp_path, flags, caus
     code, _, warned = jaxran_cli("plan", *flags, "--out", tmp_path / "out")
     assert code == 2 and cause in warned and warned.count("\n") == 1
     assert not (tmp_path / "out").exists()
+
+
+def test_absent_users_count_for_no_share():
+    scenario, steps = steps_for(SLA.replace(urllc_loss=1e-2), 6e4)
+    found = steps.confirm(scenario, 0)
+    assert scenario.urllc_users == 7 and found.losses.present.sum() == 8 * 2
+    assert found.losses.sends.sum() == 8 * 2 and found.verdict == "met"
+
+
+def test_other_flows_are_refused_with_the_reason():
+    scenario = jaxran.Scenario(flows={"video": jaxran.Flow(users=2, rate_mbps=1)})
+    with pytest.raises(jaxran.InputError, match="takes no other flows"):
+        jaxran.plan_cell(jax.random.key(0), scenario)

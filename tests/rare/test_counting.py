@@ -6,12 +6,14 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 import pytest
+from scipy import special
 
 import jaxran
 from eval import rare_cases
 from jaxran import radio
-from jaxran.cell.batch import cell_keys
+from jaxran.cell.batch import Batch, cell_keys
 from jaxran.rare.memory import Memory
+from jaxran.rare.restarts import starts_alike
 from jaxran.rare.runner import Runner
 from jaxran.rare.study import Study
 from jaxran.schedulers import earliest_deadline
@@ -24,10 +26,10 @@ CLOCKED = {"traffic": radio.Periodic(jitter_ms=0), **rare_cases.ONE_PER_PRB}
 
 def study(cell, cells, target, budget, key=KEY, **schedulers):
     """The count alone, which spares compiling the tilts."""
-    schedulers = {"embb": jaxran.schedulers.guarantee, "urllc": earliest_deadline} | schedulers
-    runner = Runner(cell_keys(key, 0, cells), *cell, **schedulers)
+    schedulers = {"urllc": earliest_deadline} | schedulers
+    runner = Runner(Batch(cell_keys(key, 0, cells), *cell, **schedulers))
     made = Study(runner, target, budget)
-    made.estimator.run = lambda *_: None
+    made.estimator = None
     return made.run()
 
 
@@ -68,7 +70,7 @@ def test_each_user_is_averaged_over_its_own_log():
 def test_a_row_of_a_trace_may_hide_until_the_runs_have_covered_it():
     trace = radio.Trace(snr_db=np.zeros(3600), row_ms=np.full(3600, 1000))
     scenario = jaxran.Scenario(channel=trace)
-    events = Memory.of(scenario, jaxran.SliceConfig()).event(1, np.array([1e3, 1e5]), 100)
+    events = Memory.of(scenario).event(1, np.array([1e3, 1e5]), 100)
     assert events.tolist() == [100, 1]
 
 
@@ -91,9 +93,10 @@ def test_stale_reports_lose_what_one_long_run_loses():
     cell = scenario, jaxran.SliceConfig(embb_blocks=0, urllc_blocks=0)
     plain = jaxran.simulate_cells(KEY, *cell, 16, 500, urllc=earliest_deadline)
     lost, arrived = plain.urllc_lost.sum(), plain.urllc_arrived.sum()
-    losses = study(cell, 2, lost / arrived / 10, 1e4)
+    losses = study(cell, 2, lost / arrived / 10, 3e4)
     assert lost > 50 and not losses.meets.any() and losses.misses.any()
-    assert losses.mean.low < lost / arrived < losses.mean.high < 3 * lost / arrived
+    assert losses.mean.mean == pytest.approx(lost / arrived, rel=0.35)  # 3 standard errors
+    assert covers(losses.mean, 2.97e-3) and losses.mean.high < 6e-3  # by 190,000 plain slots
 
 
 def test_a_slow_fade_that_overloads_an_nr_link_passes_nobody_who_has_not_met_it():
@@ -106,7 +109,7 @@ def test_a_slow_fade_that_overloads_an_nr_link_passes_nobody_who_has_not_met_it(
         jaxran.SliceConfig(embb_blocks=0, urllc_blocks=0),
     )
     losses = study(cell, 16, 1e-3, 4e4)
-    assert losses.mean.low > 1e-3  # the cells are alike, so every user misses the target
+    assert covers(losses.mean, 4.9e-3)  # by 380,000 slots. The cells are alike, so all users miss.
     assert (losses.counted.lost < 1).sum() > 3 and not losses.meets.any()
 
 
@@ -125,9 +128,36 @@ class RestartingOutages(Outages):
         return jax.random.randint(key, (), 0, 10_000)
 
 
-def test_a_channel_that_changes_in_time_is_averaged_or_refused():
+def test_a_channel_that_changes_in_time_is_averaged_or_not_judged():
     fields = {"urllc_users": 1, "urllc_packets_per_ms": 1, "fading": rare_cases.flat, **CLOCKED}
-    with pytest.raises(jaxran.InputError, match="needs a method later"):
-        study(rare_cases.cell(90, 1, channel=Outages(), **fields), 1, 1e-3, 1e5)
+    losses = study(rare_cases.cell(90, 1, channel=Outages(), **fields), 1, 1e-3, 1e5)
+    assert losses.starts_alike and losses.undecided.all() and losses.budget_for(1) is None
     losses = study(rare_cases.cell(90, 1, channel=RestartingOutages(), **fields), 1, 1e-3, 1e5)
     assert losses.misses.all() and covers(losses.mean, 0.1)
+
+
+def test_a_model_that_declares_nothing_may_last_a_whole_run():
+    class Placed(Settings):
+        def init(self, key, link):
+            return jnp.full(link.users, -90.0)
+
+        def __call__(self, key, gain_db, link):
+            return gain_db, gain_db
+
+    scenario = jaxran.Scenario(channel=Placed())
+    assert not starts_alike(scenario, jaxran.SliceConfig())
+    assert Memory.of(scenario).event(2, 1e6, 100) == 200
+    assert Memory.of(scenario).undeclared == ("channel",)
+
+
+def test_a_fade_lasts_as_its_model_and_its_flows_speed_say():
+    def lasts_ms(fading, **speed):
+        flow = jaxran.Flow(users=1, packets_per_ms=1, mini_slots=True, deadline_ms=1, **speed)
+        return Memory.of(jaxran.Scenario(flows={"plc": flow}, fading=fading), "plc").sudden
+
+    phase = 2 * math.pi * 3 / 3.6 * 3.5 / 299.792458  # of the Doppler shift in a slot, at 3 km/h
+    assert special.j0(phase * lasts_ms(radio.Tdl())) ** 2 == pytest.approx(0.05, abs=0.01)
+    assert special.j0(phase) ** (2 * lasts_ms(radio.GaussMarkov())) == pytest.approx(
+        1 / math.e, 0.01
+    )
+    assert lasts_ms(radio.Tdl(), speed_kmh=0.3) == pytest.approx(10 * lasts_ms(radio.Tdl()))

@@ -4,7 +4,7 @@ import numpy as np
 from scipy import stats
 
 from jaxran.rare.evidence import Estimates, Evidence
-from jaxran.rare.sampling import Sums
+from jaxran.rare.sums import Sums
 from jaxran.rare.verdicts import combined
 
 

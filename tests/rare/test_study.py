@@ -11,6 +11,7 @@ import pytest
 
 import jaxran
 from eval import rare_cases
+from jaxran.cell.batch import Batch
 from jaxran.io import scenario_file
 from jaxran.rare.episode import shortest
 from jaxran.rare.estimator import Estimator
@@ -145,7 +146,7 @@ def test_a_model_with_no_tilt_is_counted():
 
 def test_episodes_grow_until_a_slow_queue_has_filled():
     case = rare_cases.queue(load=6, ages=7)
-    runner = Runner(KEY[None], *case[:2], jaxran.schedulers.guarantee, case.urllc)
+    runner = Runner(Batch(KEY[None], *case[:2], urllc=case.urllc))
     estimator = Estimator(runner, 1, shortest(case.scenario))
     estimator.run(1e5, 1e5, lambda found: np.zeros(found.users.mean.shape, bool))
     loss = estimator.findings().late.at(-1)

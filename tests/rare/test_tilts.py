@@ -10,12 +10,11 @@ from scipy import special, stats
 
 import jaxran
 from jaxran import network, radio
-from jaxran.cell import slot, state
+from jaxran.cell import state
 from jaxran.ops import draws
-from jaxran.radio.model import CELLS_AXIS, init_state
+from jaxran.radio.model import CELLS_AXIS
 from jaxran.rare import mixture
 from jaxran.rare.tilts import catalog
-from jaxran.settings import Settings
 from jaxran.slices import shape_of
 from tests.cell.helpers import flat
 
@@ -32,24 +31,32 @@ def drawn(part, cells=None, **fields):
     still = {"fading": flat, "traffic": no_packets, "embb_users": 0, "blocks": 1}
     scenario = jaxran.Scenario(**still | fields)
     config, start = CONFIG.fitted(scenario), mixture.untuned(scenario)
-    kind, _ = catalog.tilts_of(scenario)[part]
+    shape = shape_of(config, scenario)
+    kind = catalog.tilts_of(scenario)[part]
 
     def episode(key, start, cell):
-        setup = slot.set_up(scenario, config, shape_of(config, scenario))
-        link = state.link_of(setup.scenario, "urllc")._replace(
-            band=setup.grid.urllc,
-            prb_center_mhz=setup.grid.urllc.center_mhz,
-            channel=state.Placement(0, None, jnp.array([[0.0, 1, 1, 1]]), None),
+        floats, band = scenario.as_floats(), scenario.phy.grid(scenario, config, shape).urllc
+        link = (
+            state.reader(floats)
+            .link("urllc", scenario.urllc_users)
+            ._replace(
+                band=band,
+                prb_center_mhz=band.center_mhz,
+                load_per_ms=floats.urllc_packets_per_ms,
+                channel=state.Placement(0, None, jnp.array([[0.0, 1, 1, 1]]), None, None, None),
+            )
         )
-        model, aim = getattr(setup.scenario, part), mixture.choose(key, start, bool(cells))
+        model, aim = getattr(floats, part), mixture.choose(key, start, bool(cells))
+        link = link._replace(tables=model.tables(link) if part == "traffic" else None)
         tilt, keys = kind(model, link, jnp.int32(SLOTS)), draws.slot_keys(key, cell + 1, SLOTS + 2)
-        first = tilt.start(keys[0], init_state(model, keys[1], link), aim)
+        first = tilt.start(keys[0], aim)
         last, values = jax.lax.scan(
-            lambda now, turn: tilt.step(turn[0], now, aim, link, turn[1]),
+            lambda now, turn: tilt.step(turn[0], now, aim, turn[1]),
             first,
             (keys[2:], jnp.arange(SLOTS)[::-1]),
         )
-        return mixture.weigh(start, tilt.log_ratios(last), bool(cells))[0], values
+        log_ratios = kind.in_network(tilt.log_ratios(last)) if cells else tilt.log_ratios(last)
+        return mixture.weigh(start, log_ratios, bool(cells))[0], values
 
     run = jax.vmap(episode, (None, 0, 0), axis_name=CELLS_AXIS) if cells else episode
     keys = draws.slot_keys(jax.random.key(0), jnp.int32(0), EPISODES)
@@ -113,35 +120,16 @@ def test_neighbours_that_all_send():
     assert_mean(weights, heard_w[:, -1, 0, 0] > 2.5, 0.002**3)
 
 
-class Alarms(Settings):
-    """Each user sends one packet in a slot with a chance of 0.001."""
-
-    tilt_levels = 2
-
-    def __call__(self, key, state, link):
-        return self.tilted(key, state, link, jnp.zeros(link.users, int))[:2]
-
-    def tilted(self, key, state, link, level):
-        chances = jnp.array([1e-3, 0.1, 0.8])
-        sends = draws.uniform(key, 1, link.users)[0] < chances[level]
-        log_chances = jnp.log(jnp.where(sends[:, None], chances, 1 - chances))
-        return state, jnp.eye(7, 1) * sends, log_chances[:, 1:] - log_chances[:, :1]
-
-
-def test_a_model_offers_its_own_tilt():
-    weights, packets = drawn("traffic", traffic=Alarms(), urllc_users=3)
-    assert_mean(weights, packets[:, -1, 0].all(axis=1), 1e-9)
-
-
 @pytest.mark.parametrize(
     ("fields", "plain"),
     [
-        ({"traffic": Alarms(), "fading": flat}, ()),
+        ({}, ()),
+        ({"traffic": no_packets, "phy": radio.Nr()}, ("traffic", "fading")),
         (
             {"traffic": radio.Periodic(jitter_ms=1), "fading": radio.Multipath()},
             ("traffic", "fading"),
         ),
     ],
 )
-def test_only_models_that_draw_at_random_count_as_untilted(fields, plain):
-    assert catalog.untilted(jaxran.Scenario(**fields), CONFIG) == plain
+def test_the_models_that_no_tilt_reaches_are_named(fields, plain):
+    assert catalog.untilted(jaxran.Scenario(**fields)) == plain

@@ -35,7 +35,7 @@ class Aim(NamedTuple):
 
 
 class Tilt:
-    """The base class, which leaves a model as it is.
+    """The base class. A tilt serves one cell.
 
     Args:
         model: The scenario's model of URLLC's traffic, fading or interference.
@@ -47,35 +47,35 @@ class Tilt:
         self.model, self.link, self.slots = model, link, slots
 
     @staticmethod
-    def families(model: Any, scenario: Scenario) -> dict[str, int]:
+    def families(scenario: Scenario) -> dict[str, int]:
         """The number of options in each family."""
-        return {}
+        raise NotImplementedError
 
-    @staticmethod
-    def covers(model: Any, scenario: Scenario) -> bool:
-        """Whether the options reach all the chance in the model that can lose a packet."""
-        return False
+    def start(self, key: Array, aim: Aim) -> Any:
+        """The state before an episode, with an empty record."""
+        raise NotImplementedError
 
-    def start(self, key: Array, state: Any, aim: Aim) -> Any:
-        """The state before an episode, with an empty record, given the model's own."""
-        return state
-
-    def step(self, key: Array, state: Any, aim: Aim, link: Link, left: Array) -> tuple[Any, Any]:
+    def step(self, key: Array, state: Any, aim: Aim, left: Array) -> tuple[Any, Any]:
         """The next state and the model's value, in a slot with `left` more to come."""
-        return self.model(key, state, link)
+        raise NotImplementedError
 
     def log_ratios(self, state: Any) -> dict[str, Array]:
         """[users, options] for each family, the log of each option's density over the plain one."""
-        return {}
+        raise NotImplementedError
+
+    @staticmethod
+    def in_network(log_ratios: dict[str, Array]) -> dict[str, Array]:
+        """A coupled cell's log ratios, with the other cells' part in options that tilt them too."""
+        return log_ratios
 
 
-def recent_slots(scenario: Scenario) -> np.ndarray:
+def recent_slots(scenario: Any) -> np.ndarray:
     """Windows that end with the episode: one slot, and as many as a packet's life can touch."""
     fewest, most = -(-scenario.ages // MINI_SLOTS), 1 - (1 - scenario.ages) // MINI_SLOTS
     return np.unique([1, fewest, most])
 
 
-def stretches(scenario: Scenario, slots: Array) -> Array:
+def stretches(scenario: Any, slots: Array) -> Array:
     """Windows that end with the episode, from a packet's life to all of it."""
     if scenario.ages == 1:
         return jnp.ones(1, jnp.int32)

@@ -8,8 +8,9 @@ from jax import Array, lax
 
 from jaxran.ops import draws
 from jaxran.radio.grid import MINI_SLOTS
-from jaxran.radio.model import Link
-from jaxran.radio.traffic.poisson import inverted, leaders, upper_tails
+from jaxran.radio.model import CELLS_AXIS, Link
+from jaxran.radio.traffic import leaders
+from jaxran.radio.traffic.poisson import inverted, upper_tails
 from jaxran.rare import tilts
 from jaxran.rare.tilts import Aim, Tilt
 from jaxran.scenario import Scenario
@@ -38,13 +39,12 @@ class PoissonTilt(Tilt):
 
     def __init__(self, model: Any, link: Link, slots: Array) -> None:
         super().__init__(model, link, slots)
-        scenario = link.scenario
+        scenario: Any = link.scenario
         self.ends, rung = _windows(scenario)
         longest = jnp.maximum(MINI_SLOTS * (slots - 1) - scenario.ages + 2, 1)
         self.lengths = jnp.maximum(jnp.round(longest ** (rung / (_LENGTHS - 1))), rung + 1)
         peak = getattr(model, "peak_to_mean", 1.0)
-        self.mean = jnp.asarray(scenario.loads_per_ms() * peak / MINI_SLOTS)  # [] or [users]
-        self.plain = upper_tails(self.mean)
+        self.mean = jnp.asarray(link.load_per_ms * peak / MINI_SLOTS)  # [] or [users]
         cell = jnp.full_like(self.mean, link.users * self.mean.mean() * jnp.maximum(1 / peak, 0.5))
         scopes = [self.mean, cell] + [cell * scenario.network_cells] * bool(scenario.network_cells)
         expected = jnp.stack(scopes, axis=-1)[..., None, None] * self.lengths[:, None]
@@ -52,21 +52,17 @@ class PoissonTilt(Tilt):
         self.factors = jnp.minimum(_factors(expected), most)  # [..., scopes, windows, ladder]
 
     @staticmethod
-    def families(model: Any, scenario: Scenario) -> dict[str, int]:
+    def families(scenario: Scenario) -> dict[str, int]:
         scopes = 2 + bool(scenario.network_cells)
         return {"packets": scopes * len(_windows(scenario)[0]) * len(_DIVERGENCES)}
 
-    @staticmethod
-    def covers(model: Any, scenario: Scenario) -> bool:
-        return True
-
-    def start(self, key: Array, state: Any, aim: Aim) -> Any:
+    def start(self, key: Array, aim: Aim) -> Any:
         nothing = jnp.zeros((self.link.users, len(self.ends)))
         _, option = aim.choice("packets", *self.factors.shape[-3:])
         return Counted(nothing, nothing, upper_tails(self.mean * self.factors[..., *option]))
 
-    def step(self, key: Array, state: Any, aim: Aim, link: Link, left: Array) -> tuple[Any, Any]:
-        return self.count(key, state, aim, left, jnp.ones((MINI_SLOTS, link.users), bool))
+    def step(self, key: Array, state: Any, aim: Aim, left: Array) -> tuple[Any, Any]:
+        return self.count(key, state, aim, left, jnp.ones((MINI_SLOTS, self.link.users), bool))
 
     def count(
         self, key: Array, counted: Counted, aim: Aim, left: Array, sending: Array
@@ -75,9 +71,10 @@ class PoissonTilt(Tilt):
         is_tilted, (scope, window, _) = aim.choice("packets", *self.factors.shape[-3:])
         before_end = MINI_SLOTS * left + np.arange(MINI_SLOTS)[::-1, None] - self.ends
         inside = (before_end >= 0) & (before_end < self.lengths)  # [7, windows]
-        plain, more = (inverted(key, law, self.link.users) for law in (self.plain, counted.raised))
+        laws = self.link.tables, counted.raised
+        plain, more = (inverted(key, law, self.link.users) for law in laws)
         packets = jnp.where(is_tilted & inside[:, window, None] & aim.users(scope), more, plain)
-        packets = jnp.where(sending, packets, 0)
+        packets = jnp.where(sending & (self.mean > 0), packets, 0)
         both = jnp.stack([packets, sending * self.mean])
         arrived, expected = jnp.einsum("kmu,mw->kuw", both, inside * 1.0, precision="highest")
         return Counted(
@@ -86,14 +83,19 @@ class PoissonTilt(Tilt):
 
     def log_ratios(self, state: Any) -> dict[str, Array]:
         def scoped(values: Array) -> Array:
-            values, scenario = tilts.by_scope(values), self.link.scenario
-            if scenario.network_cells:
-                values = jnp.hstack([values, tilts.over_network(values[:, 1:], scenario)])
+            values = tilts.by_scope(values)
+            if self.link.scenario.network_cells:  # type: ignore[attr-defined]
+                values = jnp.hstack([values, values[:, 1:]])
             return values[..., None]
 
         arrived, expected = scoped(state.arrived), scoped(state.expected)
         log_ratio = arrived * jnp.log(self.factors) - (self.factors - 1) * expected
         return {"packets": tilts.flat(log_ratio)}
+
+    @staticmethod
+    def in_network(log_ratios: dict[str, Array]) -> dict[str, Array]:
+        *own, network = jnp.split(log_ratios["packets"], 3, axis=1)
+        return log_ratios | {"packets": jnp.hstack([*own, lax.psum(network, CELLS_AXIS)])}
 
 
 class Bursting(NamedTuple):
@@ -121,19 +123,19 @@ class BurstsTilt(PoissonTilt):
         self.shares = jnp.stack([silent, model.on_share + pushes * (1 - model.on_share)])
 
     @staticmethod
-    def families(model: Any, scenario: Scenario) -> dict[str, int]:
+    def families(scenario: Scenario) -> dict[str, int]:
         bursts = 2 * tilts.stretch_count(scenario) * len(_PUSHES)
-        return PoissonTilt.families(model, scenario) | {"bursts": bursts}
+        return PoissonTilt.families(scenario) | {"bursts": bursts}
 
-    def start(self, key: Array, state: Any, aim: Aim) -> Any:
+    def start(self, key: Array, aim: Aim) -> Any:
         (window, push), (first, second) = self._chosen(aim), draws.uniform(key, 2, self.link.users)
         anchor = first < self.shares[1, push]
         kept = jnp.exp(-self.nats * (MINI_SLOTS * self.slots - window + 1))
         on = second < kept * anchor + (1 - kept) * self.model.on_share  # the chain is reversible
         log_ratio = jnp.zeros((self.link.users, len(self.windows), len(_PUSHES)))
-        return Bursting(on, anchor, log_ratio, super().start(key, state, aim))
+        return Bursting(on, anchor, log_ratio, super().start(key, aim))
 
-    def step(self, key: Array, state: Any, aim: Aim, link: Link, left: Array) -> tuple[Any, Any]:
+    def step(self, key: Array, state: Any, aim: Aim, left: Array) -> tuple[Any, Any]:
         (on, anchor, log_ratio, counted), (window, push) = state, self._chosen(aim)
         switch_key, count_key = draws.slot_keys(key, jnp.int32(0), 2)
         remaining = MINI_SLOTS * (left + 1) - np.arange(MINI_SLOTS)  # this mini-slot included
@@ -149,7 +151,7 @@ class BurstsTilt(PoissonTilt):
             chance = jnp.where(ahead < 0, switching[jnp.int32(on), push], switch / (switch + stay))
             return (on ^ (draw <= chance),) * 2
 
-        luck = draws.fine_uniform(switch_key, MINI_SLOTS, link.users)
+        luck = draws.fine_uniform(switch_key, MINI_SLOTS, self.link.users)
         _, history = lax.scan(turn, on, (luck, remaining - window))
         before = jnp.int32(jnp.concatenate([on[None], history[:-1]]))
         moves = _log_ratio(jnp.stack([1 - switching, switching]))[before ^ history, before]
@@ -173,7 +175,7 @@ class BurstsTilt(PoissonTilt):
         return super().log_ratios(state.counted) | {"bursts": tilts.flat(log_ratio)}
 
     def _leaders(self) -> Array:
-        return leaders(self.link.users, self.model.together_share)
+        return leaders(self.link, self.model.together_share)
 
 
 def _log_ratio(chances: Array) -> Array:

@@ -38,9 +38,8 @@ class Depths:
         prbs = jnp.maximum(self.usable.sum(), 1)
         self.scaled_share = jnp.maximum(1 - 1.5 / prbs, 0.6)
         wanted = jnp.asarray(_DIVERGENCES, float) / (prbs * self.scaled_share * self.antennas)
-        self.nats = (
-            jnp.sqrt(2 * wanted) + wanted
-        )  # -ln(depth), where depth - 1 - ln(depth) = wanted
+        # nats = -ln(depth), where depth - 1 - ln(depth) = wanted
+        self.nats = jnp.sqrt(2 * wanted) + wanted
         for _ in range(tilts.NEWTON_STEPS):
             lost = -jnp.expm1(-self.nats)
             self.nats -= (self.nats - lost - wanted) / lost
@@ -84,18 +83,15 @@ class RayleighTilt(Tilt):
         self.depths, self.windows = Depths(link), tilts.recent_slots(link.scenario)
 
     @staticmethod
-    def families(model: Any, scenario: Scenario) -> dict[str, int]:
+    def families(scenario: Scenario) -> dict[str, int]:
         return {"fades": len(tilts.recent_slots(scenario)) * _LAWS}
 
-    @staticmethod
-    def covers(model: Any, scenario: Scenario) -> bool:
-        return True
-
-    def start(self, key: Array, state: Any, aim: Aim) -> Any:
+    def start(self, key: Array, aim: Aim) -> Any:
         return jnp.zeros((self.link.users, len(self.windows), _LAWS))
 
-    def step(self, key: Array, state: Any, aim: Aim, link: Link, left: Array) -> tuple[Any, Any]:
+    def step(self, key: Array, state: Any, aim: Aim, left: Array) -> tuple[Any, Any]:
         plain_key, fade_key = draws.slot_keys(key, jnp.int32(0), 2)
+        link = self.link
         _, power = by_antenna(lambda key: self.model(key, (), link), plain_key, link)
         power = power.sum(axis=0) if link.scenario.antennas > 1 else power
         window, law, users = self.chosen(aim)
@@ -136,17 +132,17 @@ class GaussMarkovTilt(RayleighTilt):
 
     def __init__(self, model: Any, link: Link, slots: Array) -> None:
         super().__init__(model, link, slots)
-        self.kept, self.fresh = model.weights(link)
+        self.kept, self.fresh = (x.ravel()[0] for x in model.weights(link))  # one flow, one speed
 
-    def start(self, key: Array, state: Any, aim: Aim) -> Any:
+    def start(self, key: Array, aim: Aim) -> Any:
         anchor_key, fade_key, past_key = draws.slot_keys(key, jnp.int32(0), 3)
         window, law, users = self.chosen(aim)
         anchor = self._faded(fade_key, self._normal(anchor_key), law, users)
         kept, renewed = self._after(jnp.maximum(self.slots - window, 0) + 1)
         now = kept * anchor + jnp.sqrt(renewed) * self._normal(past_key)
-        return Bridge(now, anchor, super().start(key, state, aim))
+        return Bridge(now, anchor, super().start(key, aim))
 
-    def step(self, key: Array, state: Any, aim: Aim, link: Link, left: Array) -> tuple[Any, Any]:
+    def step(self, key: Array, state: Any, aim: Aim, left: Array) -> tuple[Any, Any]:
         (before, anchor, log_ratio), (window, law, users) = state, self.chosen(aim)
         new_key, fade_key = draws.slot_keys(key, jnp.int32(0), 2)
         ahead, moves = left + 1 - window, self.fresh**2 > _STILL  # slots until the anchor

@@ -29,19 +29,15 @@ class LoadedTilt(Tilt):
         self.windows = tilts.recent_slots(link.scenario)
 
     @staticmethod
-    def families(model: Any, scenario: Scenario) -> dict[str, int]:
+    def families(scenario: Scenario) -> dict[str, int]:
         return {"neighbours": len(tilts.recent_slots(scenario)) * _SHARES * len(_SHIFTS)}
 
-    @staticmethod
-    def covers(model: Any, scenario: Scenario) -> bool:
-        return True
-
-    def start(self, key: Array, state: Any, aim: Aim) -> Any:
+    def start(self, key: Array, aim: Aim) -> Any:
         return jnp.zeros((self.link.users, len(self.windows), _SHARES, len(_SHIFTS)))
 
-    def step(self, key: Array, state: Any, aim: Aim, link: Link, left: Array) -> tuple[Any, Any]:
+    def step(self, key: Array, state: Any, aim: Aim, left: Array) -> tuple[Any, Any]:
         is_tilted, (window, share, shift) = aim.choice("neighbours", *state.shape[1:])
-        inside, usable, user = left < self.windows, link.band.usable, jnp.argmax(aim.user)
+        inside, usable, user = left < self.windows, self.link.band.usable, jnp.argmax(aim.user)
         draw = draws.uniform(key, self.shifts.shape[-1] + 1, len(usable))
         raised = self.model.load * jnp.exp((self.shifts - self.log_sums)[user, shift])
         is_tilted &= jnp.asarray(inside)[window] & usable & (draw[-1] < self.shares[share])
@@ -55,7 +51,9 @@ class LoadedTilt(Tilt):
             mixed = jnp.logaddexp(jnp.log1p(-shares), jnp.log(shares) + log_ratio)
             return state + inside[:, None, None] * jnp.where(usable, mixed, 0).sum(-1)[:, None]
 
-        return lax.cond(inside.any(), recorded, lambda: state), self.model.heard_w(active, link)
+        return lax.cond(inside.any(), recorded, lambda: state), self.model.heard_w(
+            active, self.link
+        )
 
     def log_ratios(self, state: Any) -> dict[str, Array]:
         return {"neighbours": tilts.flat(state)}

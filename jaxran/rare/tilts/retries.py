@@ -4,7 +4,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from jaxran.cell import harq
+from jaxran.cell.lanes import structure_of
 from jaxran.cell.ticks import Attempts
 from jaxran.rare import tilts
 from jaxran.rare.tilts import Aim
@@ -15,7 +15,7 @@ _FLOORS = np.array([0.1, 0.3, 0.6, 0.9])
 
 def families(scenario: Scenario) -> dict[str, int]:
     """The number of options, if a second attempt can meet the deadline."""
-    if not scenario.draws_errors or harq.none_pending(scenario, 1) is None:
+    if (lane := structure_of(scenario).lane("urllc")) is None or not lane.retry_rows:
         return {}
     return {"retries": 2 * len(tilts.recent_slots(scenario)) * len(_FLOORS)}
 
@@ -25,14 +25,14 @@ def start(scenario: Scenario) -> Array:
     return jnp.zeros((scenario.urllc_users, len(tilts.recent_slots(scenario)), len(_FLOORS)))
 
 
-def floor(aim: Aim, scenario: Scenario, left: Array) -> Array:
+def floor(scenario: Scenario, aim: Aim, left: Array) -> Array:
     """[users] the floor of a user or its cell, in a slot with `left` more to come."""
     floors = _floors(scenario, left)
     is_tilted, (scope, window, height) = aim.choice("retries", 2, *floors.shape)
     return jnp.where(is_tilted & aim.users(scope), floors[window, height], 0)
 
 
-def recorded(log_ratio: Array, attempts: Attempts, scenario: Scenario, left: Array) -> Array:
+def recorded(scenario: Scenario, log_ratio: Array, attempts: Attempts, left: Array) -> Array:
     """The log ratios after a slot's [7, users] attempts."""
     error, failed = attempts.error[..., None], attempts.failed[..., None]
     floors = jnp.asarray(_FLOORS, float)

@@ -114,17 +114,16 @@ class Simulate(Task):
     def _run(self, columns: Columns, points: int, schedulers: dict[str, Any]) -> Columns:
         seeds, seed_of = np.unique(self.keys(columns, points), axis=0, return_inverse=True)
         keys = np.asarray(_cell_keys(seeds, np.arange(self.cells)))[seed_of.ravel()]
-        metrics = batch.simulate_rows(
+        drops = batch.Batch(
             as_key(keys.reshape(-1, 2)),
             self.scenario,
             self.config,
-            self.slots,
             vary={name: np.repeat(v, self.cells) for name, v in self.settings(columns).items()},
             shape=self.shape,
             per_device=self._per_device(),
-            warm_up=True,
             **schedulers,
         )
+        metrics = drops.simulate(self.slots, warm_up=True)
         metrics, meter = batch.in_rows(metrics, points), self.scenario.meter
         block_error = np.broadcast_to(columns.get("block_error", self.scenario.block_error), points)
         by_cell = flow_summary.per_cell(metrics, self.scenario)
