@@ -233,7 +233,7 @@ def checked(
 
 
 def on_network(
-    program: "_Program", scenario: Scenario, inputs: Inputs, state: Any, *common: Any
+    program: "Program", scenario: Scenario, inputs: Inputs, state: Any, *common: Any
 ) -> Any:
     """`program(state, inputs, *common)` with the cells last, for one cell or one network."""
     is_network = bool(scenario.network_cells)
