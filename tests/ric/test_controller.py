@@ -64,17 +64,13 @@ def test_its_own_configs_play_in_any_band_and_across_a_reset(blocks):
     assert np.isin(SHIPPED(memory, seen)[1], CHOICES).all()
 
 
-def test_the_shipped_controller_beats_each_of_its_configs_kept_for_good():
+def test_the_shipped_controller_beats_the_best_single_configs():
+    """Of all that it can choose, these two do best on these cells: the whole band shared."""
     env, keys = SlicingEnv(slots=16), cell_keys(jax.random.key(1), 0, 48)
     runner, params = EpisodeRunner(env, len(keys)), env.default_params
     own = runner.play(following(SHIPPED.for_env(env)), params, keys, 0, 2)["reward"].mean()
-    fixed = [runner.play(FIXED, params, keys, each, 2)["reward"].mean() for each in CHOICES]
-    print(
-        own,
-        np.sort(fixed)[-3:],
-        [(i, pick(env.configs, i)) for i in CHOICES[np.argsort(fixed)[-2:]]],
-    )
-    assert own > max(fixed)
+    fixed = [runner.play(FIXED, params, keys, each, 2)["reward"].mean() for each in (10, 11)]
+    assert own > max(fixed) + 0.1
 
 
 def test_a_training_can_start_from_a_traced_controller():

@@ -57,11 +57,11 @@ def test_each_field_of_each_class_of_settings_changes_the_identity(kind):
 
 def test_a_setting_that_a_record_lacks_counts_as_its_default():
     stored = identify({"scenario": jaxran.Scenario()}).values
-    del stored["scenario.power_w"], stored["scenario.fading"]
+    del stored["scenario.power_w"], stored["scenario.harm"]
     assert not identify({"scenario": jaxran.Scenario()}).changes(stored)
-    other = jaxran.Scenario(power_w=2, fading=jaxran.radio.Multipath())
+    other = jaxran.Scenario(power_w=2, harm=jaxran.radio.Convex())
     assert identify({"scenario": other}).changes(stored) == (
-        "scenario.power_w = 1.0 rather than 2.0, scenario.fading = Rayleigh rather than Multipath"
+        "scenario.power_w = 1.0 rather than 2.0, scenario.harm = Linear rather than Convex"
     )
 
 
