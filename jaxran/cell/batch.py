@@ -11,6 +11,7 @@ import numpy as np
 from jax import Array
 
 from jaxran import checks
+from jaxran.cell.lanes import structure_of
 from jaxran.cell.metrics import Metrics, summarise
 from jaxran.cell.timeline import MAX_SLOTS, CellState, advance, init, schedulers_of, waiting_for
 from jaxran.ops.compiler import on_cpu
@@ -31,7 +32,8 @@ from jaxran.slices import SliceConfig, pick, shape_of
 MAX_CELLS = 10_000_000
 _SLOTS_PER_CALL = 250  # between reports of progress
 # User-PRB pairs in flight on a device: a CPU core wants them in cache, a GPU wants many.
-_PAIRS_ON_CPU, _PAIRS_ON_GPU = 2**17, 2**23
+_PAIRS_ON_CPU, _PAIRS_ON_GPU = 2**19, 2**23
+_HISTORY_PER_PAIR = 128  # entries of the queues' histories, which take room but hardly any time
 
 
 def simulate_cells(
@@ -211,13 +213,14 @@ def pairs_in_cell(scenario: Scenario, shape: Shape) -> int:
 
 def cells_per_device(scenario: Scenario, shape: Shape) -> int:
     """The most cells, or networks of coupled ones, that one device should run at once."""
-    room = (_PAIRS_ON_CPU if on_cpu() else _PAIRS_ON_GPU) // max(
-        pairs_in_cell(scenario, shape), 512
-    )
-    if scenario.network_cells:
-        return max(room // scenario.network_cells, 1)
-    # The default schedulers work on a cell a lane, and want whole registers of their ranks.
-    return max(room // 32 * 32, 16) if on_cpu() else max(room, 1)
+    most_pairs, least_pairs = (_PAIRS_ON_CPU, 2048) if on_cpu() else (_PAIRS_ON_GPU, 512)
+    room = most_pairs // max(pairs_in_cell(scenario, shape), least_pairs)
+    if on_cpu() and not scenario.network_cells:  # whole vector registers of one-byte ranks
+        room = max(room // 32 * 32, 16)
+    history = sum(lane.longest * lane.rows for lane in structure_of(scenario).lanes)
+    room = min(room, most_pairs * _HISTORY_PER_PAIR // max(history, 1))
+    samples = room // cells_per_sample(scenario)
+    return samples // 16 * 16 or max(samples, 1)
 
 
 def few_per_device(scenario: Scenario, shape: Shape, cells: int) -> int:

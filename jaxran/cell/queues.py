@@ -15,8 +15,10 @@ from jax import Array, lax
 from jaxran.cell.lanes import EXACT_AGES, Lane
 from jaxran.cell.links import Rows
 from jaxran.ops.cells import MaybeNone, on_cells, shared
+from jaxran.ops.compiler import on_cpu, rarely
 from jaxran.ops.sums import add_up, count
 
+YOUNG = 8  # ticks. While no packet is older, a CPU reads no further back in a long history.
 _LONG_AGO = 2**30  # packets
 _FEWEST_SIZES, _MOST_SIZES = 16, 256  # that a user's queue holds, of packets whose sizes vary
 _FRAMES_PER_MS = 0.24  # the most that such packets are expected at
@@ -208,7 +210,12 @@ class Queues(NamedTuple):
             older = jnp.minimum(age + stride, length - 1)
             return jnp.where(self.counts(queue, older[None])[0] - packet > 0, older, age)
 
-        return lax.fori_loop(0, length.bit_length(), halve, jnp.full_like(packet, -1), unroll=True)
+        def searched() -> Array:
+            start = jnp.full_like(packet, -1)
+            return lax.fori_loop(0, length.bit_length(), halve, start, unroll=not on_cpu())
+
+        is_as_old = self.counts(queue, np.arange(YOUNG + 1)[:, None]) - packet > 0
+        return rarely(is_as_old[-1], searched, lambda: count(is_as_old, 0) - 1)
 
     def length(self, queue: Queue, first: Array | int) -> Array:
         """[rows] the packets from `first` on."""

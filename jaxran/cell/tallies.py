@@ -9,12 +9,13 @@ from jax import Array
 from jaxran.cell import delivery
 from jaxran.cell.delivery import CAUSES, LONGEST_RUN
 from jaxran.cell.lanes import EXACT_AGES, Lane
-from jaxran.cell.queues import Queue, is_long
+from jaxran.cell.queues import YOUNG, Queue, is_long
 from jaxran.cell.setup import LaneSetup, Setup
 from jaxran.cell.slot import Played
 from jaxran.cell.state import Dynamics, LaneState
 from jaxran.cell.ticks import Attempts, Packets
 from jaxran.ops.cells import shared
+from jaxran.ops.compiler import rarely
 from jaxran.ops.sums import add_up, count, greatest, least, running_sum, total_by_user
 from jaxran.radio.grid import MINI_SLOTS
 from jaxran.schedulers.problems import SATISFIED_AT
@@ -184,7 +185,7 @@ def _of_packets(
         "lost": add_up(lost),
         "unserved": add_up(jnp.int32(add_up(lost, 1) > 0)) / lane.timing.ticks,
         "backlog": add_up(_left(packets, before, own)[0]) / lane.timing.ticks,
-        "later": add_up(delivered_by_age(packets, lane.bins[:-1], own, after.queue)),
+        "later": _later(packets, own, after.queue),
         "chance": add_up(fate.delivered) * (own.link.scenario.block_error * lane.mini_slots),
         "drawn": 0 * packets.arrived[0],
     }
@@ -210,6 +211,19 @@ def _of_packets(
             jnp.int32(jnp.minimum(fate.ended_run, LONGEST_RUN)[:, None] == lengths)
         )
     return values
+
+
+def _later(packets: Packets, own: LaneSetup, queue: Queue) -> Array:
+    """[bins, rows] the slot's packets that were delivered in each bin of latencies or a later one."""
+    ages = own.lane.bins[:-1]
+
+    def up_to(bins: int) -> Array:
+        later = add_up(delivered_by_age(packets, ages[:bins], own, queue))
+        return jnp.pad(later, [(0, len(ages) - bins), (0, 0), (0, 0)])
+
+    if queue.newest is None:
+        return up_to(len(ages))
+    return rarely(packets.fate.oldest >= YOUNG, lambda: up_to(len(ages)), lambda: up_to(YOUNG))
 
 
 def _under_way(state: LaneState, own: LaneSetup) -> Array:
