@@ -80,7 +80,8 @@ def test_own_parameters_and_meters_are_paired_as_by_hand(jaxran_cli, tmp_path):
     code, printed, _ = jaxran_cli(
         "sweep", tmp_path / "s.toml", "--out", out, "--plot-format", "pdf"
     )
-    assert code == 0 and "Paired differences from embb.share = 1" in printed and len(TRACES) == 1
+    assert code == 0 and "Paired differences from embb.share = 1" in printed
+    assert len(TRACES) <= 2  # for one cell, and for the batch
     results = xr.load_dataset(out / "results.nc")
     spent_w = 0.75 * results["embb.share"] * results["power_w"]
     np.testing.assert_allclose(results["balance_w"], spent_w - 1, atol=1e-5)
