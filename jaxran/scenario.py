@@ -460,8 +460,7 @@ def _check_reach(deadline_ms: float, timing: Timing) -> None:
 
 @functools.lru_cache(maxsize=32)
 def _check_coverage(layout: Any) -> None:
-    with jax.ensure_compile_time_eval():  # the layout is concrete, but a caller may be tracing
-        layout.check_coverage()
+    layout.check_coverage()
 
 
 def _scaled(value: Any, factors: Any) -> Any:

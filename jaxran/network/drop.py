@@ -42,7 +42,7 @@ def collect(
     `draw` gives the candidates with some serial numbers, `batch` at a time. `group_of` maps each
     one's strongest cell to its group; a group past the last is discarded.
     """
-    serials = lax.iota(jnp.uint32, batch)
+    serials, draw = lax.iota(jnp.uint32, batch), jax.jit(draw)  # traced once for both uses
     like = jax.eval_shape(draw, serials)
     empty = Drop(
         gain_db=jnp.full((groups, users, like.gain_db.shape[1]), jnp.nan, like.gain_db.dtype),

@@ -126,15 +126,17 @@ class Layout(Settings):
         return by_cell._replace(filled=filled), jnp.arange(most) < counts[:, None]
 
     def check_coverage(self) -> None:
-        """Raise `InputError` if hardly any user would choose some cell. Call it outside `jit`."""
-        starved = np.flatnonzero(~np.asarray(_cells_chosen(self)))
+        """Raise `InputError` if hardly any user would choose some cell. It must not be traced."""
+        chosen = _cells_chosen.lower(self).compile()(self)  # runs now, even if a caller is tracing
+        starved = np.flatnonzero(~np.asarray(chosen))
         if len(starved) == self.cells:
             raise InputError(
                 "the layout leaves no room for users, who keep "
                 f"{self.propagation.nearest_m:g} m from every station: widen its area"
             )
         if len(starved):
-            east_m, north_m = np.asarray(self.stations().position_m)[starved[0]]
+            with jax.ensure_compile_time_eval():
+                east_m, north_m = np.asarray(self.stations().position_m)[starved[0]]
             others = f", nor {len(starved) - 1} more" if len(starved) > 1 else ""
             raise InputError(
                 f"hardly any user would choose station {starved[0] + 1} of {self.cells} "

@@ -10,6 +10,7 @@ from pathlib import Path
 import jax
 
 MAX_CACHE_BYTES = 2**30
+_WORTH_KEEPING_S = 0.05  # of compiling. By JAX's default a command would repeat several programs.
 _OBJECTS_BETWEEN_COLLECTIONS = 200_000
 _OWN_GROUPS, _GROUPS = Path("/proc/self/cgroup"), Path("/sys/fs/cgroup")
 _QUOTA_FILES = {"": ("cpu.max",), "cpu": ("cpu.cfs_quota_us", "cpu.cfs_period_us")}  # v2, v1
@@ -28,6 +29,9 @@ def use_every_core() -> None:
     if not (chosen or "xla_force_host_platform_device_count" in os.environ.get("XLA_FLAGS", "")):
         with contextlib.suppress(RuntimeError):  # JAX is running already: keep its devices
             jax.config.update("jax_num_cpu_devices", cores())
+    if "JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS" not in os.environ:
+        least_s = min(settings["jax_persistent_cache_min_compile_time_secs"], _WORTH_KEEPING_S)
+        jax.config.update("jax_persistent_cache_min_compile_time_secs", least_s)
     if settings["jax_compilation_cache_dir"] is None:
         # A folder of its own, since JAX 0.10 cannot evict among entries written with no limit
         cache = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "jaxran/compiled"
