@@ -1,6 +1,8 @@
 """The entry point: find the command, choose the devices, and turn bad input into one line."""
 
+import atexit
 import difflib
+import gc
 import importlib
 import os
 import sys
@@ -8,6 +10,7 @@ from collections.abc import Sequence
 
 import jaxran
 from jaxran.errors import InputError
+from jaxran.run.devices import use_every_core
 
 # The module of "queue analyze" is jaxran.cli.queue_analyze.
 COMMANDS = {
@@ -66,11 +69,10 @@ def _dispatch(words: list[str]) -> int:
 
 
 def _run(name: str, words: list[str]) -> int:
+    use_every_core()
+    atexit.register(gc.freeze)  # spares Python a last search through all of JAX's objects
     import tyro
 
-    from jaxran.run.devices import use_every_core
-
-    use_every_core()
     command = importlib.import_module(f"jaxran.cli.{name.replace(' ', '_')}")
     markers = (tyro.conf.OmitArgPrefixes, tyro.conf.FlagCreatePairsOff)
     args = tyro.cli(command.Args, args=words, prog=f"jaxran {name}", config=markers)

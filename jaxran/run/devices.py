@@ -7,8 +7,6 @@ import os
 from collections.abc import Iterator
 from pathlib import Path
 
-import jax
-
 MAX_CACHE_BYTES = 2**30
 _WORTH_KEEPING_S = 0.05  # of compiling. By JAX's default a command would repeat several programs.
 _OBJECTS_BETWEEN_COLLECTIONS = 200_000
@@ -24,6 +22,8 @@ def use_every_core() -> None:
     otherwise takes much of JAX's tracing.
     """
     gc.set_threshold(max(gc.get_threshold()[0], _OBJECTS_BETWEEN_COLLECTIONS))
+    import jax  # which that speeds up too
+
     settings = jax.config.values
     chosen = settings["jax_num_cpu_devices"] >= 0
     if not (chosen or "xla_force_host_platform_device_count" in os.environ.get("XLA_FLAGS", "")):
