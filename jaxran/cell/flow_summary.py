@@ -69,7 +69,7 @@ def estimates_by_row(
     values: Mapping[str, np.ndarray], metrics: Metrics, scenario: Scenario
 ) -> dict[str, np.ndarray]:
     """[3, ...] each metric's mean, low and high over the last axis of what `per_cell` gave."""
-    limits = {}
+    limits: dict[str, np.ndarray] = {}
     for name, flow in scenario.all_flows().items():
         prefix, fields = full_name(name, ""), _fields(flow, scenario)
         own = {k.removeprefix(prefix): v for k, v in values.items() if k.startswith(prefix)}
@@ -95,7 +95,7 @@ def estimates_by_row(
     return limits
 
 
-def is_loaded(flow: FlowMetrics) -> np.ndarray:
+def is_loaded(flow: FlowMetrics) -> Any:
     """[..., users] whether a user had any packet."""
     return (flow.arrived > 0) | (flow.delivered > 0) | (flow.waiting > 0)
 

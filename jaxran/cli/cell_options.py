@@ -179,6 +179,10 @@ class WithSchedulers(WithScenario):
         for name, label in (("embb", "eMBB"), ("urllc", "URLLC")):
             if getattr(self, name) != usual[name] and not scenario.users_by(name == "urllc"):
                 self.note(f"--{name} has no effect with no {label} users")
+        is_built_in = self.embb.lower().replace("-", "_") in set(catalog.NAMES["embb"]) - {"mlwdf"}
+        for name, flow in scenario.all_flows().items():
+            if is_built_in and flow.priority is not None and not flow.mini_slots:
+                self.note(f"flows.{name}.priority has no effect under {self.embb}: use mlwdf")
         return scenario, config
 
     def scheduler_names(self) -> dict[str, str]:

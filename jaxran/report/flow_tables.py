@@ -77,7 +77,7 @@ def show_flows(flows: dict[str, dict[str, Any]], scenario: Scenario, config: Sli
             )
 
 
-def _by_cause(lost: np.ndarray, loss: dict[str, Any]) -> dict[str, float]:
+def _by_cause(lost: Any, loss: dict[str, Any]) -> dict[str, float]:
     """Shares that add up to the mean loss, whose part that is not drawn is decoding's."""
     counts = lost.sum(axis=(0, 2))
     shares = counts / max(loss["packets"], counts.sum(), 1)

@@ -79,3 +79,10 @@ def test_embb_trains_against_the_urllc_scheduler_of_its_scenario(words, urllc):
     args.train_slice = lambda *given: trained.append(given)
     importlib.import_module("jaxran.cli.train_embb").run(args)
     assert trained == [("embb", urllc)]
+
+
+@pytest.mark.parametrize(("words", "is_named"), [("", True), ("--embb mlwdf", False)])
+def test_a_priority_that_the_scheduler_ignores_is_named(words, is_named, tmp_path, capsys):
+    (tmp_path / "s.toml").write_text("[flows.a]\nusers = 1\npriority = 5")
+    parsed("simulate", f"{tmp_path / 's.toml'} {words}").load()
+    assert ("flows.a.priority has no effect" in capsys.readouterr().out) == is_named
