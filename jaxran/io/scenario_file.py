@@ -335,7 +335,7 @@ def _refuse(key: str, table: str | None = None) -> None:
         or [home for home, keys in RUN_TABLES.items() if key in keys]
         or [f"{home}.NAME" for home, kind in NAMED.items() if key in model_tables.keys_of(kind)]
     )
-    if homes:
+    if homes and (table or key != "slice"):  # that table is a misspelt [slices]
         raise InputError(f"{key} belongs under {' or '.join(f'[{home}]' for home in homes)}")
     if table is None:
         raise unknown("table", key, [*TABLES, "flows", *MODELS, *RUN_TABLES])
