@@ -1,4 +1,4 @@
-"""The manual's Python examples run as written, and its links lead somewhere."""
+"""The manual's Python examples run as written and print what their comments say, and its links lead somewhere."""
 
 import re
 from pathlib import Path
@@ -9,17 +9,30 @@ ROOT = Path(__file__).parent.parent
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 
 
+NUMBER = r"-?\d+\.?\d*(?:e[-+]?\d+)?"
+
+
 def examples(page):
     return re.findall(r"^```python\n(.*?)^```", page.read_text("utf-8"), re.DOTALL | re.MULTILINE)
+
+
+def show(stated, *values):
+    """Print, and hold the numbers to those that the page states."""
+    print(*values)
+    got, wanted = (re.findall(NUMBER, text) for text in (" ".join(map(str, values)), stated))
+    assert [*map(float, got)] == pytest.approx([*map(float, wanted)], rel=0.05)
 
 
 @pytest.mark.parametrize("page", [*filter(examples, PAGES)], ids=lambda page: page.name)
 def test_examples_run_and_print(page, tmp_path, monkeypatch, capsys):
     monkeypatch.chdir(tmp_path)
     (tmp_path / "examples").symlink_to(ROOT / "examples")
-    names = {"__name__": "__main__"}
+    names = {"__name__": "__main__", "show": show}
     for code in examples(page):
         if "stable_baselines3" not in code:  # an optional install
+            code = re.sub(
+                r"^print\((.*)\)  # about (.*)", r"show('\2', \1)", code, flags=re.MULTILINE
+            )
             exec(compile(code, page.name, "exec"), names)
     printed = capsys.readouterr().out
     assert printed and not re.search(r"\bnan\b", printed)

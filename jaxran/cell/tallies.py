@@ -214,7 +214,7 @@ def _of_packets(
 
 
 def _later(packets: Packets, own: LaneSetup, queue: Queue) -> Array:
-    """[bins, rows] the slot's packets that were delivered in each bin of latencies or a later one."""
+    """[bins, rows] the slot's packets delivered in each bin of latencies or a later one."""
     ages = own.lane.bins[:-1]
 
     def up_to(bins: int) -> Array:
