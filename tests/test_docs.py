@@ -1,4 +1,4 @@
-"""The manual's Python examples run as written and print what their comments say, and its links lead somewhere."""
+"""The manual's Python examples run and print what their comments say, and its links hold."""
 
 import re
 from pathlib import Path
