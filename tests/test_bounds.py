@@ -39,6 +39,13 @@ def test_a_bound_that_ran_out_of_time_says_so_and_still_holds():
     assert not hurried.proved and hurried.served <= hurried.served_bound
 
 
+def test_the_embb_bound_does_not_count_a_row_that_holds_no_user():
+    allowed = np.array([[True] * 2, [False] * 2])
+    for budget_w in (0, 1):
+        problem = schedulers.EmbbProblem(100.0 * allowed, 1, budget_w, 0, allowed=allowed)
+        assert bounds.embb_bound(problem).satisfied == 1
+
+
 def test_empty_and_oversized_problems():
     rng = np.random.default_rng(3)
     assert bounds.urllc_optimum(oracles.urllc_problem(rng, needs=[0]))[:3] == (0, 0, 0)

@@ -26,7 +26,8 @@ def users_in(scenario: Scenario, lane: str) -> int:
         checks.require(
             lane == "urllc" or flow.mini_slots or not flow.has_packets,
             f"eMBB schedulers are trained and scored on full buffers, and the flow {name} has "
-            "packets: compare schedulers on it with a sweep",
+            "packets: compare schedulers on it with a sweep, or score URLLC's alone with "
+            "--embb-problems 0",
         )
     return scenario.users_by(mini_slots=lane == "urllc")
 

@@ -47,7 +47,7 @@ def show(table: Table) -> None:
     title = "Less the best single config on the same cells, with paired 95 % intervals"
     console.show_table(("Policy", *_HEADER), differences, title)
     config = table[contest.BEST_SINGLE]["commonest_config"]
-    console.say(f"Best single config: {', '.join(f'{k} {v}' for k, v in config.items())}")
+    console.say(f"Best single config: {', '.join(f'{k} {v:g}' for k, v in config.items())}")
     if contest.CONTROLLER in table:
         console.say(_gap(table))
 

@@ -3,11 +3,13 @@ import numpy as np
 import pytest
 
 import jaxran
-from jaxran.learn import objectives
+from jaxran import Flow, InputError, Scenario
+from jaxran.learn import draw, objectives
 from jaxran.learn.reinforce import Recipe, scheduler_trainer
 from jaxran.run.chunks import mean_over_devices
 from jaxran.run.training import fit
 from jaxran.schedulers import EmbbAllocation, EmbbProblem, UrllcAllocation, UrllcProblem
+from jaxran.schedulers.problems import idle
 
 SMALL = jaxran.Scenario(embb_users=3, urllc_users=0, blocks=2, min_rate_mbps=1)
 
@@ -51,3 +53,28 @@ def test_the_papers_objectives():
 def test_bad_recipes_are_refused_by_name(scenario, recipe, named):
     with pytest.raises(jaxran.InputError, match=named):
         scheduler_trainer("embb", scenario, Recipe(**recipe))
+
+
+def test_a_varied_problem_leaves_users_of_each_flow_out_and_never_counts_them():
+    flows = {name: Flow(users=users) for name, users in (("near", 2), ("far", 4))}
+    scenario, keys = Scenario(blocks=2, flows=flows), jax.random.split(jax.random.key(0), 40)
+
+    def drawn(key):
+        problem = draw.embb_problem(key, scenario, varied=True)[0]
+        return problem.gain.max(axis=1) > 0, objectives.embb_outcome(
+            problem, idle(problem)
+        ).satisfied
+
+    present, satisfied = jax.device_get(jax.jit(jax.vmap(drawn))(keys))
+    assert set(present[:, :2].sum(axis=1)) == {1, 2} and set(present[:, 2:].sum(axis=1)) == {
+        2,
+        3,
+        4,
+    }
+    np.testing.assert_array_equal(satisfied, present.sum(axis=1))  # none has a minimum rate
+
+
+def test_embb_is_not_trained_on_flows_with_queues():
+    scenario = Scenario(flows={"video": Flow(users=2, rate_mbps=5)})
+    with pytest.raises(InputError, match="full buffers, and the flow video has packets"):
+        scheduler_trainer("embb", scenario, Recipe())

@@ -41,6 +41,18 @@ def test_an_action_is_a_simulation_under_its_shares():
     assert videos[0] > 2 * videos[1] > 0
 
 
+def test_each_coupled_cell_has_its_own_shares():
+    hall = jaxran.network.FactorySH(length_m=40, width_m=20, columns=2, rows=1)
+    flows = {"bulk": Flow(users=1, slice="a")}
+    scenario = Scenario(blocks=2, layout=hall, flows=flows, slices={"a": Slice()})
+    caps = [{"a": Slice(max_share=share)} for share in (0, 1)]
+    env = SlicingEnv(scenario, configs=caps, slots=1, embb=schedulers.round_robin)
+    state = jax.jit(env.reset)(KEY)[1]
+    for action in ([0, 1], [1, 0]):
+        mbps = env.step(KEY, state, np.array(action))[-1]["flows.bulk.throughput_mbps"]
+        assert (mbps > 0).tolist() == action
+
+
 def test_the_observation_covers_the_present_users_of_all_flows():
     alarms = Flow(devices="bulk", packets_per_ms=0.7, mini_slots=True)
     env = SlicingEnv(CELL.replace(flows=FLOWS | {"alarms": alarms}))
