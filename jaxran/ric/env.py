@@ -152,7 +152,7 @@ class SlicingEnv:
         blocks = getattr(changes.get("scenario"), "blocks", params.scenario.blocks)
         if configs is not None and blocks != params.scenario.blocks:
             configs = configs.rescaled(params.scenario.blocks, blocks)
-        same = self._given | {"configs": configs, "slots": self.slots}
+        same: dict[str, Any] = self._given | {"configs": configs, "slots": self.slots}
         same |= {name: getattr(params, name) for name in ("scenario", "reward", "load")}
         return SlicingEnv(**same | {"intervals": params.max_steps_in_episode} | changes)
 

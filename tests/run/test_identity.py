@@ -39,7 +39,7 @@ def unchecked(kind, **changes):
 def another(field):
     kind, default = field.metadata["kind"], field.default
     if kind == "choice":
-        return next(option for option in field.metadata["options"] if option != default)
+        return next((each for each in field.metadata["options"] if each != default), "other")
     if kind in ("flag", "text", "series", "part"):
         return {"flag": not default, "text": "other", "series": np.ones(20), "part": max}[kind]
     return np.nextafter(default or 0, np.inf) if kind == "number" else (default or 0) + 1

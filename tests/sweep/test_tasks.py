@@ -89,7 +89,10 @@ def test_a_controller_trains_as_it_would_alone():
         "embb": "round_robin",
         **recipe,
     }
-    sweep["scenario"] = {"embb_users": 1, "urllc_users": 0, "blocks": 2}
+    sweep["scenario"], sweep["slices"] = {"blocks": 2}, {"all": {"max_share": 0.5}}
+    sweep["flows"] = {"phone": {"users": 1, "slice": "all"}}
+    with pytest.raises(jaxran.InputError, match="controller sets the shares"):
+        jaxran.run_sweep(sweep | {"axes": {"slices.all.min_share": [0, 0.1]}})
     axes = {
         "critic_learning_rate": [1e-4, 0.1],
         "power_w": [1, 0.01],
@@ -98,8 +101,11 @@ def test_a_controller_trains_as_it_would_alone():
     }
     results = jaxran.run_sweep(sweep | {"axes": axes}).squeeze()
     assert results.failed == 0, results["error"].values
+    flows = {"phone": jaxran.Flow(users=1, slice="all")}
     env = jaxran.SlicingEnv(
-        jaxran.Scenario(**sweep["scenario"], power_w=0.01),
+        jaxran.Scenario(
+            blocks=2, power_w=0.01, flows=flows, slices={"all": jaxran.Slice(max_share=0.5)}
+        ),
         slots=1,
         embb=jaxran.schedulers.round_robin,
         reward=jaxran.Reward(embb_weight=2),

@@ -14,12 +14,14 @@ from jaxran.cell.batch import pairs_in_cell
 from jaxran.learn.draw import users_in
 from jaxran.learn.reinforce import Recipe, scheduler_trainer
 from jaxran.ops.compiler import on_cpu
+from jaxran.ric import actions
 from jaxran.ric.algorithms import ALGORITHMS
 from jaxran.ric.env import LoadChanges, SlicingEnv
 from jaxran.ric.reward import Reward
 from jaxran.run.chunks import as_key, map_chunks
 from jaxran.run.training import Trainer
 from jaxran.settings import Settings, choice, size
+from jaxran.slices import SliceConfig
 from jaxran.sweep.parameters import made, parameters_of
 from jaxran.sweep.tasks import CURVE_POINTS, PROBE_S, Columns, Seed, Task, thinned
 from jaxran.sweep.tasks.cells import SCHEDULERS, scheduler, slot_seconds
@@ -131,8 +133,8 @@ class TrainController(_Training):
             "load": made(LoadChanges, settings),
             **self.schedulers,
         }
-        self.sizes = made(Episodes, settings)
-        env = _env(self.inputs, self.sizes)
+        env = _env(self.inputs, episodes := made(Episodes, settings), None)
+        self.sizes = episodes, env.configs  # which follow from shares that a batch traces
         seen = getattr(recipe, "cells", 1) * getattr(recipe, "horizon", 1)
         weights = 2 * (4 * recipe.units**2 + recipe.hidden * (recipe.units + env.num_actions))
         self.point_bytes = 24 * weights + 8 * seen * (12 * recipe.units + 2 * recipe.hidden)
@@ -142,14 +144,18 @@ class TrainController(_Training):
 
     @staticmethod
     def trainer(parts: Parts, sizes: Any) -> Trainer:
-        return ALGORITHMS[sizes.algorithm].trainer(_env(parts, sizes), parts["recipe"])
+        return ALGORITHMS[sizes[0].algorithm].trainer(_env(parts, *sizes), parts["recipe"])
 
     def without_effect(self) -> dict[str, str]:
         is_steady = not (
             self.given["load_change_probability"] or "load_change_probability" in self.varied
         )
         steady = {"load_spread": "while load_change_probability is 0"} if is_steady else {}
-        return super().without_effect() | steady
+        shares = (name for name in actions.columns(self.sizes[1]) if name.startswith("slices."))
+        chosen = dict.fromkeys(shares, "as an axis, since the controller sets the shares")
+        return (
+            super().without_effect() | steady | {k: chosen[k] for k in self.varied if k in chosen}
+        )
 
     def rough_seconds(self) -> float:
         return self.seconds
@@ -189,9 +195,9 @@ class TrainEmbb(TrainUrllc):
     PARAMETERS = TrainUrllc.PARAMETERS | {"urllc": SCHEDULERS["urllc"]}
 
 
-def _env(parts: Parts, sizes: Any) -> SlicingEnv:
+def _env(parts: Parts, sizes: Episodes, configs: SliceConfig | None) -> SlicingEnv:
     others = {name: part for name, part in parts.items() if name != "recipe"}
-    return SlicingEnv(**others, slots=sizes.slots, intervals=sizes.intervals)
+    return SlicingEnv(**others, configs=configs, slots=sizes.slots, intervals=sizes.intervals)
 
 
 def _changed(parts: Parts, values: Columns) -> Parts:
