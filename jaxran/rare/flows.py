@@ -56,7 +56,7 @@ def deadlines_ms(scenario: Scenario, name: str) -> np.ndarray:
 
 def senders(drop: Dynamics, scenario: Scenario) -> dict[str, tuple[Array, Array]]:
     """The fields of `Senders` in one cell, for each flow that has packets."""
-    read, found = reader(scenario.as_floats()), {}
+    read, found = reader(scenario.as_floats()), dict[str, tuple[Array, Array]]()
     for lane in read.structure.lanes:
         link = read.of_lane(lane, drop.channels())
         present, loads = read.rows(lane, link).present, jnp.zeros(lane.rows)

@@ -54,7 +54,7 @@ def sample(
     (first, episodes, slots), is_coupled = numbers, bool(scenario.network_cells)
     drop, inputs, shape = checked(drop, scenario, config, shape, **schedulers)
     kinds, mixture = catalog.tilts_of(scenario), jax.tree.map(lambda x: x.astype(float), mixture)
-    play = player(structure_of(scenario), shape, tuple(kinds.items()))
+    play = player(structure_of(scenario), shape, tuple(kinds.items()))  # type: ignore[arg-type]
 
     def weighed(outcome: Outcome, log_ratios: Any, mixture: Mixture, worth: Array) -> Tally:
         for kind in kinds.values():
