@@ -37,8 +37,8 @@ class Antennas(NamedTuple):
 class Area(Protocol):
     """What is needed of a `Layout`, which says what each of these means."""
 
-    carrier_ghz: Any
-
+    @property
+    def carrier_ghz(self) -> Any: ...
     @property
     def cells(self) -> int: ...
     @property

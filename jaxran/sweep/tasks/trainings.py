@@ -134,7 +134,8 @@ class TrainController(_Training):
             **self.schedulers,
         }
         env = _env(self.inputs, episodes := made(Episodes, settings), None)
-        self.sizes = episodes, env.configs  # which follow from shares that a batch traces
+        self.configs = env.configs  # which follow from shares that a batch traces
+        self.sizes = episodes, self.configs
         seen = getattr(recipe, "cells", 1) * getattr(recipe, "horizon", 1)
         weights = 2 * (4 * recipe.units**2 + recipe.hidden * (recipe.units + env.num_actions))
         self.point_bytes = 24 * weights + 8 * seen * (12 * recipe.units + 2 * recipe.hidden)
@@ -151,7 +152,7 @@ class TrainController(_Training):
             self.given["load_change_probability"] or "load_change_probability" in self.varied
         )
         steady = {"load_spread": "while load_change_probability is 0"} if is_steady else {}
-        shares = (name for name in actions.columns(self.sizes[1]) if name.startswith("slices."))
+        shares = (name for name in actions.columns(self.configs) if name.startswith("slices."))
         chosen = dict.fromkeys(shares, "as an axis, since the controller sets the shares")
         return (
             super().without_effect() | steady | {k: chosen[k] for k in self.varied if k in chosen}
