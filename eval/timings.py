@@ -12,6 +12,7 @@ import subprocess
 import sys
 import tempfile
 import time
+from pathlib import Path
 
 import tyro
 
@@ -77,6 +78,14 @@ PROGRAMS = {
         16,
         8192,
     ),
+    "estimate_losses": (
+        "jaxran.estimate_losses(key, cell, config, 8, 1e-3, {0})",
+        "slots",
+        100_000,
+        1_000_000,
+    ),
+    "plan_cell": ("jaxran.plan_cell(key, cell, cells={0}, slots=20)", "cells x 20 slots", 32, 256),
+    "run_sweep": ("jaxran.run_sweep('sweep-{0}.toml')", "points", 4, 400),
     "SlicingEnv": (STEPS, "steps of 64 cells", 2, 500),
     "gymnasium.make_vec": (GYMNASIUM, "steps of 64 cells", 2, 500),
 }
@@ -95,10 +104,9 @@ def seconds(words: list[str], folder: str) -> float:
 
 def timed(name: str, size: float, folder: str) -> float:
     """One run of an entry."""
+    Path(folder, f"sweep-{size}.toml").write_text(SWEEP.format(size))
     if name in PROGRAMS:
         return seconds(["-c", SETUP + PROGRAMS[name][0].format(size)], folder)
-    with open(f"{folder}/sweep-{size}.toml", "w") as file:
-        file.write(SWEEP.format(size))
     out = ["--out", tempfile.mkdtemp(dir=folder)] if name.startswith("train") else []
     return seconds(
         ["-m", "jaxran", *f"{name} {COMMANDS[name][0].format(size)}".split(), *out], folder
