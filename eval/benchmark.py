@@ -87,9 +87,9 @@ def start_jax(checkout: Path | None = None) -> None:
     jax.config.update("jax_enable_compilation_cache", False)
 
 
-def batches(name: str, checkout: Path | None) -> list[int]:
+def batches(name: str) -> list[int]:
     """The numbers of cells at which to run a row on this machine."""
-    start_jax(checkout)
+    start_jax()
     import jax
 
     full = ROWS[name].case().cells_that_fill_the_devices()
@@ -175,8 +175,8 @@ class Benchmark:
         yardsticks = {name: list(self._sionna(name)) for name in YARDSTICKS if name in self.rows}
         for name in (name for name in ROWS if name in self.rows):
             row, theirs = ROWS[name], yardsticks.get(ROWS[name].beside, [])
+            sizes = in_new_process(batches, name)
             for checkout in self._versions(name):
-                sizes = in_new_process(batches, name, checkout)
                 for cells in sizes:
                     yardstick = _yardstick(theirs, few=len(sizes) > 1 and cells == FEW_CELLS)
                     result = in_new_process(run_row, name, cells, self.repeats, checkout)

@@ -75,13 +75,24 @@ class Listener(NamedTuple):
 
     def __call__(self, sent_w: Array) -> Array:
         """[users, prbs] watts, from each cell's [subbands] power."""
-        band, model = self.link.band, self.link.scenario.interferers
-        if type(model) is not Coupled:
-            link = told(self.link, sent_w, self.cells)
-            return on_cells(model, "__call__", self.key, self.state, link)[1]
+        band = self.link.band
+        if type(self.link.scenario.interferers) is not Coupled:
+            return self._by_model(told(self.link, sent_w, self.cells))
         if band.subbands.shape[-1] == 1:  # every cell has the same PRBs
             return _heard(self.cells)(self.gains, on_band(band, sent_w))
         return on_band(band, _heard(self.cells)(self.gains, sent_w).swapaxes(0, 1)).swapaxes(0, 1)
+
+    def over_time(self, sent_w: Array, shares: Array) -> list[Array]:
+        """[users, prbs] watts in each period, where each listener has periods of its own.
+
+        `sent_w` is [stretches, subbands], and `shares` is [periods, stretches].
+        """
+        every_w = jnp.stack([told(self.link, each, self.cells).power_w for each in sent_w])
+        means_w = (add_up(share[:, None, None] * every_w) for share in shares)
+        return [self._by_model(self.link._replace(power_w=mean_w)) for mean_w in means_w]
+
+    def _by_model(self, link: Link) -> Array:
+        return on_cells(link.scenario.interferers, "__call__", self.key, self.state, link)[1]
 
     def is_light(self) -> bool:
         """Whether it pays to work out only what each PRB's owner hears."""

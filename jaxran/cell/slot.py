@@ -81,7 +81,10 @@ def play(
         punctured = jnp.zeros((len(overlap), *owner.shape[1:]))
         if minis is not None:
             punctured = air.punctured_shares(grid, overlap, owner, minis.sent.owner)
-        sinr = _sinr(sent, drawn["embb"], carrier_w, _listener(now, keys, "embb", setup), setup)
+        others = [(drawn["embb"].interference_w, None, None)]
+        if listen := _listener(now, keys, "embb", setup):
+            others = _heard(listen, carrier_w, beneath_w, minis, overlap, setup)
+        sinr = _sinr(sent, drawn["embb"].gain, others, setup)
         lanes["embb"], received = ttis.receive(
             lanes["embb"], sent, turns, keys["embb"].decoding, sinr, punctured, given
         )
@@ -174,13 +177,29 @@ def _coupled(
     return carrier_w, jnp.where(downlink > 0, jnp.stack([mean_w, peak_w]), now.sent_w)
 
 
-def _sinr(sent: ttis.Tti, drawn: Drawn, carrier_w: Any, listen: Any, setup: Setup) -> Array:
+def _heard(
+    listen: air.Listener, carrier_w: Array, beneath_w: Any, minis: Any, overlap: Array, setup: Setup
+) -> list[Any]:
+    """[ttis or 1] the coupled cells' interference, in the three arguments of `air.sinr_at`."""
+    if minis is None or len(beneath_w) > 1 or width(setup.grid.overlap) == 1:
+        return [(None, listen, sent_w) for sent_w in carrier_w]
+    # Cells may differ in numerology, so a sender's TTIs need not be the listener's.
+    shares = jnp.concatenate([1 - add_up(overlap, 1)[:, None], overlap], axis=1)
+    sent_w = jnp.concatenate([beneath_w, minis.carrier_w])
+    return [(heard_w, None, None) for heard_w in listen.over_time(sent_w, shares)]
+
+
+def _sinr(sent: ttis.Tti, gain: Array, others: list[Any], setup: Setup) -> Array:
     """[ttis or 1, prbs] the true SINR at each PRB's owner."""
-    owners, powers_w = sent.sent.owner, sent.sent.power_w
+    owners, powers_w, per_noise_w = (
+        sent.sent.owner,
+        sent.sent.power_w,
+        setup.lanes["embb"].per_noise_w,
+    )
 
     def in_tti(tti: int) -> Array:
         owner, power_w = owners[tti % len(owners)], powers_w[tti % len(owners)]
-        others = drawn.interference_w, listen, listen and carrier_w[tti]
-        return air.sinr_at(owner, power_w, drawn.gain, *others, setup.lanes["embb"].per_noise_w)
+        heard_w, listen, sent_w = others[tti % len(others)]
+        return air.sinr_at(owner, power_w, gain, heard_w, listen, sent_w, per_noise_w)
 
-    return jnp.stack([in_tti(tti) for tti in range(len(owners if listen is None else carrier_w))])
+    return jnp.stack([in_tti(tti) for tti in range(max(len(owners), len(others)))])

@@ -137,7 +137,7 @@ def test_an_allocation_of_the_wrong_shape_is_refused_by_name():
 
 
 def with_total(state, name, value):
-    entries = state.totals.contents.entries
+    entries = state.totals.contents.within("high")
     before = entries[: [entry.name for entry in entries].index(name)]
     high = state.totals.high.at[1 + sum(math.prod(entry.quantity.shape) for entry in before)].set(
         value

@@ -33,7 +33,7 @@ def played(state, *configs, scenario=SCENARIO):
 
 def gains(state, name):
     """[cells, users, cells] linear, from every cell."""
-    where = jax.device_get(getattr(state.dynamics, name).channel)
+    where = jax.device_get(state.dynamics.users[name].channel)
     return np.float64(where.neighbours) + np.eye(3)[:, None] * 10 ** (where.gain_db[..., None] / 10)
 
 
