@@ -216,7 +216,7 @@ def cells_per_device(scenario: Scenario, shape: Shape) -> int:
     most_pairs, least_pairs = (_PAIRS_ON_CPU, 2048) if on_cpu() else (_PAIRS_ON_GPU, 512)
     room = most_pairs // max(pairs_in_cell(scenario, shape), least_pairs)
     if on_cpu() and not scenario.network_cells:  # whole vector registers of one-byte ranks
-        room = max(room // 32 * 32, 16)
+        room = max(room // 32 * 32, 32)
     history = sum(lane.longest * lane.rows for lane in structure_of(scenario).lanes)
     room = min(room, most_pairs * _HISTORY_PER_PAIR // max(history, 1))
     samples = room // cells_per_sample(scenario)

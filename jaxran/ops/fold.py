@@ -46,7 +46,7 @@ def fold(pair: Pair, term: Callable[..., Array], *arrays: Array, axis: int = 0) 
     if length <= _UNROLLED:
         rows = jnp.unstack(blocks(*arrays), axis=axis)
     else:
-        rows = (_whole(pair, kernel(blocks)(*arrays), axis),)
+        rows = (fold(pair, lambda x: x, kernel(blocks)(*arrays), axis=axis),)
     rest = (block(k, k + 1, *arrays).squeeze(axis) for k in range(ways * size, length))
     return functools.reduce(pair, [*rows, *rest])
 

@@ -84,7 +84,7 @@ def best_row(scores: Array) -> Array:
     """`jnp.argmax` along the first axis, which XLA's CPU backend does not vectorise."""
     if len(scores) > FEW:
         rows = lax.broadcasted_iota(jnp.float32, scores.shape, 0)
-        return jnp.where(scores == scores.max(0), rows, len(scores) - 1).min(0).astype(jnp.int32)
+        return least(jnp.where(scores == greatest(scores), rows, len(scores) - 1)).astype(jnp.int32)
     best, *others = jnp.unstack(scores)
     row = jnp.zeros(best.shape, jnp.int32)
     for number, score in enumerate(others, 1):
