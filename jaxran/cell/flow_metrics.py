@@ -107,6 +107,8 @@ def of_no_packets(real: Array) -> dict[str, Array]:
 
 def _of_packets(lane: Lane, total: dict[str, Array]) -> dict[str, Array]:
     later, timing, real = total["later"], lane.timing, total["chance"].dtype
+    if "much_later" in total:
+        later = jnp.concatenate([later, total["much_later"]], axis=-2)
     counts = -jnp.diff(later, axis=-2, append=jnp.zeros_like(later[..., :1, :]))
     arrived, delivered, lost = total["arrived"], later[..., 0, :], total["lost"].sum(axis=-2)
     undrawn = total["chance"] * (lane.mini_slots and not lane.draws_errors)

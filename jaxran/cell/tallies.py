@@ -1,5 +1,6 @@
 """What each slot adds to a lane's totals. Arrays end in an axis of cells."""
 
+from collections.abc import Callable
 from typing import Any, Literal, NamedTuple
 
 import jax.numpy as jnp
@@ -15,17 +16,26 @@ from jaxran.cell.slot import Played
 from jaxran.cell.state import Dynamics, LaneState
 from jaxran.cell.ticks import Attempts, Packets
 from jaxran.ops.cells import shared
-from jaxran.ops.compiler import rarely
 from jaxran.ops.sums import add_up, count, greatest, least, running_sum, total_by_user
 from jaxran.radio.grid import MINI_SLOTS
 from jaxran.schedulers.problems import SATISFIED_AT
 
 
 class Quantity(NamedTuple):
-    """A total. A "peak" is the greatest of any slot, and an "end" is read when a run stops."""
+    """A total. A "peak" is the greatest of any slot, and an "end" is read when a run stops.
 
-    kind: Literal["mean", "count", "sum", "peak", "end"]
+    A "rare" one is a count whose value in a slot is a `Rare`.
+    """
+
+    kind: Literal["mean", "count", "sum", "peak", "end", "rare"]
     shape: tuple[int, ...]
+
+
+class Rare(NamedTuple):
+    """A large array that is all zeros in most slots, which then need not work it out."""
+
+    needed: Array
+    value: Callable[[], Array]
 
 
 def quantities(lane: Lane) -> dict[str, Quantity]:
@@ -44,13 +54,14 @@ def quantities(lane: Lane) -> dict[str, Quantity]:
         kinds |= {"chance": "sum", "drawn": "count"}
         kinds |= dict.fromkeys(("waiting", "waiting_bits", "packet_bits", "loss_target"), "end")
         others["lost"] = Quantity("count", (len(CAUSES), *rows))
-        others["later"] = Quantity("count", (len(lane.bins) - 1, *rows))
+        others["later"] = Quantity("count", (_young_bins(lane), *rows))
         if lane.is_segmented:
             kinds |= {"progress_bits": "sum", "unfinished_mbps": "end"}
         if lane.some("sizes_vary"):
             kinds |= dict.fromkeys(("arrived_bits", "delivered_bits", "lost_bits"), "sum")
         if is_long(lane):
             kinds |= {"excess_age": "sum", "excess_pace": "sum", "oldest": "peak"}
+            others["much_later"] = Quantity("rare", (len(lane.bins) - 1 - YOUNG, *rows))
         if lane.some("survives"):
             kinds["down"] = "sum"
             others["runs"] = Quantity("count", (LONGEST_RUN, *rows))
@@ -69,7 +80,7 @@ def tally(
             packets, attempts = minis.packets, minis.attempts
         else:
             values[name], received = (
-                _of_slots(played, before.lanes[name], own, setup),
+                _of_slots(played, after.lanes[name], own, setup),
                 played.embb.received,
             )
             packets, attempts = received.packets, received.attempts
@@ -119,7 +130,7 @@ def middle_age(age: Any) -> Any:
     return xp.floor(age / width) * width + (width - 1) / 2
 
 
-def _of_slots(played: Played, before: LaneState, own: LaneSetup, setup: Setup) -> dict[str, Any]:
+def _of_slots(played: Played, after: LaneState, own: LaneSetup, setup: Setup) -> dict[str, Any]:
     assert played.embb is not None
     ttis, received, _, punctured = played.embb
     weight, time = setup.grid.tti_weight[:, None], played.time[:, None]
@@ -127,7 +138,7 @@ def _of_slots(played: Played, before: LaneState, own: LaneSetup, setup: Setup) -
     surplus_mbps = received.rate_mbps - SATISFIED_AT * own.rows.min_rate_mbps
     if received.packets is not None:  # a user whose queue ran dry wanted no more
         is_dry = shared(own.lane.by_row("has_packets")) & (
-            least(_left(received.packets, before, own)[1]) == 0
+            least(_left(received.packets, after, own)[1]) == 0
         )
         surplus_mbps = jnp.where(is_dry, jnp.maximum(surplus_mbps, 0), surplus_mbps)
     kept = time * (1 - punctured)
@@ -148,14 +159,18 @@ def _of_slots(played: Played, before: LaneState, own: LaneSetup, setup: Setup) -
     }
 
 
-def _left(packets: Packets, before: LaneState, own: LaneSetup) -> tuple[Array, Array]:
-    """[ticks, rows] the packets in the system after each tick's arrivals, and at its end."""
-    fate, ledger = packets.fate, before.ledger
-    start = own.queues.length(before.queue, ledger.settled) - (
+def _left(packets: Packets, after: LaneState, own: LaneSetup) -> tuple[Array, Array]:
+    """[ticks, rows] the packets in the system after each tick's arrivals, and at its end.
+
+    They are counted back from the slot's end. To read the earlier history would copy all of it.
+    """
+    fate, ledger = packets.fate, after.ledger
+    end = own.queues.length(after.queue, ledger.settled) - (
         0 if ledger.gone is None else ledger.gone
     )
     gone = fate.delivered + fate.undecoded + fate.expired
-    left = start + running_sum(packets.arrived - packets.admitted.refused - gone)
+    grown = running_sum(packets.arrived - packets.admitted.refused - gone)
+    left = end - grown[-1] + grown
     return left + gone, left
 
 
@@ -180,12 +195,16 @@ def _of_packets(
     packets: Packets, attempts: Attempts | None, before: LaneState, after: LaneState, own: LaneSetup
 ) -> dict[str, Any]:
     lane, fate, lost = own.lane, packets.fate, by_cause(packets, axis=1)
+
+    def later(ages: np.ndarray) -> Array:
+        return add_up(delivered_by_age(packets, ages, own, after.queue))
+
     values = {
         "arrived": add_up(packets.arrived),
         "lost": add_up(lost),
         "unserved": add_up(jnp.int32(add_up(lost, 1) > 0)) / lane.timing.ticks,
-        "backlog": add_up(_left(packets, before, own)[0]) / lane.timing.ticks,
-        "later": _later(packets, own, after.queue),
+        "backlog": add_up(_left(packets, after, own)[0]) / lane.timing.ticks,
+        "later": later(lane.bins[: _young_bins(lane)]),
         "chance": add_up(fate.delivered) * (own.link.scenario.block_error * lane.mini_slots),
         "drawn": 0 * packets.arrived[0],
     }
@@ -204,6 +223,8 @@ def _of_packets(
         values["excess_age"] = add_up(age - middle)
         values["excess_pace"] = add_up(_pace(lane, age) - _pace(lane, middle))
         values["oldest"] = greatest(age)
+        is_old = (age >= YOUNG) | lane.own_queue
+        values["much_later"] = Rare(is_old, lambda: later(lane.bins[YOUNG:-1]))
     if fate.down is not None:
         lengths = shared(np.arange(1, LONGEST_RUN + 1)[:, None])
         values["down"] = add_up(fate.down)
@@ -213,17 +234,9 @@ def _of_packets(
     return values
 
 
-def _later(packets: Packets, own: LaneSetup, queue: Queue) -> Array:
-    """[bins, rows] the slot's packets delivered in each bin of latencies or a later one."""
-    ages = own.lane.bins[:-1]
-
-    def up_to(bins: int) -> Array:
-        later = add_up(delivered_by_age(packets, ages[:bins], own, queue))
-        return jnp.pad(later, [(0, len(ages) - bins), (0, 0), (0, 0)])
-
-    if queue.newest is None:
-        return up_to(len(ages))
-    return rarely(packets.fate.oldest >= YOUNG, lambda: up_to(len(ages)), lambda: up_to(YOUNG))
+def _young_bins(lane: Lane) -> int:
+    """The bins of "later", which counts the packets delivered in each bin or a later one."""
+    return YOUNG if is_long(lane) else len(lane.bins) - 1
 
 
 def _under_way(state: LaneState, own: LaneSetup) -> Array:

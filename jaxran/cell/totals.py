@@ -14,11 +14,19 @@ from jaxran.cell.meters import Field, Meter
 from jaxran.cell.record import CAUSES
 from jaxran.cell.tallies import Quantity, quantities
 from jaxran.ops.compensated import add
+from jaxran.ops.compiler import rarely
 from jaxran.scenario import Scenario
 
 METER = ""  # stands for a lane's name, for the fields of the scenario's own meter
 Values = dict[str, dict[str, Any]]  # by lane, then by name
-_VECTORS = {"mean": "high", "count": "high", "sum": "high", "peak": "peak", "end": "end"}
+_VECTORS = {
+    "mean": "high",
+    "count": "high",
+    "sum": "high",
+    "peak": "peak",
+    "end": "end",
+    "rare": "rare",
+}
 
 
 class Entry(NamedTuple):
@@ -53,6 +61,7 @@ class Totals:
     low: Array
     peak: Array
     end: Array
+    rare: tuple[Array, Array] | None  # another pair
     surplus_mbps: Array | None  # [rows] summed over the open window of rates
     window_slots: Array | None  # [] in that window
     contents: Contents = dataclasses.field(metadata={"static": True})
@@ -71,13 +80,14 @@ class Totals:
         contents = Contents(
             tuple(entries), structure, kind, window, scenario.draws_errors, scenario.ages
         )
-        sums, peak, end = (
+        sums, peak, end, counts = (
             jnp.zeros(1 + sum(math.prod(x.quantity.shape) for x in contents.within(vector)), float)
-            for vector in ("high", "peak", "end")
+            for vector in ("high", "peak", "end", "rare")
         )
+        vectors = sums, sums, peak, end, (counts, counts) if len(counts) > 1 else None
         if by_slot is None or window is None:
-            return cls(sums, sums, peak, end, None, None, contents)
-        return cls(sums, sums, peak, end, jnp.zeros(by_slot.rows, float), jnp.int32(0), contents)
+            return cls(*vectors, None, None, contents)
+        return cls(*vectors, jnp.zeros(by_slot.rows, float), jnp.int32(0), contents)
 
     def plus(self, values: Values) -> Self:
         """The totals with one more slot. Arrays end in an axis of cells."""
@@ -92,6 +102,8 @@ class Totals:
             changes = {"surplus_mbps": surplus * ~closes, "window_slots": slots * ~closes}
         if len(self.peak) > 1:
             changes["peak"] = jnp.maximum(self.peak, self._joined("peak", values))
+        if (pair := self.rare) is not None:
+            changes["rare"] = self._with_rare(pair, values)
         high, low = add(self.high, self.low, self._joined("high", values))
         return dataclasses.replace(self, high=high, low=low, **changes)
 
@@ -105,10 +117,11 @@ class Totals:
 
     def read(self) -> tuple[Array, Values]:
         """The slots, and the values over any leading axes. A count too large to hold is -1."""
-        high, low = jnp.asarray(self.high, float), jnp.asarray(self.low, float)
-        total, results = high + low, dict[str, dict[str, Any]]()
-        by_kind = {
-            "count": jnp.where(total < count_limit(), high.astype(int) + low.astype(int), -1),
+        total = jnp.asarray(self.high, float) + jnp.asarray(self.low, float)
+        results = dict[str, dict[str, Any]]()
+        by_kind: dict[str, Any] = {
+            "count": _as_count(self.high, self.low),
+            "rare": self.rare and _as_count(*self.rare),
             "mean": total / jnp.maximum(total[..., :1], 1),
             "sum": total,
             "peak": jnp.asarray(self.peak, float),
@@ -124,6 +137,17 @@ class Totals:
             share = self.window_slots / jnp.maximum(total[..., 0], 1)
             results["embb"]["short"] += share[..., None] * (self.surplus_mbps < 0)  # type: ignore[operator]
         return total[..., 0], results
+
+    def _with_rare(self, pair: tuple[Array, Array], values: Values) -> tuple[Array, Array]:
+        rare = {(x.lane, x.name): values[x.lane][x.name] for x in self.contents.within("rare")}
+
+        def added() -> tuple[Array, Array]:
+            found: Values = {}
+            for (lane, name), each in rare.items():
+                found.setdefault(lane, {})[name] = each.value()
+            return add(*pair, self._joined("rare", found))
+
+        return rarely(jnp.stack([each.needed.any() for each in rare.values()]), added, lambda: pair)
 
     def _joined(self, vector: str, values: Values) -> Array:
         real, cells = self.high.dtype, self.high.shape[-1]
@@ -141,6 +165,11 @@ class Totals:
 def count_limit() -> float:
     """The largest count that JAX's integers hold: 2^31 outside 64-bit mode."""
     return float(jnp.iinfo(jnp.result_type(int)).max)
+
+
+def _as_count(high: Array, low: Array) -> Array:
+    high, low = jnp.asarray(high, float), jnp.asarray(low, float)
+    return jnp.where(high + low < count_limit(), high.astype(int) + low.astype(int), -1)
 
 
 def _quantity(name: str, field: Field, scenario: Scenario) -> Quantity:

@@ -176,4 +176,6 @@ class _Episode:
                 climb = jnp.where(is_calm[mini], 0, climb)
         departed = total["later"][0] + total["lost"].sum(axis=0)
         later = total["later"].sum(axis=1)
+        if (rest := total.get("much_later")) is not None:
+            later = jnp.concatenate([later, rest.value().sum(axis=1)])
         return Outcome(lost, departed.astype(float), later.astype(float), backlog, climb)
