@@ -91,6 +91,7 @@ def _normal_moments() -> tuple[float, float]:
     return scale, scale * ratio
 
 
+@jax.jit
 def _rounds(low: Array, high: Array, first: Array, second: Array) -> tuple[Array, Array]:
     """Plain `lax` on equal shapes, since every slot traces this many times."""
     add, u32 = lax.add, np.uint32

@@ -1,7 +1,7 @@
 """Reductions whose terms stay in registers."""
 
 import functools
-from collections.abc import Callable
+from collections.abc import Callable, Iterator, Sequence
 
 import jax.numpy as jnp
 from jax import Array, lax
@@ -30,25 +30,24 @@ def fold(pair: Pair, term: Callable[..., Array], *arrays: Array, axis: int = 0) 
 
     ways = _ways(length)
     size = length // ways
+    sizes = [size] * ways + [1] * (length - ways * size)
 
-    def block(start: int, stop: int, *arrays: Array) -> Array:
-        def cut(x: Array) -> Array:
+    def terms(wanted: slice, *arrays: Array) -> Iterator[Array]:
+        def cut(x: Array) -> Sequence[Array]:
             whole = x.ndim < -axis or x.shape[axis] == 1
-            return x if whole else lax.slice_in_dim(x, start, stop, axis=x.ndim + axis)
+            return [x] * len(sizes) if whole else lax.split(x, sizes, x.ndim + axis)
 
-        return term(*map(cut, arrays))
+        return map(term, *(cut(x)[wanted] for x in arrays))
 
     def blocks(*arrays: Array) -> Array:
-        return functools.reduce(
-            pair, (block(k * size, (k + 1) * size, *arrays) for k in range(ways))
-        )
+        return functools.reduce(pair, terms(slice(ways), *arrays))
 
     if length <= _UNROLLED:
         rows = jnp.unstack(blocks(*arrays), axis=axis)
     else:
         rows = (fold(pair, lambda x: x, kernel(blocks)(*arrays), axis=axis),)
-    rest = (block(k, k + 1, *arrays).squeeze(axis) for k in range(ways * size, length))
-    return functools.reduce(pair, [*rows, *rest])
+    rest = terms(slice(ways, None), *arrays) if len(sizes) > ways else ()
+    return functools.reduce(pair, [*rows, *(each.squeeze(axis) for each in rest)])
 
 
 def _ways(length: int) -> int:
