@@ -87,7 +87,10 @@ class Flow(Settings):
         None, 0, MAX_NETWORK_USERS, doc="Users over the whole layout, each in its strongest cell"
     )
     devices: str | None = text(None, doc="Another flow, whose users have this one too")
-    direction: str = choice("down", ("down",), doc="From the station to the users")
+    direction: str = choice("down", ("down", "up"), doc="From the station to the users, or back")
+    grant: str = choice(
+        "dynamic", ("dynamic", "configured"), doc="In the uplink: on request, or standing"
+    )
     traffic: Any = part(
         None, doc="How packets arrive: Poisson if there is a load, or a full buffer"
     )
@@ -112,10 +115,6 @@ class Flow(Settings):
     cell_load_factors: Any = series(0, 1e6, doc="Each cell's multiple of the load, under a layout")
 
     def __post_init__(self) -> None:
-        checks.require(
-            str(self.direction).strip().lower() != "up",
-            'direction must be "down": jaxran has no uplink yet',
-        )
         if isinstance(self.traffic, str):
             found = find_traffic(self.traffic)
             vars(self)["traffic"] = found() if isinstance(found, type) else found
@@ -147,6 +146,16 @@ class Flow(Settings):
     def has_packets(self) -> bool:
         """Whether it has queues, and is no full buffer."""
         return not isinstance(self.model, FullBuffer)
+
+    @property
+    def is_up(self) -> bool:
+        """Whether the users send."""
+        return self.direction == "up"
+
+    @property
+    def asks(self) -> bool:
+        """Whether its users must request their grants."""
+        return self.is_up and self.grant == "dynamic" and self.has_packets
 
     @property
     def longest_ms(self) -> float | None:

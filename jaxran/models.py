@@ -24,6 +24,7 @@ MODELS: dict[str, dict[str, Any]] = {
     "traffic": TRAFFIC,
     "harm": {"linear": radio.Linear, "convex": radio.Convex, "threshold": radio.Threshold},
     "phy": {"shannon": radio.Shannon, "nr": radio.Nr},
+    "uplink": {"fractional": radio.Uplink},
     "queue": {"fifo": radio.Fifo},
     "layout": {"none": None, **LAYOUTS},
     "interference": {"auto": None, "coupled": radio.Coupled, "loaded": radio.Loaded},

@@ -7,7 +7,7 @@ import jax
 import numpy as np
 
 from jaxran import checks
-from jaxran.errors import unknown
+from jaxran.errors import InputError, unknown
 from jaxran.flows import MAX_DEADLINE_MS, MAX_FLOWS, MAX_USERS, Flow, Slice, owner_of, rows_of
 from jaxran.radio.channel.log_distance import LogDistance
 from jaxran.radio.harm import Harm
@@ -15,12 +15,14 @@ from jaxran.radio.harm.linear import Linear
 from jaxran.radio.interference.coupled import Coupled
 from jaxran.radio.model import Model, hook
 from jaxran.radio.phy.base import Phy
+from jaxran.radio.phy.nr import Nr
 from jaxran.radio.phy.shannon import Shannon
 from jaxran.radio.queueing import Fifo
 from jaxran.radio.timing import Timing
 from jaxran.radio.traffic import MAX_PACKETS_PER_MS, FullBuffer
 from jaxran.radio.traffic.poisson import Poisson
 from jaxran.radio.traffic.xr import Xr
+from jaxran.radio.uplink import Uplink
 from jaxran.settings import (
     Real,
     Settings,
@@ -119,6 +121,7 @@ class Scenario(Settings):
     traffic: Model = part(Poisson(), doc="URLLC packets by mini-slot and user")
     harm: Harm = part(Linear(), doc="What punctures cost an eMBB user")
     phy: Phy = part(Shannon(), doc="What schedulers are told, and what users decode")
+    uplink: Any = part(None, doc="A `radio.Uplink`: power control and grants, for flows that go up")
     queue: Fifo = part(Fifo(), doc="How a URLLC user's packets wait")
     layout: Any = part(None, doc="A network's stations, in place of the ring and the channel")
     interference: Model | None = part(None, doc="What other cells send; coupled under a layout")
@@ -139,6 +142,9 @@ class Scenario(Settings):
             vars(self)["fading"] = self.phy.usual_fading()
         if self.flows is not None:
             self._set_the_pair(vars(self).pop("_given"))
+            if self.uplink is None and any(flow.is_up for flow in self.flows.values()):
+                vars(self)["uplink"] = Uplink()
+        checks.require(isinstance(self.uplink, Uplink | None), "uplink must be a radio.Uplink")
         checks.require(isinstance(self.queue, Fifo), "queue must be a radio.Fifo or a subclass")
         if (blocks := self.phy.fixed_blocks()) is not None:
             checks.require(
@@ -207,10 +213,21 @@ class Scenario(Settings):
         flows, cells = self.all_flows(), 0 if self.layout is None else self.layout.cells
         return {name: rows_of(name, flows, cells) for name in flows}
 
-    def users_by(self, mini_slots: bool) -> int:
-        """The rows of all the flows on one clock."""
-        flows = self.all_flows()
-        return sum(n for name, n in self.rows().items() if flows[name].mini_slots == mini_slots)
+    def users_by(self, mini_slots: bool, up: bool = False) -> int:
+        """The rows of all the flows on one clock, in one direction."""
+        each = zip(self.all_flows().values(), self.rows().values(), strict=True)
+        return sum(n for flow, n in each if (flow.mini_slots, flow.is_up) == (mini_slots, up))
+
+    def timing(self, mini_slots: bool, up: bool = False) -> Timing:
+        """That clock."""
+        phy: Any = self.phy
+        return phy.uplink_timing(mini_slots, self.uplink) if up else phy.timing(mini_slots)
+
+    def unloaded_latency_ms(self, name: str) -> np.ndarray:
+        """The latency that a flow's packets can have in an empty cell, by their tick of arrival."""
+        flow = self.all_flows()[name]
+        timing = self.timing(flow.mini_slots, flow.is_up)
+        return timing.latency_ms(timing.waits(flow.asks))
 
     def weighted_users(self, name: str) -> Any:
         """A flow's users in a mean cell, each counted by its multiple of the load."""
@@ -227,8 +244,8 @@ class Scenario(Settings):
     @property
     def is_pair(self) -> bool:
         """Whether its flows are the papers': a full buffer by slot, and packets by mini-slot."""
-        usual = {"embb": (False, False), "urllc": (True, True)}
-        kinds = {name: (f.mini_slots, f.has_packets) for name, f in self.all_flows().items()}
+        usual = {"embb": (False, False, False), "urllc": (True, True, False)}
+        kinds = {k: (f.mini_slots, f.has_packets, f.is_up) for k, f in self.all_flows().items()}
         return self.slices is None and kinds.items() <= usual.items()
 
     def listed_distances_m(self) -> dict[str, Any]:
@@ -326,10 +343,14 @@ class Scenario(Settings):
             note("with no eMBB users", "min_rate_mbps")
         if self.flows is None and not self.urllc_users:
             note("with no URLLC users", *_OF_URLLC)
-        if not self.users_by(mini_slots=False):
+        if not any(self.users_by(False, up) for up in (False, True)):
             note("with no eMBB users", "rate_window_ms", "harm")
-        if not self.users_by(mini_slots=True):
+        if not any(self.users_by(True, up) for up in (False, True)):
             note("with no URLLC users", *_OF_MINI_SLOTS)
+        if not any(flow.is_up for flow in self.all_flows().values()):
+            note("with no flow in the uplink", "uplink")
+        elif all(flow.is_up for flow in self.flows.values()):
+            note("with no flow in the downlink", "power_w", "noise_figure_db")
         if not (self.is_pair or (self.users_by(True) and self.users_by(False))):
             note("when all flows are on one clock", "embb_power_share")
         for name, flow in (self.flows or {}).items():
@@ -337,6 +358,8 @@ class Scenario(Settings):
                 note("under a layout", f"flows.{name}.distances_m")
             if not hasattr(self.fading, "speed_kmh"):
                 note("under this fading model", f"flows.{name}.speed_kmh")
+            if not flow.is_up:
+                note("in the downlink, where control is free", f"flows.{name}.grant")
             if flow.mini_slots:
                 note("in mini-slots, which go by deadline", f"flows.{name}.priority")
         return reasons
@@ -408,11 +431,11 @@ class Scenario(Settings):
             with naming(name):
                 self._check_flow(flow, rows[name])
         for mini_slots, clock in enumerate(("slot", "mini-slot")):
-            users = self.users_by(bool(mini_slots))
+            users = max(self.users_by(bool(mini_slots), up) for up in (False, True))
             checks.at_most(f"the users of a cell's flows by {clock}", users, "the limit", MAX_USERS)
         checks.require(
             type(self.queue) is Fifo
-            or all(f.whole_packets for f in self.flows.values() if f.mini_slots),
+            or all(f.whole_packets for f in self.flows.values() if f.mini_slots and not f.is_up),
             "a queue of your own counts packets: set whole_packets for each flow in mini-slots",
         )
         least = sum(each.least() for each in slices.values())
@@ -434,8 +457,19 @@ class Scenario(Settings):
             if (values := getattr(flow, name)) is not None:
                 count = values.shape[-1]
                 checks.require(count == wanted, f"{name} has {count} values for {wanted} {noun}")
+        if flow.is_up:
+            self._check_uplink(flow)
         if flow.longest_ms is not None:
-            _check_reach(flow.longest_ms, self.phy.timing(flow.mini_slots))
+            _check_reach(flow.longest_ms, self.timing(flow.mini_slots, flow.is_up), flow.asks)
+
+    def _check_uplink(self, flow: Flow) -> None:
+        if not isinstance(self.phy, Nr):
+            raise InputError('direction = "up" needs the NR link: set model = "nr" under [phy]')
+        self.phy.check_uplink(flow.mini_slots)
+        checks.require(
+            self.layout is None or type(self.interferers) is Coupled,
+            'direction = "up" needs coupled interference, since it comes from other cells\' users',
+        )
 
     def _check_deadline(self) -> None:
         timing = self.phy.timing()
@@ -450,11 +484,14 @@ _EMBB = Flow(users=0)
 _URLLC = Flow(users=0, packets_per_ms=0, mini_slots=True, whole_packets=True)
 
 
-def _check_reach(deadline_ms: float, timing: Timing) -> None:
+def _check_reach(deadline_ms: float, timing: Timing, asks: bool = False) -> None:
+    wait = timing.waits(asks).min()
     checks.require(
-        timing.ages(deadline_ms) >= 1,
+        timing.ages(deadline_ms) > wait,
         f"deadline_ms = {deadline_ms:g} cannot be met: this link takes up to "
-        f"{timing.first_ms:.3f} ms with no waiting",
+        f"{timing.latency_ms(wait):.3f} ms with no waiting"
+        + ' but for a requested grant; try grant = "configured"'
+        * asks,
     )
 
 

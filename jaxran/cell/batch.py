@@ -45,6 +45,8 @@ def simulate_cells(
     *,
     embb: EmbbScheduler | None = None,
     urllc: UrllcScheduler | None = None,
+    embb_up: EmbbScheduler | None = None,
+    urllc_up: UrllcScheduler | None = None,
     warm_up: bool = False,
     progress: Progress = no_progress,
 ) -> Metrics:
@@ -58,6 +60,8 @@ def simulate_cells(
         slots: The length of each cell's run, in slots of 1 ms.
         embb: The eMBB scheduler.
         urllc: The URLLC scheduler.
+        embb_up: As for `simulate`.
+        urllc_up: As for `simulate`.
         warm_up: Whether to start counting once link adaptation has settled, as the commands do.
         progress: Told the cell-slots done.
 
@@ -68,7 +72,9 @@ def simulate_cells(
         metrics = simulate_cells(jax.random.key(0), Scenario(), SliceConfig(), cells=64, slots=100)
     """
     keys = cell_keys(key, 0, samples_for(checks.size("cells", cells, 1, MAX_CELLS), scenario))
-    return Batch(keys, scenario, config, embb, urllc).simulate(slots, warm_up, progress)
+    return Batch(keys, scenario, config, embb, urllc, embb_up, urllc_up).simulate(
+        slots, warm_up, progress
+    )
 
 
 def samples_for(cells: int, scenario: Scenario) -> int:
@@ -110,6 +116,8 @@ class Batch:
         config: How the band and the power are sliced.
         embb: The scheduler of the flows that go by slot, or None for the default.
         urllc: Likewise for mini-slots.
+        embb_up: Likewise in the uplink.
+        urllc_up: Likewise in the uplink's mini-slots.
         vary: Settings of the scenario or the config with one value a drop, by name.
         shape: Arrays that hold every drop's config. By default the smallest.
         per_device: The drops that a device plays side by side, so that batches of any length
@@ -121,6 +129,8 @@ class Batch:
     config: SliceConfig
     embb: EmbbScheduler | None = None
     urllc: UrllcScheduler | None = None
+    embb_up: EmbbScheduler | None = None
+    urllc_up: UrllcScheduler | None = None
     vary: Mapping[str, np.ndarray] = dataclasses.field(default_factory=dict)
     shape: Any = None
     per_device: int | None = None
@@ -131,7 +141,9 @@ class Batch:
         configs.check_fits(self.scenarios)
         self.shape = self.shape or shape_of(configs, self.scenario)
         self.scenario.check_coverage()
-        self.schedulers = schedulers_of(self.scenario, self.embb, self.urllc)
+        self.schedulers = schedulers_of(
+            self.scenario, self.embb, self.urllc, self.embb_up, self.urllc_up
+        )
         self.rows = key_words(self.keys), dict(self.vary)
 
     @classmethod
@@ -207,8 +219,8 @@ def varied(
 
 def pairs_in_cell(scenario: Scenario, shape: Shape) -> int:
     """The user-PRB pairs that a slot works on. Its time and memory grow with them."""
-    pairs = (scenario.users_by(mini_slots=False) + 2) * shape.embb_prbs
-    return pairs + MINI_SLOTS * scenario.users_by(mini_slots=True) * shape.urllc_prbs
+    by_slot, by_mini = (scenario.users_by(x) + scenario.users_by(x, up=True) for x in (False, True))
+    return (by_slot + 2) * shape.embb_prbs + MINI_SLOTS * by_mini * shape.urllc_prbs
 
 
 def cells_per_device(scenario: Scenario, shape: Shape) -> int:

@@ -12,8 +12,8 @@ import numpy as np
 from jax import Array
 
 from jaxran import checks
-from jaxran.cell import air
-from jaxran.cell.lanes import Home
+from jaxran.cell import air, uplink
+from jaxran.cell.lanes import Home, clock_of
 from jaxran.cell.links import Source, gathered
 from jaxran.cell.setup import LaneSetup, Setup
 from jaxran.cell.state import Dynamics, LaneState, Users, apart_antennas, by_antenna, each_its_own
@@ -43,6 +43,7 @@ _PLACES = {
     "embb": Keys(0, 1, 13, 5, 14, 17, 18),
     "urllc": Keys(2, 3, 15, [*range(6, 6 + MINI_SLOTS)], 16, 4, 19),
 }
+_PLACES |= {f"{name}_up": jax.tree.map(lambda x: x + 20, own) for name, own in _PLACES.items()}
 
 
 class Drawn(NamedTuple):
@@ -53,6 +54,7 @@ class Drawn(NamedTuple):
     arrived: Array | MaybeNone  # [ticks, rows]
     sizes: Array | MaybeNone = None  # [ticks, rows] of those packets over the mean, where they vary
     failure_floor: Any = None  # [rows] blocks that can go again fail at least this often
+    headroom: uplink.Headroom | MaybeNone = None  # in the uplink
 
 
 def keys_of(now: Dynamics) -> dict[str, Keys]:
@@ -67,7 +69,11 @@ def keys_of(now: Dynamics) -> dict[str, Keys]:
         places = places if state.queue else places._replace(traffic=None)
         flat, structure = jax.tree.flatten(places)
         keys = jax.tree.unflatten(structure, list(_keys(tuple(flat))(now.key, now.slot)))
-        return keys._replace(scheduler=jnp.stack(keys.scheduler)) if name == "urllc" else keys
+        return (
+            keys._replace(scheduler=jnp.stack(keys.scheduler))
+            if clock_of(name) == "urllc"
+            else keys
+        )
 
     return {name: of_lane(name, state) for name, state in now.lanes.items()}
 
@@ -82,11 +88,16 @@ def draw(now: Dynamics, keys: dict[str, Keys], setup: Setup) -> tuple[Dynamics, 
     lanes, drawn = {}, {}
     for name, own in setup.lanes.items():
         fast = gathered(own.lane, {home: by_lane.get(name) for home, by_lane in fades.items()})
-        gain = _gain(per_watt(gathered(own.lane, means_db), own), fast)
+        mean_db, room = gathered(own.lane, means_db), None
+        if own.lane.up:
+            room = uplink.headroom(mean_db := mean_db - own.power_offset_db, own)
+        gain = _gain(
+            per_watt(mean_db, own) if room is None else per_watt(mean_db, own) * room.scale, fast
+        )
         others, heard_w = _interference(now, keys[name].interference, own, setup)
         traffic, arrived, sizes = _arrivals(now, keys[name], own)
         lanes[name] = now.lanes[name]._replace(interference=others, traffic=traffic)
-        drawn[name] = Drawn(gain, heard_w, arrived, sizes)
+        drawn[name] = Drawn(gain, heard_w, arrived, sizes, headroom=room)
     return now._replace(users=users, lanes=lanes), drawn
 
 
@@ -127,7 +138,7 @@ def _fading(now: Dynamics, key: Array, home: Home, setup: Setup) -> tuple[Any, d
     )
     if apart_antennas(setup.scenario):  # maximum-ratio combining
         fast = add_up(fast)
-    ends = np.cumsum([len(getattr(setup.grid, name).usable) for name in home.lanes])
+    ends = np.cumsum([len(setup.band(name).usable) for name in home.lanes])
     return state, dict(zip(home.lanes, jnp.split(fast, ends[:-1], axis=1), strict=True))
 
 
@@ -140,6 +151,8 @@ def _interference(now: Dynamics, key: Array, own: LaneSetup, setup: Setup) -> tu
         own.link._replace(slot=now.slot, tables=None),
         max(setup.structure.network_cells, 1),
     )
+    if own.lane.up and now.reached_w is not None:
+        return state, uplink.Station(own, cells)(now.reached_w[int(own.lane.mini_slots)])
     if now.sent_w is not None:
         sent_w = now.sent_w[int(own.lane.mini_slots)]
         if type(model) is Coupled:

@@ -1,13 +1,13 @@
 """The shape of a cell: its lanes, and which rows of their arrays are which flow's users.
 
-A lane is a clock with a scheduler. Each of its rows is one user of one flow, so more kinds of flow
-add rows and no code. A user's channel is drawn in its home: the lane of the flow that places it.
-Everything here is known before a run.
+A lane is a clock in one direction, with a scheduler. Each of its rows is one user of one flow, so
+more kinds of flow add rows and no code. A user's channel is drawn in its home: the lane of the flow
+that places it. Everything here is known before a run.
 """
 
 import dataclasses
 import functools
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from typing import Any, NamedTuple
 
 import jax
@@ -20,7 +20,8 @@ from jaxran.radio.model import hook
 from jaxran.radio.timing import Timing
 from jaxran.scenario import Scenario
 
-LANES = ("embb", "urllc")  # by slot and by mini-slot, each named for the papers' flow in it
+CLOCKS = ("embb", "urllc")  # by slot and by mini-slot, each named for the papers' flow on it
+LANES = (*CLOCKS, "embb_up", "urllc_up")
 EXACT_AGES = 32  # ticks of waiting that results tell apart. Past them an octave has 8 bins.
 FEW_AGES = 16  # rows of `waiting` for a scheduler that does without exact ages
 _REMEMBERED, _LONGEST = 2048, 2**17  # ticks, with no deadline: in the history, and in the bins
@@ -40,6 +41,7 @@ class Member(NamedTuple):
     whole_packets: bool
     sizes_vary: bool
     survives: bool  # whether it has a survival time
+    asks: bool  # whether its users request their grants
 
 
 @dataclasses.dataclass(frozen=True)
@@ -55,7 +57,12 @@ class Lane:
     @property
     def mini_slots(self) -> bool:
         """Whether its ticks are mini-slots."""
-        return self.name == "urllc"
+        return clock_of(self.name) == "urllc"
+
+    @property
+    def up(self) -> bool:
+        """Whether its users send."""
+        return is_up(self.name)
 
     @property
     def rows(self) -> int:
@@ -159,10 +166,32 @@ class Structure:
         return next((x for x in self.lanes if any(m.name == flow for m in x.members)), None)
 
 
+def clock_of(lane: str) -> str:
+    """The one of `CLOCKS` by which the lane of that name goes."""
+    return lane.removesuffix("_up")
+
+
+def is_up(lane: str) -> bool:
+    """Whether the lane of that name is in the uplink."""
+    return lane not in CLOCKS
+
+
+def one_way(by_lane: Mapping[str, Any], up: bool) -> dict[str, Any]:
+    """One direction's values, by clock."""
+    return {clock_of(name): value for name, value in by_lane.items() if is_up(name) == up}
+
+
+def by_lane(by_clock: Mapping[str, Any], up: bool) -> dict[str, Any]:
+    """The reverse of `one_way`."""
+    return {name + "_up" * up: value for name, value in by_clock.items()}
+
+
 def structure_of(scenario: Scenario) -> Structure:
     """Sort a scenario's flows into lanes."""
     flows, rows, slices = scenario.all_flows(), scenario.rows(), list(scenario.slices or ())
-    lane_of = {name: LANES[flow.mini_slots] for name, flow in flows.items() if rows[name]}
+    lane_of = {
+        name: LANES[flow.mini_slots + 2 * flow.is_up] for name, flow in flows.items() if rows[name]
+    }
     owner = {name: owner_of(name, flows) for name in lane_of}
 
     def those(wanted: Callable[[str], Any]) -> list[str]:
@@ -185,12 +214,13 @@ def structure_of(scenario: Scenario) -> Structure:
             whole_packets=flow.whole_packets,
             sizes_vary=bool(hook(flow.model, "sizes")),
             survives=flow.survival_ms is not None,
+            asks=flow.asks,
         )
 
     def lane(name: str) -> Lane:
-        timing, is_mini = scenario.phy.timing(name == "urllc"), name == "urllc"
+        timing = scenario.timing(is_mini := clock_of(name) == "urllc", is_up(name))
         members = tuple(member(x, flows[x], timing) for x in those(lambda x: lane_of[x] == name))
-        own_queue = is_mini and type(scenario.queue) is not Fifo
+        own_queue = name == "urllc" and type(scenario.queue) is not Fifo
         draws = scenario.draws_errors if is_mini else timing.attempts > 1
         made = Lane(name, members, timing, own_queue, draws)
         checks.require(

@@ -11,7 +11,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from jaxran.cell.lanes import Home, Lane, Member, Structure
+from jaxran.cell.lanes import Home, Lane, Member, Structure, clock_of, is_up
 from jaxran.flows import Flow, owner_of
 from jaxran.ops.cells import MaybeNone
 from jaxran.radio.model import Link
@@ -50,14 +50,15 @@ class Reader(NamedTuple):
 
     def link(self, name: str, users: int, **fields: Any) -> Link:
         """What all models of the lane or the home of that name are told."""
-        timing, zero = self.scenario.phy.timing(name == "urllc"), self._like(0, jnp.int32)
-        link = Link(self.scenario, name, users, zero, tick=zero, cells=self.structure.cells)
-        link = link._replace(ticks=timing.ticks, lead_ms=timing.lead_ms)
+        clock, up, zero = clock_of(name), is_up(name), self._like(0, jnp.int32)
+        timing = self.scenario.timing(clock == "urllc", up)
+        link = Link(self.scenario, clock, users, zero, tick=zero, cells=self.structure.cells)
+        link = link._replace(ticks=timing.ticks, lead_ms=timing.lead_ms, up=up)
         return link._replace(most_prbs=self.most_prbs(name))._replace(**fields)
 
     def most_prbs(self, name: str) -> int:
         """The most PRBs that any config gives a lane."""
-        return getattr(self.scenario.phy.largest_shape(self.scenario), f"{name}_prbs")
+        return getattr(self.scenario.phy.largest_shape(self.scenario), f"{clock_of(name)}_prbs")
 
     def of_home(self, home: Home, channel: Any = None) -> Link:
         """For the models of channel and fading."""

@@ -88,7 +88,7 @@ def _in_mini_slots(scenario: Scenario) -> tuple[list[Flow], list[Any]]:
     """Those flows, and the packets per ms of each in a cell."""
     flows, loads = [], []
     for name, flow in scenario.all_flows().items():
-        if flow.mini_slots and scenario.rows()[name]:
+        if flow.mini_slots and not flow.is_up and scenario.rows()[name]:
             flows.append(flow)
             loads.append(flow.load_per_ms() * scenario.weighted_users(name))
     return flows, loads

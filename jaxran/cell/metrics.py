@@ -8,7 +8,7 @@ from jax import Array
 
 from jaxran import checks
 from jaxran.cell.flow_metrics import FlowMetrics, Flows, of_lane, of_no_packets
-from jaxran.cell.record import CAUSES
+from jaxran.cell.record import in_four
 from jaxran.cell.totals import METER, Totals, count_limit
 
 
@@ -75,6 +75,10 @@ def summarise(totals: Totals, valid: checks.Flag) -> Metrics:
         by_age = _spread(by_age, lane.bins)[..., : contents.ages]
     by_cause = _sum(urllc.lost_by_cause)
     delivered, none = _sum(urllc.delivered), jnp.zeros(slots.shape, int)
+
+    def of_lanes(name: str) -> Array:
+        return sum((total[lane].get(name, none) for lane in lanes), none)
+
     metrics = Metrics(
         **_of_rates(embb),
         urllc_ssr=_mean_over_users(urllc.ssr, urllc),
@@ -82,15 +86,15 @@ def summarise(totals: Totals, valid: checks.Flag) -> Metrics:
         urllc_lost=_sum(urllc.lost),
         urllc_power_w=by_mini.get("power_w", 0 * ones),
         punctured_share=by_slot.get("punctured", 0) / jnp.maximum(by_slot.get("time", ones), 1e-30),
-        violations=by_slot.get("violations", none) + by_mini.get("violations", none),
+        violations=of_lanes("violations"),
         urllc_waited=delivered - by_age[..., 0],
         urllc_delivered=delivered,
         urllc_waiting=_sum(urllc.waiting),
         urllc_mean_latency_ms=jnp.sum(urllc.mean_latency_ms * urllc.delivered, -1)
         / jnp.maximum(delivered, 1),
         urllc_p99_latency_ms=0 * ones,
-        embb_block_error=by_slot.get("failed", 0) / jnp.maximum(by_slot.get("blocks", ones), 1),
-        urllc_lost_by_cause=by_cause[..., :-1].at[..., CAUSES.index("prbs")].add(by_cause[..., -1]),
+        embb_block_error=of_lanes("failed") / jnp.maximum(of_lanes("blocks"), 1),
+        urllc_lost_by_cause=in_four(by_cause, -1),
         urllc_delivered_by_age=by_age,
         embb_user_mbps=embb.throughput_mbps,
         embb_user_ssr=embb.ssr,
@@ -128,7 +132,7 @@ def pooled(metrics: Metrics) -> Metrics:
             "urllc_lost": lost,
             "urllc_delivered": added("delivered"),
         }
-        changes["urllc_lost_by_cause"] = by_cause[..., :-1].at[..., 0].add(by_cause[..., -1])
+        changes["urllc_lost_by_cause"] = in_four(by_cause, -1)
     if structure.lane("urllc"):
         changes["urllc_ssr"] = _mean_over_users(lanes["urllc"].ssr, lanes["urllc"])
     return metrics._replace(**changes)

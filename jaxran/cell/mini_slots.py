@@ -12,7 +12,7 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
-from jaxran.cell import air, delivery, harq, rounds, shares, ticks
+from jaxran.cell import air, delivery, harq, requests, rounds, shares, ticks, uplink
 from jaxran.cell.draw import Drawn, Keys
 from jaxran.cell.exposure import Exposure
 from jaxran.cell.referee import UrllcVerdict
@@ -82,6 +82,7 @@ class Seen(NamedTuple):
     admitted: Any
     eligible: Any  # [rows] whether a user may get a new block
     allowed: Array | MaybeNone  # [slices, prbs]
+    unheard: Array | MaybeNone  # [rows] whether the station knows of none of a user's packets
 
 
 class MiniSlot(NamedTuple):
@@ -183,6 +184,10 @@ def observe(carried: Carried, turn: Turn, given: Given) -> tuple[Carried, Seen]:
     waiting = queues.waiting(
         queue, lane.marks(not calling.does_without(own.scheduler, "exact_ages"))
     )
+    unheard = None
+    if lane.up:
+        most, unheard = _most_units(state._replace(queue=queue), clock, given)
+        waiting, eligible = jnp.minimum(waiting, most), eligible & ~unheard
     problem = _problem(given, jnp.where(eligible, waiting, 0), slack_mbps, turn.tick)
     problem = problem._replace(usable=free, prepared=given.prepared)
     if not for_all_cells(own.scheduler):
@@ -199,7 +204,7 @@ def observe(carried: Carried, turn: Turn, given: Given) -> tuple[Carried, Seen]:
     allowed = None if given.setup.shares is None else _allowed(problem, due, turn, given)
     state = state._replace(queue=queue, pending=pending)
     return Carried(state, slack_mbps), Seen(
-        problem, due, admitted, jnp.broadcast_to(eligible, settled.shape), allowed
+        problem, due, admitted, jnp.broadcast_to(eligible, settled.shape), allowed, unheard
     )
 
 
@@ -214,6 +219,8 @@ def commit(
     slack_mbps, first = rounds.slack_after(problem, sent.owner), queue.head
     size = jnp.minimum(problem.packets, given.offer.packets_on(sent.prbs_held))
     queue, _, by_age = queues.send(queue, size * own.rows.unit_bits if lane.is_segmented else size)
+    if state.reports is not None:
+        state = state._replace(reports=requests.after(state.reports, queue, queues, size > 0))
     blocks = harq.Blocks(
         owner=sent.owner,
         sinr=jnp.zeros(sent.owner.shape, float),
@@ -246,7 +253,7 @@ def commit(
     )
     ledger, fate = delivery.settle(ledger, tick, queues, queue)
     queue = queues.dropped_to(queue, delivery.first_alive(ledger))
-    packets = Packets(None, seen.admitted, fate, seen.eligible, None, by_age)  # type: ignore[arg-type]
+    packets = Packets(None, seen.admitted, fate, seen.eligible, None, by_age, seen.unheard)  # type: ignore[arg-type]
     kept = problem._replace(prepared=None, sizing=None)
     record = MiniSlot(kept if given.setup.keeps_record else None, sent, attempts, packets, None)
     return Carried(state._replace(queue=queue, ledger=ledger, pending=pending), slack_mbps), record
@@ -306,17 +313,43 @@ def _completed(record: MiniSlot, before: LaneState, all_turns: Turn, given: Give
         for_power=none if given.setup.shares else rarely(expired > 0, for_power, lambda: none),
         for_timing=none if can_send is None else jnp.where(can_send[:, None], 0, expired),
     )
-    power_w = jax.vmap(of_holder, (None, 0))(given.offer.power_w, sent.owner)
+    if (unheard := packets.for_request) is not None:
+        packets = packets._replace(for_request=unheard * (expired - packets.for_timing))
+    power_w = jax.vmap(functools.partial(_powers_w, given=given))(sent.owner)
     carrier_w = None
     if given.beneath.power_w is not None:
-        carrier_w = jax.vmap(functools.partial(_on_carrier, given=given))(power_w, all_turns.tick)
+        carrier_w = jax.vmap(functools.partial(_on_carrier, given=given))(
+            sent.owner, power_w, all_turns.tick
+        )
     sent = sent._replace(power_w=add_up(power_w, 1))
     return record._replace(sent=sent, packets=packets, carrier_w=carrier_w)
 
 
-def _on_carrier(power_w: Array, tick: Array, given: Given) -> Array:
+def _most_units(state: LaneState, clock: ticks.Clock, given: Given) -> tuple[Array, Array]:
+    """[rows] the most that an uplink block can carry, and whether the station knows of nothing."""
+    own, offer, full = given.own, given.offer, given.drawn.headroom.prbs
+    one = jnp.ones_like(state.queue.head)
+    most = offer.packets_on(jnp.maximum(full.astype(jnp.int32), offer.prbs_needed(one)))
+    if state.reports is None:
+        return most, one == 0
+    scenario: Any = given.link.scenario
+    bits = requests.known_bits(state.reports, state.queue, own.queues, clock, scenario.uplink)
+    known = jnp.ceil(jnp.minimum(bits / own.rows.unit_bits, most) - 1e-4).astype(jnp.int32)
+    return known, bits == 0
+
+
+def _powers_w(owner: Array, given: Given) -> Array:
+    """[prbs] of the blocks. In the uplink, a user's power may be spread."""
+    power_w, room = of_holder(given.offer.power_w, owner), given.drawn.headroom
+    return power_w if room is None else power_w * room.share(owner)
+
+
+def _on_carrier(owner: Array, power_w: Array, tick: Array, given: Given) -> Array:
     """[subbands] all that a coupled cell sends. A puncture takes the place of what lies beneath."""
-    own_w, beneath_w = air.on_carrier(given.link.band, power_w), given.beneath.power_w
+    own_w, beneath_w = (
+        uplink.emitted(given.own, given.drawn.headroom, owner, power_w),
+        given.beneath.power_w,
+    )
     return jnp.where(own_w > 0, own_w, beneath_w[tti_of(tick, len(beneath_w))])
 
 
@@ -347,8 +380,8 @@ def _allowed(problem: UrllcProblem, due: Any, turn: Turn, given: Given) -> Array
 
 def _sinr(owner: Array, tick: Array, given: Given) -> Array:
     """[prbs] at each PRB's owner."""
-    power_w, drawn = of_holder(given.offer.power_w, owner), given.drawn
-    sent_w = given.listen and _on_carrier(power_w, tick, given)
+    power_w, drawn = _powers_w(owner, given), given.drawn
+    sent_w = given.listen and _on_carrier(owner, power_w, tick, given)
     return air.sinr_at(
         owner,
         power_w,

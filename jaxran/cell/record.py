@@ -10,7 +10,7 @@ from jax import Array
 from jaxran.cell import delivery, mini_slots, rounds, tallies
 from jaxran.cell.referee import EmbbVerdict, UrllcVerdict
 from jaxran.cell.setup import Setup
-from jaxran.cell.slot import Played, exposure_of
+from jaxran.cell.slot import Played, exposure_of, seen_one_way
 from jaxran.cell.state import Dynamics
 from jaxran.cell.ticks import Attempts
 from jaxran.ops.cells import each_cell
@@ -18,7 +18,8 @@ from jaxran.radio.grid import MINI_SLOTS, Grid
 from jaxran.schedulers.calling import spelled_out
 from jaxran.schedulers.problems import NOBODY, EmbbProblem, UrllcProblem
 
-CAUSES = delivery.CAUSES[:-1]  # of the flow named urllc. A full buffer counts as want of PRBs.
+CAUSES = delivery.CAUSES[:4]  # of the flow named urllc
+_COUNTED_AS = {"buffer": "prbs", "request": "timing"}
 
 
 class Slot(NamedTuple):
@@ -45,16 +46,27 @@ class Slot(NamedTuple):
     lost: Array  # [7, urllc users]
     waited: Array  # [7, urllc users] delivered later than the mini-slot of their arrival
     embb_by_tti: EmbbVerdict  # with a leading axis of the slot's decisions: under NR, its TTIs
+    up: Any = None  # the uplink's `Slot`, if it has users. Its powers and gains are nominal.
+
+
+def in_four(lost: Array, axis: int) -> Array:
+    """Packets by `CAUSES`, from packets by all the causes."""
+    each = dict(zip(delivery.CAUSES, jnp.unstack(lost, axis=axis), strict=True))
+    for cause, other in _COUNTED_AS.items():
+        each[other] += each.pop(cause)
+    return jnp.stack([each[cause] for cause in CAUSES], axis)
 
 
 def recorded(after: Dynamics, played: Played, setup: Setup) -> Slot:
     """The record of the slot that led to `after`. Arrays end in an axis of cells."""
     ages = np.arange(setup.scenario.ages)
+    up = played.up and recorded(seen_one_way(after, True), played.up, setup.one_way(True))
     return Slot(
         grid=setup.grid,
         embb_time=played.time,
         **_by_slot(played, setup),
         **_by_mini_slot(after, played, setup, ages),
+        up=up,
     )
 
 
@@ -112,8 +124,7 @@ def _by_mini_slot(
             minis.sent,
             minis.attempts,
         )
-        arrived, lost = packets.arrived, tallies.by_cause(packets, axis=1)
-        lost = lost[:, :-1].at[:, CAUSES.index("prbs")].add(lost[:, -1])
+        arrived, lost = packets.arrived, in_four(tallies.by_cause(packets, axis=1), 1)
         delivered = tallies.delivered_by_age(packets, ages, own, after.lanes["urllc"].queue)
         problems = _with_slack(minis, played, setup)
         problems = each_cell(

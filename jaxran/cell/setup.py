@@ -1,6 +1,6 @@
 """What stays fixed while one config is in force. Arrays end in an axis of cells."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import Any, NamedTuple
 
 import jax
@@ -8,13 +8,13 @@ import jax.numpy as jnp
 from jax import Array
 
 from jaxran.cell import air
-from jaxran.cell.lanes import Lane, Structure
+from jaxran.cell.lanes import Lane, Structure, clock_of, is_up, one_way
 from jaxran.cell.links import Reader, Rows, Source
 from jaxran.cell.margin import puncture_margin
 from jaxran.cell.queues import Queues
 from jaxran.cell.shares import Shares, shares_of
 from jaxran.cell.state import Dynamics
-from jaxran.ops.cells import MaybeNone, each_cell, on_cells, widened, width
+from jaxran.ops.cells import MaybeNone, each_cell, on_cells, take, widened, width
 from jaxran.radio.grid import Band, Grid, Shape
 from jaxran.radio.model import Link, hook
 from jaxran.scenario import Scenario
@@ -32,7 +32,8 @@ class LaneSetup(NamedTuple):
     scheduler: Any
     per_noise_w: Array  # [] 1 over the noise on a PRB
     margin: Array  # [prbs] to set aside for punctures
-    gains: Array | MaybeNone  # from the other cells, as `air.listener` takes them
+    gains: Array | MaybeNone  # from the other cells, as `air.Listener` or the uplink takes them
+    power_offset_db: Any = 0.0  # [] in the uplink, what the station's own power adds to its gains
 
 
 class Setup(NamedTuple):
@@ -45,6 +46,17 @@ class Setup(NamedTuple):
     lanes: dict[str, LaneSetup]
     shares: Shares | MaybeNone
     keeps_record: bool  # whether a `Slot` will be made of each slot
+    uplink_grid: Grid | MaybeNone = None
+
+    def one_way(self, up: bool) -> "Setup":
+        """One direction's grid, and its lanes by their clocks."""
+        return self._replace(
+            grid=self.uplink_grid if up else self.grid, lanes=one_way(self.lanes, up)
+        )
+
+    def band(self, lane: str) -> Band:
+        """The band of the lane of that name."""
+        return getattr(self.uplink_grid if is_up(lane) else self.grid, clock_of(lane))
 
 
 def set_up(
@@ -57,11 +69,13 @@ def set_up(
     keeps_record: bool = False,
 ) -> Setup:
     """Derive the grid and the tables, from a scenario of floats and a fitted config."""
-    read, channels, grid = (
-        Reader(scenario, structure),
-        now.channels(),
-        _grid(scenario, config, shape),
-    )
+    read, channels = Reader(scenario, structure), now.channels()
+    grid = _grid(lambda site, split: site.phy.grid(site, split, shape), scenario, config)
+    shares = shares_of(config.slices_in(scenario)) if structure.slices else None
+    setup = Setup(structure, scenario, grid, {}, {}, shares, keeps_record)
+    if any(lane.up for lane in structure.lanes):
+        back = _grid(lambda site, split: site.phy.uplink_grid(site, split), scenario, config)
+        setup = setup._replace(uplink_grid=back)
 
     def on(band: Band, link: Link, model: Any, centers: Array | None = None) -> Link:
         link = link._replace(
@@ -72,18 +86,27 @@ def set_up(
         )
 
     def home_link(home: Any) -> Link:
-        by_lane = [getattr(grid, name).center_mhz for name in home.lanes]
+        by_lane = [setup.band(name).center_mhz for name in home.lanes]
         centers = jnp.concatenate(widened(by_lane, width(by_lane)))
         link = read.of_home(home, channels[home.name])
-        return on(getattr(grid, home.name), link, scenario.fading, centers)
+        return on(setup.band(home.name), link, scenario.fading, centers)
 
     def lane_setup(lane: Lane) -> LaneSetup:
-        band, plain = getattr(grid, lane.name), read.of_lane(lane, channels)
+        band, plain = setup.band(lane.name), read.of_lane(lane, channels)
         rows, margin, gains = read.rows(lane, plain), jnp.zeros_like(band.center_mhz[:, :1]), None
         is_harmed = "harm" not in getattr(scenario.phy, "ignores", ()) and structure.lane("urllc")
         if is_harmed and not lane.mini_slots:
             margin = each_cell(puncture_margin, scenario, grid, rows.min_rate_mbps)
-        if structure.network_cells:
+        offset_db: Any = 0.0
+        if structure.network_cells and lane.up:
+            gains = plain.channel.neighbours
+            offsets_db = each_cell(lambda layout: layout.power_offsets_db(), scenario.layout)
+            if offsets_db is not None:
+                gains, offset_db = (
+                    gains / 10 ** (offsets_db / 10),
+                    take(offsets_db, plain.channel.cell),
+                )
+        elif structure.network_cells:
             gains = air.arranged(plain.channel.neighbours, structure.network_cells)
         return LaneSetup(
             lane=lane,
@@ -95,22 +118,18 @@ def set_up(
             per_noise_w=10 ** (-band.noise_dbw / 10),
             margin=margin,
             gains=gains,
+            power_offset_db=offset_db,
         )
 
-    return Setup(
-        structure=structure,
-        scenario=scenario,
-        grid=grid,
+    return setup._replace(
         homes={home.name: home_link(home) for home in structure.homes},
         lanes={lane.name: lane_setup(lane) for lane in structure.lanes},
-        shares=shares_of(config.slices_in(scenario)) if structure.slices else None,
-        keeps_record=keeps_record,
     )
 
 
-def _grid(scenario: Scenario, config: SliceConfig, shape: Shape) -> Grid:
+def _grid(lay_out: Callable[..., Grid], scenario: Scenario, config: SliceConfig) -> Grid:
     """The grid, in which what no cell's setting can change is shared among the cells."""
-    grid = each_cell(lambda site, split: site.phy.grid(site, split, shape), scenario, config)
+    grid = each_cell(lay_out, scenario, config)
     is_fixed = width(config) == 1 or scenario.phy.fixed_numerology() is not None
     varying = {"noise_dbw", "budget_w"} | (set() if width(config) == 1 else {"usable", "shared"})
 

@@ -11,13 +11,14 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from jaxran.cell import air, mini_slots, shares, ttis
+from jaxran.cell import air, mini_slots, shares, ttis, uplink
 from jaxran.cell.draw import Drawn, Keys, draw, keys_of
 from jaxran.cell.exposure import Exposure, exposure
+from jaxran.cell.lanes import by_lane, one_way
 from jaxran.cell.setup import Setup
 from jaxran.cell.state import Dynamics
-from jaxran.ops.cells import MaybeNone, each_cell, on_cells, take, widened, width
-from jaxran.ops.sums import add_up, greatest, held_by
+from jaxran.ops.cells import MaybeNone, each_cell, on_cells, shared, take, widened, width
+from jaxran.ops.sums import add_up, greatest, held_by, row_of
 from jaxran.radio.grid import MINI_SLOTS
 from jaxran.radio.timing import in_frame
 from jaxran.schedulers.calling import does_without
@@ -40,6 +41,7 @@ class Played(NamedTuple):
     urllc: mini_slots.MiniSlot | MaybeNone  # [7]
     time: Array  # [ttis] the share of the slot in which the lane of slots can send
     overlap: Array  # [ttis, 7] the share of that time which each mini-slot's blocks cover
+    up: Any = None  # the uplink's `Played`, if it has users
 
 
 def step(now: Dynamics, setup: Setup) -> tuple[Dynamics, Played]:
@@ -52,30 +54,55 @@ def play(
     now: Dynamics, drawn: dict[str, Drawn], keys: dict[str, Keys], setup: Setup
 ) -> tuple[Dynamics, Played]:
     """The rest of a slot, once its channel and its packets are drawn."""
+    after, played = now._replace(slot=now.slot + 1), {}
+    for up in (False, True)[: 1 + (setup.uplink_grid is not None)]:
+        lanes, sent_w, played[up] = _play_one_way(
+            seen_one_way(now, up), one_way(drawn, up), one_way(keys, up), setup.one_way(up)
+        )
+        changes = {
+            "lanes": after.lanes | by_lane(lanes, up),
+            "reached_w" if up else "sent_w": sent_w,
+        }
+        after = after._replace(**changes)
+    return after, played[False]._replace(up=played.get(True))
+
+
+def seen_one_way(now: Dynamics, up: bool) -> Dynamics:
+    """The state of one direction, with its lanes by their clocks."""
+    return now._replace(lanes=one_way(now.lanes, up), sent_w=now.reached_w if up else now.sent_w)
+
+
+def _play_one_way(
+    now: Dynamics, drawn: dict[str, Drawn], keys: dict[str, Keys], setup: Setup
+) -> tuple[dict[str, Any], Any, Played]:
+    """One direction's lanes after the slot, what other cells heard of them, and what they did."""
     grid, (now, reported) = setup.grid, report(now, drawn, setup)
     lanes, sent, minis, by_slot = dict(now.lanes), None, None, None
     time, overlap = in_frame(grid.embb_time, now.slot), in_frame(grid.overlap, now.slot)
     if "embb" in lanes:
-        given = ttis.given_in(lanes["embb"], reported["embb"], now.slot, setup.lanes["embb"], setup)
+        given = ttis.given_in(lanes["embb"], reported["embb"], drawn["embb"], now.slot, setup)
         turns = ttis.turns(keys["embb"], drawn["embb"], given)
         lanes["embb"], sent = ttis.schedule(lanes["embb"], turns, given)
-    beneath_w = _on_carrier(now, sent, setup)
+    beneath_w, beneath = _on_carrier(now, sent, drawn, setup), None
     if "urllc" in lanes:
         link = setup.lanes["urllc"].link._replace(slot=now.slot)
+        if (room := drawn["urllc"].headroom) is not None:
+            link = link._replace(full_power_prbs=room.prbs)
+        beneath = _by_block(_beneath(sent, beneath_w, setup), now.slot, setup)
         in_minis = mini_slots.Given(
             own=setup.lanes["urllc"],
             setup=setup,
             link=link,
             drawn=drawn["urllc"],
             offer=mini_slots.offer_of(reported["urllc"], link),
-            beneath=_beneath(sent, beneath_w, setup),
+            beneath=beneath,
             overlap=overlap,
             listen=_listener(now, keys, "urllc", setup),
         )
         lanes["urllc"], minis = mini_slots.play(
             lanes["urllc"], mini_slots.turns(keys["urllc"], in_minis), in_minis
         )
-    carrier_w, sent_w = _coupled(now, beneath_w, minis, time, overlap)
+    carrier_w, sent_w = _coupled(now, beneath_w, beneath, minis, time, overlap)
     if sent is not None:
         owner = sent.sent.owner
         punctured = jnp.zeros((len(overlap), *owner.shape[1:]))
@@ -89,8 +116,7 @@ def play(
             lanes["embb"], sent, turns, keys["embb"].decoding, sinr, punctured, given
         )
         by_slot = BySlot(sent, received, sinr, punctured)
-    after = now._replace(slot=now.slot + 1, lanes=lanes, sent_w=sent_w)
-    return after, Played(by_slot, minis, time, overlap)
+    return lanes, sent_w, Played(by_slot, minis, time, overlap)
 
 
 def report(
@@ -118,13 +144,33 @@ def exposure_of(sent: ttis.Tti | None, setup: Setup) -> Exposure:
     return each_cell(by_tick, setup.scenario, setup.grid, sent.seen.problem, sent.sent)
 
 
-def _on_carrier(now: Dynamics, sent: ttis.Tti | None, setup: Setup) -> Array | None:
-    """[ticks, subbands] the power of the lane of slots, in a coupled cell."""
+def _on_carrier(
+    now: Dynamics, sent: ttis.Tti | None, drawn: dict[str, Drawn], setup: Setup
+) -> Array | None:
+    """[ticks, ...] what `uplink.emitted` gives for the lane of slots, in a coupled cell."""
     if now.sent_w is None:
         return None
     if sent is None:
         return jnp.zeros_like(now.sent_w[:1])
-    return jnp.stack([air.on_carrier(setup.grid.embb, each) for each in sent.sent.power_w])
+    own, each = setup.lanes["embb"], zip(sent.sent.owner, sent.sent.power_w, strict=True)
+    return jnp.stack([uplink.emitted(own, drawn["embb"].headroom, *tick) for tick in each])
+
+
+def _by_block(beneath: mini_slots.Beneath, slot: Array, setup: Setup) -> mini_slots.Beneath:
+    """What lies beneath each mini-slot's block, if some block is not in the TTI of its start."""
+    timing, decisions = setup.lanes["urllc"].lane.timing, len(beneath.owner)
+    if decisions == 1 or not any(timing.in_next_tti):
+        return beneath
+    tti = shared(mini_slots.tti_of(np.arange(MINI_SLOTS), decisions))
+    tti += timing.in_slot(timing.in_next_tti, slot)
+
+    def by_block(values: Array) -> Array:
+        return jnp.stack([row_of(values, each) for each in tti])
+
+    moved = jax.tree.map(by_block, beneath._replace(exposure=None))
+    if (exposed := beneath.exposure) is None:
+        return moved
+    return moved._replace(exposure=exposed._replace(beneath=by_block(exposed.beneath)))
 
 
 def _beneath(sent: ttis.Tti | None, power_w: Array | None, setup: Setup) -> mini_slots.Beneath:
@@ -149,10 +195,12 @@ def _beneath(sent: ttis.Tti | None, power_w: Array | None, setup: Setup) -> mini
     )
 
 
-def _listener(now: Dynamics, keys: dict[str, Keys], name: str, setup: Setup) -> air.Listener | None:
+def _listener(now: Dynamics, keys: dict[str, Keys], name: str, setup: Setup) -> Any:
     if now.sent_w is None:
         return None
     own, cells = setup.lanes[name], max(setup.structure.network_cells, 1)
+    if own.lane.up:
+        return uplink.Station(own, cells)
     link = own.link._replace(slot=now.slot, tables=None)
     return air.Listener(
         keys[name].interference, now.lanes[name].interference, link, own.gains, cells
@@ -160,16 +208,15 @@ def _listener(now: Dynamics, keys: dict[str, Keys], name: str, setup: Setup) -> 
 
 
 def _coupled(
-    now: Dynamics, beneath_w: Any, minis: Any, time: Array, overlap: Array
+    now: Dynamics, beneath_w: Any, beneath: Any, minis: Any, time: Array, overlap: Array
 ) -> tuple[Any, Any]:
     """[ttis or 1, subbands] all that a coupled cell sends, and [2, subbands] its mean and peak."""
     if beneath_w is None:
         return None, None
     carrier_w, peak_w = beneath_w, greatest(beneath_w)
     if minis is not None:
-        changes_w = (
-            minis.carrier_w - beneath_w[mini_slots.tti_of(np.arange(MINI_SLOTS), len(beneath_w))]
-        )
+        ticks = mini_slots.tti_of(np.arange(MINI_SLOTS), len(beneath.power_w))
+        changes_w = minis.carrier_w - beneath.power_w[ticks]
         carrier_w = jnp.maximum(beneath_w + add_up(overlap[:, :, None] * changes_w, 1), 0)
         peak_w = jnp.maximum(peak_w, greatest(minis.carrier_w))
     downlink = add_up(time)

@@ -7,7 +7,7 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
-from jaxran.cell import delivery, harq, queues
+from jaxran.cell import delivery, harq, queues, requests
 from jaxran.cell.lanes import LANES, Home, Lane, structure_of
 from jaxran.cell.links import Reader
 from jaxran.ops import draws
@@ -16,10 +16,12 @@ from jaxran.radio.model import Link, hook, init_state
 from jaxran.scenario import Scenario
 
 # The place of each key among those that a cell starts with. It fixes what a seed draws.
-_RUN, _CELLS, _KEYS = 0, 6, 10
+_RUN, _CELLS, _KEYS = 0, 6, 18
 _PLACES = {
     "embb": {"channel": 1, "fading": 2, "others": 7, "traffic": 9},
     "urllc": {"channel": 3, "fading": 4, "others": 8, "traffic": 5},
+    "embb_up": {"channel": 10, "fading": 11, "others": 12, "traffic": 13},
+    "urllc_up": {"channel": 14, "fading": 15, "others": 16, "traffic": 17},
 }
 
 
@@ -52,6 +54,7 @@ class LaneState(NamedTuple):
     ledger: delivery.Ledger | MaybeNone
     pending: harq.Blocks | MaybeNone  # failed blocks that will be sent again
     mean_rate_mbps: Array | MaybeNone  # [rows] in a lane that goes by slot
+    reports: Array | MaybeNone = None  # of buffers, if users request their grants
 
 
 class Dynamics(NamedTuple):
@@ -63,6 +66,9 @@ class Dynamics(NamedTuple):
     users: dict[str, Users]  # by home
     lanes: dict[str, LaneState]
     sent_w: Array | MaybeNone  # [2, subbands] a coupled cell's mean and peak power in the last slot
+    reached_w: Array | MaybeNone = (
+        None  # [2, cells x subbands] likewise its users', at each station
+    )
 
     def channels(self) -> dict[str, Any]:
         """The drop: the state of each home's mean channel."""
@@ -119,11 +125,14 @@ def fresh(key: Array, scenario: Scenario, channels: dict[str, Any], slot: Any = 
             ledger=delivery.opening(lane),
             pending=harq.none_pending(lane, link.most_prbs),
             mean_rate_mbps=None if lane.mini_slots else jnp.ones(lane.rows, float),
+            reports=requests.none_yet(lane),
         )
 
-    subbands, sent_w = read.most_prbs("urllc"), None
+    subbands, sent_w, reached_w = read.most_prbs("urllc"), None, None
     if scenario.is_coupled:  # the first reports are made as if every cell were at full power
         sent_w = jnp.full((2, subbands), scenario.power_w / subbands, float)
+        if any(lane.up for lane in read.structure.lanes):
+            reached_w = jnp.zeros((2, scenario.network_cells * subbands), float)
     return Dynamics(
         key=keys[_RUN],
         slot=slot,
@@ -131,6 +140,7 @@ def fresh(key: Array, scenario: Scenario, channels: dict[str, Any], slot: Any = 
         users={home.name: users(home) for home in read.structure.homes},
         lanes={lane.name: lane_state(lane) for lane in read.structure.lanes},
         sent_w=sent_w,
+        reached_w=reached_w,
     )
 
 

@@ -9,10 +9,10 @@ from jax import Array
 
 from jaxran.cell import delivery
 from jaxran.cell.delivery import CAUSES, LONGEST_RUN
-from jaxran.cell.lanes import EXACT_AGES, Lane
+from jaxran.cell.lanes import EXACT_AGES, Lane, by_lane
 from jaxran.cell.queues import YOUNG, Queue, is_long
 from jaxran.cell.setup import LaneSetup, Setup
-from jaxran.cell.slot import Played
+from jaxran.cell.slot import Played, seen_one_way
 from jaxran.cell.state import Dynamics, LaneState
 from jaxran.cell.ticks import Attempts, Packets
 from jaxran.ops.cells import shared
@@ -72,6 +72,15 @@ def tally(
     before: Dynamics, after: Dynamics, played: Played, setup: Setup
 ) -> dict[str, dict[str, Any]]:
     """One slot's values, by lane."""
+    values = {}
+    for up, own in ((False, played), (True, played.up)):
+        if own is not None:
+            states = seen_one_way(before, up), seen_one_way(after, up)
+            values |= by_lane(_of_one_way(*states, own, setup.one_way(up)), up)
+    return values
+
+
+def _of_one_way(before: Dynamics, after: Dynamics, played: Played, setup: Setup) -> dict[str, Any]:
     values: dict[str, dict[str, Any]] = {}
     for name, own in setup.lanes.items():
         packets: Any
@@ -109,9 +118,10 @@ def ending(state: LaneState, own: LaneSetup) -> dict[str, Any]:
 
 def by_cause(packets: Packets, axis: int) -> Array:
     """The packets lost in each tick, with a new axis of `CAUSES`."""
-    for_prbs = packets.fate.expired - packets.for_power - packets.for_timing
+    for_request = 0 if packets.for_request is None else packets.for_request
+    for_prbs = packets.fate.expired - packets.for_power - packets.for_timing - for_request
     lost = for_prbs, packets.for_power, packets.fate.undecoded, packets.for_timing
-    return jnp.stack(jnp.broadcast_arrays(*lost, packets.admitted.refused), axis)
+    return jnp.stack(jnp.broadcast_arrays(*lost, packets.admitted.refused, for_request), axis)
 
 
 def delivered_by_age(packets: Packets, ages: np.ndarray, own: LaneSetup, queue: Any) -> Array:

@@ -18,6 +18,8 @@ class Clock(NamedTuple):
     can_send: Any = True
     next_chance: Any = 1  # ticks until the next one in which the lane can send
     retry_after: Any = 1  # ticks until a block that fails now can go again
+    request_lag: Any = None  # as in `Timing`, if users request their grants
+    report_lag: Any = None
 
 
 class Attempts(NamedTuple):
@@ -38,15 +40,16 @@ class Packets(NamedTuple):
     for_power: Any  # of those that expired, the ones that free PRBs could have carried
     for_timing: Any  # and those that met no chance to send
     by_age: Any = None  # [ages, rows] those sent, under a user's own rule for queues
+    for_request: Any = None  # of those that expired, the ones that the station had not heard of
 
 
 def clocks(lane: Lane, slot: Array) -> dict[str, Array]:
     """[ticks] the fields of `Clock` that differ between ticks."""
     timing = lane.timing
-    if all(timing.can_send):
-        return {}
+    names = () if all(timing.can_send) else Clock._fields[:3]
+    names += Clock._fields[3:] * lane.some("asks")
     frame = timing._asdict() | {"next_chance": timing.next_chance()}
-    return {name: timing.in_slot(frame[name], slot) for name in Clock._fields}
+    return {name: timing.in_slot(frame[name], slot) for name in names}
 
 
 def clock_of(lane: Lane, varying: dict[str, Array]) -> Clock:

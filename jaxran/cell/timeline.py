@@ -16,7 +16,7 @@ from jax import Array
 
 from jaxran import checks
 from jaxran.cell import fixed, loops, slot
-from jaxran.cell.lanes import Structure, structure_of
+from jaxran.cell.lanes import LANES, Structure, clock_of, structure_of
 from jaxran.cell.metrics import Metrics, summarise
 from jaxran.cell.record import Slot, recorded
 from jaxran.cell.setup import set_up
@@ -66,6 +66,8 @@ def simulate(
     *,
     embb: EmbbScheduler | None = None,
     urllc: UrllcScheduler | None = None,
+    embb_up: EmbbScheduler | None = None,
+    urllc_up: UrllcScheduler | None = None,
 ) -> Metrics:
     """Drop one cell's users and run it. This is a pure function, for `jit`, `vmap` and `grad`.
 
@@ -77,6 +79,8 @@ def simulate(
         embb: The scheduler of the flows that go by slot, a callable `(key, problem) -> allocation`.
             By default it is `guarantee`, or `mlwdf` if one of those flows has a deadline.
         urllc: The scheduler of the flows that go by mini-slot; by default `serve_first`.
+        embb_up: Likewise by slot in the uplink; by default the one that `scenario.uplink` names.
+        urllc_up: Likewise by mini-slot in the uplink.
 
     Returns:
         The cell's `Metrics`. Coupled cells give them a leading axis over the network's cells.
@@ -93,7 +97,8 @@ def simulate(
             jnp.result_type(int) == jnp.int64 or load * slots < 2e9,
             f"slots = {slots} brings too many packets to count outside 64-bit mode",
         )
-    return advance(init(key, scenario), scenario, config, slots, embb=embb, urllc=urllc).metrics()
+    how: dict[str, Any] = dict(zip(LANES, (embb, urllc, embb_up, urllc_up), strict=True))
+    return advance(init(key, scenario), scenario, config, slots, **how).metrics()
 
 
 def init(
@@ -102,13 +107,15 @@ def init(
     *,
     embb: EmbbScheduler | None = None,
     urllc: UrllcScheduler | None = None,
+    embb_up: EmbbScheduler | None = None,
+    urllc_up: UrllcScheduler | None = None,
 ) -> CellState:
     """A cell before its first slot. The drop depends on the key and the scenario alone.
 
     `advance` starts a scheduler's own state when it first needs it. Name the schedulers here if the
     state must keep one structure, as the carry of a `scan` must.
     """
-    return _init(key, scenario, schedulers_of(scenario, embb, urllc))
+    return _init(key, scenario, schedulers_of(scenario, embb, urllc, embb_up, urllc_up))
 
 
 def redraw(state: CellState, key: Array, scenario: Scenario) -> CellState:
@@ -135,6 +142,8 @@ def advance(
     *,
     embb: EmbbScheduler | None = None,
     urllc: UrllcScheduler | None = None,
+    embb_up: EmbbScheduler | None = None,
+    urllc_up: UrllcScheduler | None = None,
     shape: Shape | None = None,
 ) -> CellState:
     """Run `slots` more slots from `state`. The other arguments are those of `simulate`.
@@ -147,7 +156,9 @@ def advance(
         state.metrics()
     """
     valid = checks.in_range("slots", slots, 0, MAX_SLOTS, whole=True)
-    state, inputs, shape = checked(state, scenario, config, shape, embb, urllc, valid)
+    state, inputs, shape = checked(
+        state, scenario, config, shape, (embb, urllc, embb_up, urllc_up), valid
+    )
     # A fixed length gives a loop that has a gradient, and for which an accelerator's host need not
     # wait at every turn. Otherwise one compilation serves every length.
     is_fixed = not checks.is_traced(slots) and (checks.is_traced((state, inputs)) or not on_cpu())
@@ -187,18 +198,21 @@ def next_slot(
     *,
     embb: EmbbScheduler | None = None,
     urllc: UrllcScheduler | None = None,
+    embb_up: EmbbScheduler | None = None,
+    urllc_up: UrllcScheduler | None = None,
     shape: Shape | None = None,
 ) -> Slot:
     """Every problem, allocation and outcome of the slot that `advance` would play next."""
-    state, inputs, shape = checked(state, scenario, config, shape, embb, urllc)
+    state, inputs, shape = checked(state, scenario, config, shape, (embb, urllc, embb_up, urllc_up))
     record = on_network(_recorder(structure_of(scenario), shape), scenario, inputs, state.dynamics)
     return _spoiled(state.valid, record)
 
 
-def schedulers_of(scenario: Scenario, embb: Any = None, urllc: Any = None) -> dict[str, Any]:
-    """Each lane's scheduler as a pytree. None stands for the scenario's default."""
-    given, usual = {"embb": embb, "urllc": urllc}, catalog.defaults(scenario)
-    return {name: as_pytree(own or catalog.find(name, usual[name])) for name, own in given.items()}
+def schedulers_of(scenario: Scenario, *given: Any) -> dict[str, Any]:
+    """Each lane's scheduler as a pytree, given in the order of `LANES`. None is the default."""
+    usual = catalog.defaults(scenario) | catalog.uplink_defaults(scenario)
+    own = dict(zip(LANES, given, strict=False))
+    return {k: as_pytree(own.get(k) or catalog.find(clock_of(k), x)) for k, x in usual.items()}
 
 
 def checked(
@@ -206,8 +220,7 @@ def checked(
     scenario: Scenario,
     config: SliceConfig,
     shape: Shape | None,
-    embb: Any,
-    urllc: Any,
+    given: tuple[Any, ...],
     valid: checks.Flag = True,
 ) -> tuple[CellState, Inputs, Shape]:
     """The state with its schedulers started and bad settings flagged, the inputs, and the shape."""
@@ -224,7 +237,7 @@ def checked(
     flags.append(scenario.phy.check_holds(config, shape))
     if (valid := checks.all_hold(flags)) is not True:  # one bad cell would disturb its network
         state = state._replace(valid=state.valid & valid)
-    schedulers = schedulers_of(scenario, embb, urllc)
+    schedulers = schedulers_of(scenario, *given)
     if any(is_unstarted(state.dynamics, name, schedulers[name]) for name in state.dynamics.lanes):
         state = state._replace(dynamics=_started(state.dynamics, scenario, schedulers))
     if not (scenario.is_pair or (scenario.users_by(True) and scenario.users_by(False))):

@@ -1,6 +1,7 @@
 """The running totals of a cell, in a few vectors that stay exact over any run."""
 
 import dataclasses
+import itertools
 import math
 from typing import Any, NamedTuple, Self
 
@@ -9,10 +10,11 @@ import jax.numpy as jnp
 from jax import Array
 
 from jaxran import checks
-from jaxran.cell.lanes import Structure
+from jaxran.cell.lanes import Lane, Structure
 from jaxran.cell.meters import Field, Meter
 from jaxran.cell.record import CAUSES
 from jaxran.cell.tallies import Quantity, quantities
+from jaxran.ops.cells import widened
 from jaxran.ops.compensated import add
 from jaxran.ops.compiler import rarely
 from jaxran.scenario import Scenario
@@ -51,6 +53,12 @@ class Contents(NamedTuple):
         """The entries of one of the vectors, in their order."""
         return [entry for entry in self.entries if _VECTORS[entry.quantity.kind] == vector]
 
+    def window_rows(self) -> dict[str, slice]:
+        """The rows of `Totals.surplus_mbps`, by lane."""
+        lanes = _by_slot(self.structure)
+        ends = itertools.accumulate(lane.rows for lane in lanes)
+        return {x.name: slice(end - x.rows, end) for x, end in zip(lanes, ends, strict=True)}
+
 
 @jax.tree_util.register_dataclass
 @dataclasses.dataclass(frozen=True)
@@ -69,13 +77,13 @@ class Totals:
     @classmethod
     def zero(cls, scenario: Scenario, structure: Structure) -> Self:
         """One cell's totals before any slot."""
-        meter, by_slot = scenario.meter, structure.lane("embb")
+        meter, by_slot = scenario.meter, _by_slot(structure)
         entries = [Entry(x.name, *each) for x in structure.lanes for each in quantities(x).items()]
         if meter is not None:
             checks.require(isinstance(meter, Meter), "meter must be a subclass of jaxran.Meter")
             kept = {name: field for name, field in meter.fields.items() if field.kind != "share"}
             entries += [Entry(METER, k, _quantity(k, field, scenario)) for k, field in kept.items()]
-        window = (scenario.rate_window_ms or by_slot.timing.rate_window_ms) if by_slot else None
+        window = (scenario.rate_window_ms or by_slot[0].timing.rate_window_ms) if by_slot else None
         kind = meter and type(meter)
         contents = Contents(
             tuple(entries), structure, kind, window, scenario.draws_errors, scenario.ages
@@ -85,20 +93,21 @@ class Totals:
             for vector in ("high", "peak", "end", "rare")
         )
         vectors = sums, sums, peak, end, (counts, counts) if len(counts) > 1 else None
-        if by_slot is None or window is None:
+        if window is None:
             return cls(*vectors, None, None, contents)
-        return cls(*vectors, jnp.zeros(by_slot.rows, float), jnp.int32(0), contents)
+        return cls(*vectors, jnp.zeros(sum(x.rows for x in by_slot), float), jnp.int32(0), contents)
 
     def plus(self, values: Values) -> Self:
         """The totals with one more slot. Arrays end in an axis of cells."""
         changes: dict[str, Any] = {}
         if (window := self.contents.rate_window) is not None:
-            surplus = self.surplus_mbps + values["embb"]["surplus_mbps"]
+            spans, cells = self.contents.window_rows(), self.high.shape[-1]
+            added = widened([values[lane]["surplus_mbps"] for lane in spans], cells)
+            surplus = self.surplus_mbps + jnp.concatenate(added)
             slots = self.window_slots + 1  # type: ignore[operator]
             closes = slots >= window
-            values = values | {
-                "embb": values["embb"] | {"short": window * (closes & (surplus < 0))}
-            }
+            short = window * (closes & (surplus < 0))
+            values = values | {k: values[k] | {"short": short[rows]} for k, rows in spans.items()}
             changes = {"surplus_mbps": surplus * ~closes, "window_slots": slots * ~closes}
         if len(self.peak) > 1:
             changes["peak"] = jnp.maximum(self.peak, self._joined("peak", values))
@@ -135,7 +144,9 @@ class Totals:
             results.setdefault(lane, {})[name] = values.reshape(*total.shape[:-1], *shape)
         if self.window_slots is not None:  # judge the open window as it is
             share = self.window_slots / jnp.maximum(total[..., 0], 1)
-            results["embb"]["short"] += share[..., None] * (self.surplus_mbps < 0)  # type: ignore[operator]
+            short = share[..., None] * (self.surplus_mbps < 0)  # type: ignore[operator]
+            for lane, rows in self.contents.window_rows().items():
+                results[lane]["short"] += short[..., rows]
         return total[..., 0], results
 
     def _with_rare(self, pair: tuple[Array, Array], values: Values) -> tuple[Array, Array]:
@@ -165,6 +176,10 @@ class Totals:
 def count_limit() -> float:
     """The largest count that JAX's integers hold: 2^31 outside 64-bit mode."""
     return float(jnp.iinfo(jnp.result_type(int)).max)
+
+
+def _by_slot(structure: Structure) -> list[Lane]:
+    return [lane for lane in structure.lanes if not lane.mini_slots]
 
 
 def _as_count(high: Array, low: Array) -> Array:

@@ -11,7 +11,7 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
-from jaxran.cell import delivery, harq, shares, ticks
+from jaxran.cell import delivery, harq, requests, shares, ticks
 from jaxran.cell.draw import Drawn, Keys
 from jaxran.cell.queues import Queue
 from jaxran.cell.referee import EmbbVerdict, judge_embb
@@ -37,6 +37,7 @@ class Given(NamedTuple):
     link: Link
     reported: Array  # [rows, prbs] SINR per watt
     offer: EmbbOffer
+    headroom: Any  # an `uplink.Headroom` in that direction
 
 
 class Turn(NamedTuple):
@@ -57,6 +58,7 @@ class Seen(NamedTuple):
     due: harq.Blocks | MaybeNone
     admitted: Any
     reserved: Array | MaybeNone  # [slices, prbs]
+    unheard: Array | MaybeNone  # [rows] whether the station knows of none of a user's packets
 
 
 class Drained(NamedTuple):
@@ -91,11 +93,12 @@ class Received(NamedTuple):
     packets: Packets | MaybeNone
 
 
-def given_in(state: LaneState, reported: Array, slot: Array, own: LaneSetup, setup: Setup) -> Given:
+def given_in(state: LaneState, reported: Array, drawn: Drawn, slot: Array, setup: Setup) -> Given:
     """The start of a slot, once the reports are in."""
+    own = setup.lanes["embb"]
     link = own.link._replace(slot=slot)
     offer = on_cells(setup.scenario.phy, "embb_offer", state.phy, reported, link)
-    return Given(own, setup, link, reported, offer)
+    return Given(own, setup, link, reported, offer, drawn.headroom)
 
 
 def turns(keys: Keys, drawn: Drawn, given: Given) -> Turn:
@@ -150,9 +153,18 @@ def observe(state: LaneState, turn: Turn, given: Given) -> tuple[LaneState, Seen
         priority=rows.priority,
         duration_ms=turn.time / mean_time,
     )
+    unheard = None
+    if given.headroom is not None:
+        problem = _with_headroom(problem, given)
     if queue is not None:
         queue, admitted = own.queues.admit(queue, turn.arrived, turn.sizes, state.ledger.settled)
-        problem = _with_backlog(problem, queue, own)
+        bits = own.queues.backlog_bits(queue)
+        if state.reports is not None:
+            bits = requests.known_bits(
+                state.reports, queue, own.queues, clock, link.scenario.uplink
+            )
+            unheard = bits == 0
+        problem = _with_backlog(problem, bits, queue, own)
         allowed = _both(allowed, problem.backlog_bits > 0)
     if pending is not None:
         settled = None if queue is None else _unexpired(state, queue, own)
@@ -166,7 +178,9 @@ def observe(state: LaneState, turn: Turn, given: Given) -> tuple[LaneState, Seen
         allowed = _both(allowed, by_slice[lane.by_row("slice")])
     if allowed is not None:
         problem = problem._replace(gain=jnp.where(allowed, offer.gain, 0), allowed=allowed)
-    return state._replace(queue=queue, pending=pending), Seen(problem, due, admitted, reserved)
+    return state._replace(queue=queue, pending=pending), Seen(
+        problem, due, admitted, reserved, unheard
+    )
 
 
 def commit(
@@ -181,6 +195,7 @@ def commit(
         sent = sent._replace(
             owner=jnp.where(stands, sent.owner, NOBODY), power_w=sent.power_w * stands
         )
+    sent = _within_power(sent, given)
     reported_sinr = sent.power_w * of_owner(given.reported, sent.owner)
     chosen = on_cells(link.scenario.phy, "embb_blocks", state.phy, sent.owner, reported_sinr, link)
     if chosen is None:
@@ -190,6 +205,8 @@ def commit(
     if queue is not None:
         queue, drained = _drain(queue, bits, clock, own)
         bits = drained.bits
+    if state.reports is not None:
+        state = state._replace(reports=requests.after(state.reports, queue, own.queues, bits > 0))
     blocks = harq.Blocks(
         owner=sent.owner,
         sinr=jnp.zeros_like(reported_sinr),
@@ -207,7 +224,7 @@ def commit(
     if due is not None and pending is not None:
         blocks = harq.merged(blocks, due)
         power_w = jnp.where(due.owner >= 0, _even_w(link.band), sent.power_w)
-        sent = sent._replace(owner=blocks.owner, power_w=power_w)
+        sent = _within_power(sent._replace(owner=blocks.owner, power_w=power_w), given)
         held = drained and harq.held_from(pending, drained.head)
         pending = harq.keep(pending, blocks._replace(prbs=0 * blocks.prbs))
     # Later ticks of the slot count this one as received.
@@ -237,7 +254,7 @@ def receive(
     by_tick = (x.reshape(number, -1, *x.shape[1:]) for x in (sinr, punctured))
     inputs = record._replace(seen=record.seen._replace(problem=None, due=None)), all_turns
     held = None if state.queue is None else state.queue.head
-    light = state._replace(pending=None, traffic=(), interference=(), scheduler=())
+    light = state._replace(pending=None, traffic=(), interference=(), scheduler=(), reports=None)
     (light, _), (again, received) = in_turn(
         tick, (light, held), (*inputs, _keys(key, number), *by_tick)
     )
@@ -260,6 +277,23 @@ def receive(
 def _even_w(band: Any) -> Array:
     """[] the power on each of a band's PRBs when its budget is spread evenly."""
     return band.budget_w / jnp.maximum(count(band.usable, 0), 1)
+
+
+def _within_power(sent: EmbbVerdict, given: Given) -> EmbbVerdict:
+    """In the uplink, power control sets the powers, whatever the scheduler asked for."""
+    if given.headroom is None:
+        return sent
+    return sent._replace(power_w=_even_w(given.link.band) * given.headroom.share(sent.owner))
+
+
+def _with_headroom(problem: EmbbProblem, given: Given) -> EmbbProblem:
+    """A grant is no use once it is so wide that the lowest MCS would fail."""
+    band, full = given.link.band, given.headroom.prbs
+    sinr = (
+        total(band.usable, problem.gain, 1) * _even_w(band) / jnp.maximum(count(band.usable, 0), 1)
+    )
+    widest = jnp.maximum(full * jnp.maximum(sinr / given.link.tables.blocks.lowest_sinr, 1), 1)
+    return problem._replace(full_power_prbs=full, most_prbs=jnp.floor(widest))
 
 
 def _receive(
@@ -307,6 +341,8 @@ def _receive(
         ledger, fate = delivery.settle(ledger, tick, own.queues, queue, back)
         for_timing = jnp.where(clock.can_send, 0, fate.expired)
         packets = Packets(turn.arrived, tti.seen.admitted, fate, 0 * for_timing, for_timing)
+        if tti.seen.unheard is not None:
+            packets = packets._replace(for_request=tti.seen.unheard * (fate.expired - for_timing))
     received = Received(rate_mbps, decoded.blocks, decoded.failed, attempts, packets)
     return state._replace(phy=phy, queue=queue, ledger=ledger), held, again, received
 
@@ -336,10 +372,10 @@ def _drain(queue: Queue, bits: Array, clock: Clock, own: LaneSetup) -> tuple[Que
     return queues.dropped_to(queue, late), drained
 
 
-def _with_backlog(problem: EmbbProblem, queue: Queue, own: LaneSetup) -> EmbbProblem:
+def _with_backlog(problem: EmbbProblem, bits: Array, queue: Queue, own: LaneSetup) -> EmbbProblem:
     """A user needs no higher rate than empties its queue."""
     lane, queues = own.lane, own.queues
-    bits = jnp.where(shared(lane.by_row("has_packets")), queues.backlog_bits(queue), jnp.inf)
+    bits = jnp.where(shared(lane.by_row("has_packets")), bits, jnp.inf)
     emptying_mbps = jnp.minimum(bits, 1e15) / (1000 * jnp.maximum(problem.duration_ms, 1e-6))
     return problem._replace(
         backlog_bits=bits,

@@ -17,12 +17,14 @@ from jaxran.io.scenario_file import Tables, build, files_named, read_toml, witho
 from jaxran.io.stations import Picking
 from jaxran.models import MODELS
 from jaxran.network.propagation import PROPAGATION
-from jaxran.radio import Nr
+from jaxran.radio import Nr, Uplink
+from jaxran.report import advice
 from jaxran.scenario import Scenario
 from jaxran.schedulers import EmbbScheduler, UrllcScheduler, catalog
 from jaxran.slices import SliceConfig
 
 ScenarioFlags, SliceFlags, NrFlags = flags_for(Scenario), flags_for(SliceConfig), flags_for(Nr)
+UplinkFlags = flags_for(Uplink)
 
 
 def _text(metavar: str) -> Any:
@@ -127,6 +129,8 @@ class WithScenario(Seeded):
     models: ModelFlags = ModelFlags()
     nr: NrFlags = NrFlags()  # type: ignore[valid-type]
     """The NR link, under --phy nr."""
+    up: UplinkFlags = UplinkFlags()  # type: ignore[valid-type]
+    """The uplink, for flows whose direction is up."""
 
     @functools.cached_property
     def layers(self) -> list[Tables]:
@@ -138,6 +142,7 @@ class WithScenario(Seeded):
         """The scenario and the config. Flags override the file, which overrides the preset."""
         flags = {"scenario": given(self.scenario), "slices": slices or {}, **self.models.tables()}
         flags["phy"] |= given(self.nr)
+        flags["uplink"] |= given(self.up)
         logs: dict[str, Any] = {}
         scenario, config = build(*self.layers, flags, paper=self.paper, logs=logs)
         for found in model_tables.station_lists(logs):
@@ -147,6 +152,8 @@ class WithScenario(Seeded):
         flagged = {*flags["scenario"], *flags["slices"], *given(self.models)}
         for name, reason in without_effect(scenario, config, flagged).items():
             self.note(f"{name} has no effect {reason}")
+        for line in advice.beyond_reach(scenario):
+            self.note(line)
         for report in traces.reports(scenario.channel):
             self.note(traces.sentence(report))
             self.files_read.append(Path(report.file))
@@ -181,7 +188,7 @@ class WithSchedulers(WithScenario):
                 self.note(f"--{name} has no effect with no {label} users")
         is_built_in = self.embb.lower().replace("-", "_") in set(catalog.NAMES["embb"]) - {"mlwdf"}
         for name, flow in scenario.all_flows().items():
-            if is_built_in and flow.priority is not None and not flow.mini_slots:
+            if is_built_in and flow.priority is not None and not (flow.mini_slots or flow.is_up):
                 self.note(f"flows.{name}.priority has no effect under {self.embb}: use mlwdf")
         return scenario, config
 

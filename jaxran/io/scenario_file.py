@@ -27,9 +27,10 @@ TABLES: dict[str, type[Settings]] = {"scenario": Scenario, "slices": SliceConfig
 NAMED: dict[str, type[Settings]] = {"flows": Flow, "slices": Slice}  # a table for each name
 # Tables that are not part of the scenario, with the type of each key
 RUN_TABLES: dict[str, dict[str, type]] = {
-    "schedulers": {"embb": str, "urllc": str},
+    "schedulers": {"embb": str, "urllc": str, "embb_up": str, "urllc_up": str},
     "simulate": {"cells": int, "slots": int},
 }
+_OF_THE_UPLINK = ("embb_up", "urllc_up")  # schedulers that the scenario's `uplink` keeps
 # A file may give these one value a user. They become their mean, and each user's factor.
 _FACTORS = {"min_rate_mbps": "min_rate_factors", "urllc_packets_per_ms": "load_factors"}
 
@@ -56,7 +57,8 @@ def read_toml(path: Path) -> dict[str, Any]:
     if version < 3 and "phy" in tables:  # then every link had this fading, unless one was named
         tables.setdefault("fading", {model_tables.INHERITED: {"model": "rayleigh"}})
     folder = path.absolute().parent
-    for table, key in (("layout", "file"), ("schedulers", "embb"), ("schedulers", "urllc")):
+    schedulers = [("schedulers", key) for key in RUN_TABLES["schedulers"]]
+    for table, key in (("layout", "file"), *schedulers, *(("uplink", k) for k in _OF_THE_UPLINK)):
         name = tables[table].get(key) if isinstance(tables.get(table), dict) else None
         if isinstance(name, str) and (key == "file" or name.endswith(".safetensors")):
             tables[table][key] = str(folder / name)
@@ -78,7 +80,7 @@ def run_table(name: str, *layers: Tables) -> dict[str, Any]:
                 raise unknown(f"key in [{name}]", key, kinds)
             noun = "text in quotes" if kinds[key] is str else "a whole number"
             checks.require(type(value) is kinds[key], f"{key} must be {noun}, got {value!r:.80}")
-            values[key] = value
+            values |= {} if key in _OF_THE_UPLINK else {key: value}
     return values
 
 
@@ -124,6 +126,7 @@ def build(
         for name, table in layer.items():
             if name in RUN_TABLES:
                 run_table(name, layer)
+                values["uplink"] |= {key: table[key] for key in _OF_THE_UPLINK if key in table}
                 continue
             if name not in (*values, "flows"):
                 _refuse(name)

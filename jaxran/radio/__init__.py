@@ -23,6 +23,7 @@ from jaxran.radio.traffic.bursts import Bursts
 from jaxran.radio.traffic.periodic import Periodic
 from jaxran.radio.traffic.poisson import Files, Poisson
 from jaxran.radio.traffic.xr import Xr
+from jaxran.radio.uplink import Uplink
 
 __all__ = [
     "Bursts",
@@ -46,6 +47,7 @@ __all__ = [
     "Tdl",
     "Threshold",
     "Trace",
+    "Uplink",
     "UrbanMacro",
     "UrbanMicro",
     "Xr",

@@ -59,6 +59,8 @@ class Link:
     packet_bytes: Any = None  # [users] or []
     distances_m: Any = None  # [users] where listed; NaN for a user that is dropped at random
     speed_kmh: Any = None  # [users] where a flow has its own; NaN for the others
+    full_power_prbs: Any = None  # [users] in the uplink: on more, a user's power is spread
+    up: bool = _static(False)  # whether the users send
     most_prbs: int = _static(0)  # under any config: the size of a state by PRB
     cells: int = _static(0)  # in the layout
     ticks: int = _static(MINI_SLOTS)  # the lane's decisions in a slot

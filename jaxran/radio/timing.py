@@ -27,6 +27,9 @@ class Timing(NamedTuple):
     retry_after: tuple[int, ...] = (1,) * MINI_SLOTS  # ticks until a failed block can go again
     ticks: int = MINI_SLOTS  # in a slot
     lead_ms: float = 0.0  # from the start of a tick's arrivals to that of its block
+    in_next_tti: tuple[bool, ...] = ()  # whether a mini-slot's block is in the TTI after its start
+    request_lag: tuple[int, ...] = ()  # uplink: the least age of a packet whose request is answered
+    report_lag: tuple[int, ...] = ()  # and of a buffer report that is
 
     def ages(self, deadline_ms: float) -> int:
         """The ticks in which a packet can be sent and still meet a deadline."""
@@ -41,6 +44,14 @@ class Timing(NamedTuple):
         here = np.arange(len(self.can_send))
         chances = np.flatnonzero(np.tile(self.can_send, 2))
         return chances[np.searchsorted(chances, here, side="right")] - here
+
+    def waits(self, asks: bool) -> np.ndarray:
+        """[ticks] how long each tick's packets wait in an empty cell, after a request if `asks`."""
+        lags = np.array(self.request_lag if asks else (0,) * len(self.can_send))
+        ticks = np.arange(2 * len(lags) + lags.max())
+        chances = ticks[np.resize(self.can_send, len(ticks))]
+        newest = np.maximum.accumulate(chances - lags[chances % len(lags)])
+        return chances[np.searchsorted(newest, ticks[: len(lags)])] - ticks[: len(lags)]
 
     def longest_retry(self) -> int:
         """The most ticks between two attempts, when every block fails and they queue to go."""

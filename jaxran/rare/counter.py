@@ -33,7 +33,7 @@ def run_slots(scenario: Scenario, episode_slots: int) -> int:
 
     def warm_up(name: str) -> float:
         flow = scenario.all_flows()[name]
-        timing, holding = scenario.phy.timing(flow.mini_slots), holding_ms(flow)
+        timing, holding = scenario.timing(flow.mini_slots, flow.is_up), holding_ms(flow)
         if holding == flow.longest_ms:
             holding = (timing.ages(holding) - 1) / timing.ticks
         filling = min(_HOLDINGS_TO_FILL * holding, _MOST_FILLING)

@@ -63,7 +63,7 @@ class Memory(NamedTuple):
         queues = [
             holding_ms(each)
             for other, each in rivals.items()
-            if each.mini_slots == flow.mini_slots
+            if (each.mini_slots, each.is_up) == (flow.mini_slots, flow.is_up)
             and (other != name or not flow.mini_slots or flow.longest_ms is None)
         ]
         sudden = [math.inf if ms is None else ms for ms in lasts]
@@ -122,7 +122,8 @@ def _rivals(scenario: Scenario, name: str) -> dict[str, Flow]:
     flows = scenario.all_flows()
     meets_all = not flows[name].mini_slots or scenario.is_coupled or scenario.slices
     others = (each for each in with_packets(scenario) if meets_all or flows[each].mini_slots)
-    return {each: flows[each] for each in (name, *others)}
+    alike = (each for each in others if flows[each].is_up == flows[name].is_up)
+    return {each: flows[each] for each in (name, *alike)}
 
 
 def _lasts_ms(model: Any) -> float | None:

@@ -12,6 +12,7 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
+from jaxran.cell.lanes import clock_of
 from jaxran.cell.state import Dynamics, each_its_own, fresh, reader, start, with_schedulers
 from jaxran.ops import draws
 from jaxran.radio import Periodic, Trace
@@ -58,7 +59,7 @@ def starts_alike(scenario: Scenario, config: SliceConfig) -> bool:
         grid = floats.phy.grid(floats, config, shape_of(config, scenario))
         read, channels = reader(floats), start(key, floats)[0].channels()
         for home in read.structure.homes:
-            state, band = channels[home.name], getattr(grid, home.name)
+            state, band = channels[home.name], getattr(grid, clock_of(home.name))
             link = read.of_home(home, state)._replace(band=band, prb_center_mhz=band.center_mhz)
             new, _ = floats.channel(key, state, link)
             moves.extend(jax.tree.leaves(jax.tree.map(lambda a, b: a is not b, new, state)))

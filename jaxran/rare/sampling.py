@@ -8,7 +8,7 @@ import jax.numpy as jnp
 from jax import Array
 
 from jaxran import checks
-from jaxran.cell.lanes import structure_of
+from jaxran.cell.lanes import LANES, structure_of
 from jaxran.cell.timeline import CellState, checked, on_network
 from jaxran.ops import draws
 from jaxran.radio.grid import Shape
@@ -52,7 +52,7 @@ def sample(
     is [users] what each user's losses count for in `credit`.
     """
     (first, episodes, slots), is_coupled = numbers, bool(scenario.network_cells)
-    drop, inputs, shape = checked(drop, scenario, config, shape, **schedulers)
+    drop, inputs, shape = checked(drop, scenario, config, shape, tuple(map(schedulers.get, LANES)))
     kinds, mixture = catalog.tilts_of(scenario), jax.tree.map(lambda x: x.astype(float), mixture)
     play = player(structure_of(scenario), shape, tuple(kinds.items()))  # type: ignore[arg-type]
 

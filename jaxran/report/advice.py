@@ -1,6 +1,9 @@
 """The changes that act on a cause of loss, less those that a scenario has no room left for."""
 
+import math
 from collections.abc import Iterator, Mapping
+
+import numpy as np
 
 from jaxran.radio import Nr
 from jaxran.scenario import MAX_DEADLINE_MS, Scenario
@@ -11,8 +14,9 @@ _LIMITS = {
     "prbs": "by its PRBs: {} found none free.",
     "power": "by its power: {} had free PRBs that it could not pay for.",
     "decoding": "by decoding: {} failed their last attempt.",
-    "timing": "by TDD: {} met no downlink before their deadline.",
+    "timing": "by TDD: {} met no chance to send before their deadline.",
     "buffer": "by its buffer: {} found it full.",
+    "request": "by its grants: {} expired before a request was answered.",
 }
 
 
@@ -25,6 +29,22 @@ def sentences(
     changes = levers(cause, scenario, config, name)
     said = [f"{label} is limited {_LIMITS[cause].format(share)}"]
     return said + [f"Try {'; or '.join(changes)}."] * bool(changes)
+
+
+def beyond_reach(scenario: Scenario) -> Iterator[str]:
+    """A line for each flow whose deadline the frame does not always allow, even with no load."""
+    for name, flow in scenario.all_flows().items():
+        if flow.longest_ms is None or not scenario.rows()[name]:
+            continue
+        timing = scenario.timing(flow.mini_slots, flow.is_up)
+        waits = timing.waits(flow.asks)
+        if share := np.mean(waits >= timing.ages(flow.longest_ms)):
+            least_ms = math.ceil(100 * timing.latency_ms(waits.max()) - 1e-6) / 100
+            yield (
+                f"{name} cannot always meet its deadline of {flow.longest_ms:g} ms, even in an "
+                f"empty cell: {100 * share:.0f} % of the moments of arrival miss it. The least "
+                f"deadline that this frame allows is {least_ms:g} ms."
+            )
 
 
 def levers(cause: str, scenario: Scenario, config: SliceConfig, name: str = "urllc") -> list[str]:
@@ -53,11 +73,11 @@ def _prbs(scenario: Scenario, config: SliceConfig, name: str) -> Changes:
         if flow.mini_slots:
             yield phy.urllc_symbols < longest, f"longer blocks (--urllc-symbols {longest})"
             yield phy.urllc_margin_db > 0, "a smaller margin (--urllc-margin-db)"
-        yield from _signal(scenario)
+        yield from _signal(scenario, name)
         yield (phy.bandwidth_mhz or 0) < 100, "a wider carrier (--bandwidth-mhz)"
     else:
         yield flow.mini_slots, "a higher SNR on each PRB (--snr-threshold-db)"
-        yield from () if flow.mini_slots else _signal(scenario)
+        yield from () if flow.mini_slots else _signal(scenario, name)
         yield scenario.blocks < MAX_BLOCKS, "a wider band (--blocks)"
     yield from _deadline(scenario, name)
 
@@ -73,7 +93,7 @@ def _power(scenario: Scenario, config: SliceConfig, name: str) -> Changes:
     can_share = "embb_power_share" not in ignored and config.embb_power_share > 0
     yield can_share, "more of the power for URLLC (a lower --embb-power-share)"
     yield "snr_threshold_db" not in ignored, "a lower SNR on each PRB (--snr-threshold-db)"
-    yield from _signal(scenario)
+    yield from _signal(scenario, name)
 
 
 def _decoding(scenario: Scenario, config: SliceConfig, name: str) -> Changes:
@@ -86,19 +106,30 @@ def _decoding(scenario: Scenario, config: SliceConfig, name: str) -> Changes:
             yield from _deadline(scenario, name)
         yield phy.report_period_ms > 1, "fresher reports (--report-period-ms)"
         yield phy.harq_attempts == 1, "retransmissions (--harq-attempts)"
-        yield from _signal(scenario)
+        yield from _signal(scenario, name)
     else:
         yield True, "a lower --block-error"
 
 
 def _timing(scenario: Scenario, config: SliceConfig, name: str) -> Changes:
-    yield True, "a pattern with shorter uplink stretches (--tdd-pattern)"
+    other = "downlink" if scenario.all_flows()[name].is_up else "uplink"
+    yield True, f"a pattern with shorter {other} stretches (--tdd-pattern)"
     yield from _deadline(scenario, name)
 
 
-def _signal(scenario: Scenario) -> Changes:
+def _request(scenario: Scenario, config: SliceConfig, name: str) -> Changes:
+    yield True, f'a standing grant (grant = "configured" for the flow {name})'
+    has_period = scenario.uplink is not None and scenario.uplink.request_period_ms is not None
+    yield has_period, "more chances to ask (a shorter --request-period-ms)"
+    yield from _deadline(scenario, name)
+
+
+def _signal(scenario: Scenario, name: str) -> Changes:
     yield scenario.antennas < 4, "more antennas (--antennas)"
-    yield "power_w" not in scenario.without_effect(), "more power (--power-w)"
+    if scenario.all_flows()[name].is_up:
+        yield True, "more of the users' power (--p0-dbm or --user-power-dbm)"
+    else:
+        yield "power_w" not in scenario.without_effect(), "more power (--power-w)"
 
 
 def _deadline(scenario: Scenario, name: str) -> Changes:
@@ -114,4 +145,5 @@ _CHANGES = {
     "decoding": _decoding,
     "timing": _timing,
     "buffer": _buffer,
+    "request": _request,
 }

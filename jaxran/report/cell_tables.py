@@ -6,9 +6,10 @@ import jax
 import numpy as np
 
 from jaxran.cell import summary, users
+from jaxran.cell.lanes import CLOCKS, LANES
 from jaxran.cell.metrics import Metrics
 from jaxran.cell.record import CAUSES
-from jaxran.radio.grid import BLOCK_MHZ
+from jaxran.radio.grid import BLOCK_MHZ, noise_dbw
 from jaxran.report import advice, console
 from jaxran.run.intervals import Interval
 from jaxran.scenario import Scenario
@@ -21,7 +22,7 @@ def describe_grid(scenario: Scenario, config: SliceConfig) -> dict[str, dict[str
     """What the config gives each lane. Under NR a PRB here is a group of `group_prbs`."""
     shape = shape_of(config, scenario)
     grid = jax.device_get(jax.jit(make_grid, static_argnums=2)(scenario, config, shape))
-    return {
+    lanes = {
         name: {
             "users": scenario.users_by(mini_slots=name == "urllc"),
             "numerology": int(band.numerology),
@@ -34,19 +35,29 @@ def describe_grid(scenario: Scenario, config: SliceConfig) -> dict[str, dict[str
         }
         for name, band in (("embb", grid.embb), ("urllc", grid.urllc))
     }
+    for clock in CLOCKS:
+        if rows := scenario.users_by(clock == "urllc", up=True):
+            station = scenario.replace(noise_figure_db=scenario.uplink.station_noise_figure_db)
+            change_db = float(noise_dbw(station, 1.0) - noise_dbw(scenario, 1.0))
+            lanes[f"{clock}_up"] = lanes[clock] | {
+                "users": rows,
+                "power_w": 10 ** (float(scenario.uplink.user_power_dbm) / 10 - 3),
+                "noise_dbm_per_prb": lanes[clock]["noise_dbm_per_prb"] + change_db,
+            }
+    return lanes
 
 
 def show_grid(grid: dict[str, dict[str, Any]], scenario: Scenario) -> None:
     """Print what `describe_grid` returned."""
     unit = "Groups" if any(band["group_prbs"] > 1 for band in grid.values()) else "PRBs"
-    labels = ("Slice", "eMBB", "URLLC")
+    labels: tuple[str, ...] = ("Slice", "eMBB", "URLLC")
     if scenario.flows is not None:
-        labels = ("Scheduled", "by slot", "by mini-slot")
+        labels = ("Scheduled", "by slot", "by mini-slot", "up by slot", "up by mini-slot")
     header = (labels[0], "Users", "Numerology", unit, "Shared", "Width kHz", "Power W", "Noise dBm")
     rows = [
         (label, *(value for key, value in grid[name].items() if key != "group_prbs"))
-        for name, label in zip(grid, labels[1:], strict=True)
-        if scenario.flows is None or grid[name]["users"]
+        for name, label in zip(LANES, labels[1:], strict=False)
+        if scenario.flows is None or grid.get(name, {}).get("users")
     ]
     console.show_table(header, rows)
 

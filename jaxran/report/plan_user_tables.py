@@ -19,6 +19,7 @@ _CAUSES = {
     "decoding": "fail their last attempt",
     "timing": "meet no downlink before their deadline",
     "buffer": "find their buffer full",
+    "request": "wait too long for a grant",
 }
 _HEADER = ("Config", "URLLC users", "eMBB users", "eMBB Mbit/s", "URLLC loss")
 

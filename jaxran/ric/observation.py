@@ -7,7 +7,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from jaxran.cell.lanes import LANES, Lane
+from jaxran.cell.lanes import CLOCKS, Lane, clock_of
 from jaxran.cell.links import Reader, gathered
 from jaxran.cell.margin import packet_totals
 from jaxran.cell.metrics import Metrics, urllc_loss
@@ -32,7 +32,7 @@ _CONTEXT = {
     **dict.fromkeys(("embb_users", "urllc_users", "embb_demand", "urllc_demand"), 20.0),
     "burstiness": 20.0,
     "fixed_noise": 1.0,
-    **{f"{name}_sinr_{which}": 1.0 for name in LANES for which in _STRENGTHS},
+    **{f"{name}_sinr_{which}": 1.0 for name in CLOCKS for which in _STRENGTHS},
 }
 NAMES = (*_OUTCOME, *_CONTEXT)
 HIGH = np.array([*_OUTCOME.values(), *_CONTEXT.values()], np.float32)
@@ -67,8 +67,12 @@ def context(now: Dynamics, scenario: Scenario, grid: Grid) -> Array:
     read, totals = reader(scenario), packet_totals(scenario)
 
     def one_cell(now: Dynamics) -> Array:
-        lanes = {lane.name: _of_lane(now, lane, read, grid) for lane in read.structure.lanes}
-        embb, urllc = (lanes.get(name, _Users()) for name in LANES)
+        lanes = {
+            lane.name: _of_lane(now, lane, read, grid)
+            for lane in read.structure.lanes
+            if not lane.up
+        }
+        embb, urllc = (lanes.get(name, _Users()) for name in CLOCKS)
         demands = (
             jnp.log1p(embb.count),
             jnp.log1p(urllc.count),
@@ -119,7 +123,7 @@ def _known_features(seen: dict[str, Array], demand: Array) -> list[Array]:
     band = {w: 1 / jnp.log2(1.01 + 3 * 10 ** (sinr_db[f"embb_sinr_{w}"] / 10)) for w in _STRENGTHS}
     typical = (band["p25"] + band["p50"] + band["p75"]) / 3
     return [
-        *(2 * seen[f"{name}_users"] - 4 for name in LANES),
+        *(2 * seen[f"{name}_users"] - 4 for name in CLOCKS),
         1.5 * jnp.log(wanted + 0.1) - 1.5,
         jnp.log(jnp.expm1(seen["urllc_demand"]) + 0.03),
         jnp.log(packets + 0.03),
@@ -165,7 +169,7 @@ def _sinr_db(now: Dynamics, lane: Lane, link: Link, read: Reader, grid: Grid) ->
         return link.channel.gain_db - 10 * jnp.log10(noise + link.channel.neighbours.sum(axis=-1))
     gains_db = {}
     for home in (home for home in read.structure.homes if lane.name in home.lanes):
-        band, channel = getattr(grid, home.name), now.users[home.name].channel
+        band, channel = getattr(grid, clock_of(home.name)), now.users[home.name].channel
         told = read.of_home(home, channel)._replace(
             slot=now.slot - now.warm_slots, prb_center_mhz=band.center_mhz, band=band
         )

@@ -18,7 +18,7 @@ Step = Callable[[Arrays, Mapping[str, np.ndarray]], Arrays]
 # The names of stored tables, and the checkpoints made from them, hold digests of all the settings
 # that 0.2.0 had. List here each later field of a class that it had: it counts only when set.
 LATER_SETTINGS = {
-    "Scenario": ("embb_active_users", "urllc_active_users", "flows", "slices"),
+    "Scenario": ("embb_active_users", "urllc_active_users", "flows", "slices", "uplink"),
     "Periodic": ("offset_ms",),
     "OwnStations": ("tilts_deg", "powers_w", "isotropic"),
 }

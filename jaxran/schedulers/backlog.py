@@ -1,11 +1,11 @@
 """Handing out PRBs by merit, to users whose queues may run dry. Arrays end in an axis of cells."""
 
 import math
+from typing import Any
 
 import jax.numpy as jnp
 from jax import Array, lax
 
-from jaxran.ops.cells import widened, width
 from jaxran.ops.sums import best_row, count, greatest, held_by, of_owner
 from jaxran.schedulers.problems import NOBODY, EmbbAllocation, EmbbProblem
 
@@ -23,27 +23,47 @@ def even_rates_mbps(problem: EmbbProblem) -> Array:
 def by_merit(problem: EmbbProblem, merit: Array) -> Array:
     """[prbs] each PRB's user of most merit, among those who still have bits to send.
 
-    With queues the PRBs are handed out one at a time, until each user's backlog is covered.
+    With queues the PRBs are handed out one at a time, until each user's backlog is covered. In the
+    uplink, a PRB that spreads a user's power has the merit of what it adds.
     """
-    if problem.backlog_bits is None:
+    if problem.is_open():
         return best_row(merit)
+    problem, merit = lax.stop_gradient((problem, merit))
 
-    def give(left: Array, prb: tuple[Array, Array]) -> tuple[Array, Array]:
-        merit, bits = prb
+    def give(given: tuple[Array, Any], prb: tuple[Array, ...]) -> tuple[Any, Array]:
+        (left, held), (merit, bits, snr) = given, prb
+        if held is not None:
+            added = _added_share(problem, snr, held)
+            merit, bits = merit * added, bits * added
         merit = jnp.where(left > 0, merit, 0)
         owner = jnp.where(greatest(merit) > 0, best_row(merit), NOBODY)
-        return left - jnp.where(held_by(owner, len(left)), bits, 0), owner
+        holds = held_by(owner, len(left))
+        return (left - jnp.where(holds, bits, 0), None if held is None else held + holds), owner
 
     bits = even_rates_mbps(problem) * (1000 * problem.duration_ms)
     merit = jnp.where(problem.usable & (problem.gain > 0), jnp.maximum(merit, 1e-30), 0)
-    by_prb = lax.stop_gradient((jnp.swapaxes(merit, 0, 1), jnp.swapaxes(bits, 0, 1)))
-    left = widened(lax.stop_gradient(problem.backlog_bits), width(merit))
-    return lax.scan(give, left, by_prb)[1]
+    by_prb = (jnp.swapaxes(x, 0, 1) for x in (merit, bits, problem.gain * even_power_w(problem)))
+    left = jnp.inf if problem.backlog_bits is None else problem.backlog_bits
+    left = jnp.broadcast_to(left, merit[:, 0].shape).astype(bits.dtype)
+    held = None if problem.full_power_prbs is None else jnp.zeros_like(left)
+    return lax.scan(give, (left, held), tuple(by_prb))[1]
+
+
+def _added_share(problem: EmbbProblem, snr: Array, held: Array) -> Array:
+    """[users] what one more PRB adds to a user's rate, over what it carries at full power."""
+
+    def nats(prbs: Array) -> Array:
+        spread = jnp.minimum(problem.full_power_prbs / jnp.maximum(prbs, 1), 1)
+        return prbs * jnp.log1p(snr * spread)
+
+    share = (nats(held + 1) - nats(held)) / jnp.maximum(jnp.log1p(snr), 1e-9)
+    is_useful = True if problem.most_prbs is None else held < problem.most_prbs
+    return jnp.where(is_useful, jnp.where(held + 1 <= problem.full_power_prbs, 1, share), 0)
 
 
 def within_backlog(problem: EmbbProblem, owner: Array, merit: Array) -> Array:
     """[prbs] these owners, but where one has no need of a PRB, the next user by merit."""
-    if problem.backlog_bits is None:
+    if problem.is_open():
         return owner
     share = merit / (merit + greatest(merit) + 1e-30)
     return by_merit(problem, share + held_by(owner, len(merit)))

@@ -33,9 +33,19 @@ _BASELINES: dict[tuple[str, str], Callable[..., Any]] = {
 
 def defaults(scenario: Scenario) -> dict[str, str]:
     """The names of the schedulers that a scenario gets unless it is told others."""
-    flows = scenario.all_flows().values()
+    flows = [flow for flow in scenario.all_flows().values() if not flow.is_up]
     has_deadline = any(flow.longest_ms is not None and not flow.mini_slots for flow in flows)
     return {"embb": "mlwdf" if has_deadline else "guarantee", "urllc": "serve_first"}
+
+
+def uplink_defaults(scenario: Scenario) -> dict[str, str]:
+    """Likewise for the uplink's lanes, if there is one."""
+    if (uplink := scenario.uplink) is None:
+        return {}
+    return {
+        "embb_up": uplink.embb_up or "mlwdf",
+        "urllc_up": uplink.urllc_up or "earliest_deadline",
+    }
 
 
 def find(slice_name: str, name: str) -> Callable[..., Any]:

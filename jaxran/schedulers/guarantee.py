@@ -70,7 +70,7 @@ def guarantee(key: Array, problem: EmbbProblem) -> EmbbAllocation:
     problem = problem._replace(gain=widened(problem.gain, width(problem)))
     given = problem.gain, problem.prb_mhz, problem.budget_w, problem.min_rate_mbps, problem.usable
     allocation = _allocate(EmbbProblem(*given, margin=problem.margin))
-    if problem.backlog_bits is None:
+    if problem.is_open():
         return allocation
     owner = within_backlog(problem, allocation.owner, even_rates_mbps(problem))
     return power.admitted(problem, owner)

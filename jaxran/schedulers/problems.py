@@ -47,6 +47,8 @@ class EmbbProblem(NamedTuple):
     priority: Any = None  # [users] a lower number goes first
     allowed: Any = None  # [users, prbs] false where a PRB would be taken back; the gain is 0 there
     duration_ms: Any = None  # [] a rate that is granted now carries this long a stretch of bits
+    full_power_prbs: Any = None  # [users] on more, its power is spread; None in the downlink
+    most_prbs: Any = None  # [users] on more, it would not be decoded; likewise
 
     def complete(self) -> "EmbbProblem":
         """The same problem with every field an array of its full shape."""
@@ -71,7 +73,16 @@ class EmbbProblem(NamedTuple):
             priority=_field("priority", self.priority, (users,), real, default=USUAL_PRIORITY),
             allowed=_field("allowed", self.allowed, (users, prbs), bool, default=True),
             duration_ms=_field("duration_ms", self.duration_ms, (), real, default=1),
+            **{
+                name: _field(name, values, (users,), real)
+                for name in ("full_power_prbs", "most_prbs")
+                if (values := getattr(self, name)) is not None
+            },
         )
+
+    def is_open(self) -> bool:
+        """Whether every user can fill any number of PRBs, in a problem from the timeline."""
+        return self.backlog_bits is None and self.full_power_prbs is None
 
 
 class EmbbAllocation(NamedTuple):

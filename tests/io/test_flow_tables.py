@@ -103,7 +103,7 @@ def test_a_flows_setting_with_no_effect_is_named():
 @pytest.mark.parametrize(
     ("text", "said"),
     [
-        ("[flows.cameras]\ndirection = 'up'", "cameras: direction .* no uplink"),
+        ("[flows.cameras]\ndirection = 'up'", "cameras: direction .* needs the NR link"),
         ("[flows.cameras]\nrate_mbs = 1", "cameras: .* did you mean 'rate_mbps'"),
         ("[flows.cameras]\nrate_mbps = [1, 2]", "cameras: rate_mbps must be one number"),
         ("[flows.cameras]\nrate_mbps = -1", "cameras: rate_mbps"),

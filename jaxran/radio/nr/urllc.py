@@ -82,17 +82,21 @@ def offer(
     power_w: Array,
     packet_bytes: Array,
     usable: Array,
+    full_power: Array | None,
     sizes: Sizes,
     tables: UrllcTables,
 ) -> UrllcOffer:
     """Each user's MCS and capacity, given [users, groups] the SINR to count on.
 
-    A user that meets the target with no MCS gets the lowest at which a packet fits the band.
+    A user that meets the target with no MCS gets the lowest at which a packet fits the band. In
+    the uplink, a block of more than [users] `full_power` groups has its SINR spread over them.
     """
     first_beta = float(mcs_table(TABLE).beta[0])
     worst = least(jnp.where(usable, sinr, jnp.inf), 1)
     terms = total(usable, _term(sinr, first_beta), 1)
     typical = -first_beta * jnp.log(terms / jnp.maximum(tables.usable, 1) + 1e-37)
+    if full_power is not None:
+        worst, typical = (x * jnp.minimum(full_power / tables.groups, 1) for x in (worst, typical))
     mcs = _highest(worst, typical, tables)
     sizing = Sizing(*(Partial(f, sizes, mcs, packet_bytes) for f in (_groups_for, _packets_on)))
     every = shared(np.arange(sizes.bits.shape[1])[:, None])

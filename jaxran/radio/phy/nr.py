@@ -1,9 +1,10 @@
-"""The NR downlink as a phy: its settings, and the glue between the slot and `jaxran.radio.nr`."""
+"""NR as a phy: its settings, and the glue between the slot and `jaxran.radio.nr`."""
 
 import math
 from typing import Any, ClassVar, NamedTuple
 
 import jax.numpy as jnp
+import numpy as np
 from jax import Array
 
 from jaxran import checks
@@ -21,9 +22,12 @@ from jaxran.radio.phy import EmbbBlocks, EmbbDecoded, EmbbOffer, EmbbSent, Urllc
 from jaxran.radio.phy.base import Phy
 from jaxran.radio.site import Site, Split
 from jaxran.radio.timing import Timing
+from jaxran.radio.uplink import Uplink
 from jaxran.settings import Real, choice, number, size, text
 
 MAX_PRBS, MAX_PATTERN = 275, 40
+_DUPLEX_MHZ = 190.0  # between the carriers of FDD, as in band n1
+_FRAME_MS = 20  # that a TDD pattern must divide (TS 38.213, 11.1)
 _LARGEST_OFFSET_DB = 20.0
 _GAP_DB = 2.0  # about what LDPC and QAM need over Shannon's limit; it only informs schedulers
 _SETTLING_SLOTS = 100  # the window of the mean rates, in which an outer loop can move by 10 dB
@@ -45,7 +49,7 @@ class Tables(NamedTuple):
 
 
 class Nr(Phy):
-    """One layer of the NR downlink, with late reports, MCS tables, block errors and HARQ.
+    """One layer of NR, with late reports, MCS tables, block errors and HARQ.
 
     The scenario's `block_error` is the error target of a URLLC block's first attempt.
 
@@ -186,7 +190,8 @@ class Nr(Phy):
         even_w, efficiency, tables = link.tables
         sinr = gain * (even_w * efficiency * 10 ** (-self.urllc_margin_db / 10))
         sizes = self._urllc_sizes(link)
-        return urllc.offer(sinr, even_w, link.packet_bytes, link.band.usable, sizes, tables)
+        given = link.packet_bytes, link.band.usable, link.full_power_prbs
+        return urllc.offer(sinr, even_w, *given, sizes, tables)
 
     @cells_last
     def urllc_error(self, sent: UrllcSent, link: Link) -> Array:
@@ -206,6 +211,35 @@ class Nr(Phy):
 
     def timing(self, mini_slots: bool = True) -> Timing:
         return frame.timing(self._frame(), mini_slots)
+
+    def uplink_timing(self, mini_slots: bool, uplink: Uplink) -> Timing:
+        """`timing` for a lane in which users send."""
+        times = self._frame(up=True)._replace(request_period_ms=uplink.request_period_ms)
+        return frame.timing(times, mini_slots)
+
+    def uplink_grid(self, site: Any, config: Split) -> Grid:
+        """`grid` for the uplink, at a nominal power of 1 W. Under FDD it has a carrier apart."""
+        site = site.unchecked(power_w=1.0, noise_figure_db=site.uplink.station_noise_figure_db)
+        grid = lay_out(self._carrier(site.blocks), self._frame(up=True), site, config)
+        apart_mhz = _DUPLEX_MHZ * (self._frame().pattern == "D")
+        embb, urllc = (x._replace(center_mhz=x.center_mhz + apart_mhz) for x in grid[:2])  # type: ignore[attr-defined]
+        return grid._replace(embb=embb, urllc=urllc)
+
+    def check_uplink(self, mini_slots: bool) -> None:
+        """Refuse a frame that a station which also listens could not use."""
+        times, typed = self._frame(up=True), f"tdd_pattern {self.tdd_pattern!r}"
+        down, up = times.directions()
+        checks.require(
+            times.pattern == "D" or not (down & np.roll(up, -1)).any(),
+            f"{typed} has no guard between downlink and uplink, which takes an S slot with a "
+            "symbol for neither",
+        )
+        checks.require(
+            _FRAME_MS * times.ttis % len(times.pattern) == 0,
+            f"{typed} lasts {len(times.pattern) / times.ttis:g} ms, which must divide {_FRAME_MS}",
+        )
+        has_room = (times.urllc_starts() >= 0) if mini_slots else times.embb_mask()
+        checks.require(has_room.any(), f"{typed} has no uplink stretch that holds a block")
 
     def usual_fading(self) -> Model:
         return Tdl()
@@ -236,11 +270,11 @@ class Nr(Phy):
 
     def _embb_sizes(self, link: Link) -> embb.Sizes:
         carrier = self._carrier(link.scenario.blocks)
-        return embb.sizes(carrier, self._frame(), self.mcs_table, self.embb_pilots_per_prb)
+        return embb.sizes(carrier, self._frame(link.up), self.mcs_table, self.embb_pilots_per_prb)
 
     def _urllc_sizes(self, link: Link) -> urllc.Sizes:
         carrier = self._carrier(link.scenario.blocks)
-        return urllc.sizes(carrier, self._frame(), self.urllc_pilots_per_prb)
+        return urllc.sizes(carrier, self._frame(link.up), self.urllc_pilots_per_prb)
 
     def _prbs_per_block(self) -> int:
         return 4 >> self.numerology
@@ -251,15 +285,21 @@ class Nr(Phy):
         group = self.embb_group_prbs or min(usual, prbs)
         return Carrier(prbs, group, self.urllc_group_prbs or (1 if group % 4 else group // 4))
 
-    def _frame(self) -> frame.Frame:
+    def _frame(self, up: bool = False) -> frame.Frame:
         pattern = "D" if self.tdd_pattern is None else self.tdd_pattern.strip().upper()
         pattern = pattern[: (2 * pattern).find(pattern, 1)]  # its shortest period
-        down, up = standard.special_symbols(pattern)
+        down, back = standard.special_symbols(pattern)
         down = down if self.special_downlink_symbols is None else self.special_downlink_symbols
-        up = up if self.special_uplink_symbols is None else self.special_uplink_symbols
+        back = back if self.special_uplink_symbols is None else self.special_uplink_symbols
         symbols = self.control_symbols, self.urllc_symbols
         return frame.Frame(
-            self.numerology, pattern, (down, up), *symbols, self.capability, self.harq_attempts
+            self.numerology,
+            pattern,
+            (down, back),
+            *symbols,
+            self.capability,
+            self.harq_attempts,
+            up,
         )
 
 
@@ -286,5 +326,7 @@ def _check_frame(times: frame.Frame, typed: str | None) -> None:
     checks.at_most(
         "urllc_symbols", times.urllc_symbols, "a mini-slot's symbols", times.mini_slot_symbols
     )
-    checks.require(times.urllc_mask().any(), f"tdd_pattern {typed!r} has no downlink mini-slot")
+    checks.require(
+        times.urllc_starts().max() >= 0, f"tdd_pattern {typed!r} has no downlink mini-slot"
+    )
     checks.require(times.directions()[1].any(), f"tdd_pattern {typed!r} has no uplink for feedback")
