@@ -332,8 +332,8 @@ def _most_units(state: LaneState, clock: ticks.Clock, given: Given) -> tuple[Arr
     most = offer.packets_on(jnp.maximum(full.astype(jnp.int32), offer.prbs_needed(one)))
     if state.reports is None:
         return most, one == 0
-    scenario: Any = given.link.scenario
-    bits = requests.known_bits(state.reports, state.queue, own.queues, clock, scenario.uplink)
+    uplink = given.link.scenario.uplink
+    bits = requests.known_bits(state.reports, state.queue, own.queues, clock, uplink)
     known = jnp.ceil(jnp.minimum(bits / own.rows.unit_bits, most) - 1e-4).astype(jnp.int32)
     return known, bits == 0
 

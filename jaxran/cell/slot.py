@@ -102,7 +102,8 @@ def _play_one_way(
         lanes["urllc"], minis = mini_slots.play(
             lanes["urllc"], mini_slots.turns(keys["urllc"], in_minis), in_minis
         )
-    carrier_w, sent_w = _coupled(now, beneath_w, beneath, minis, time, overlap)
+    up = any(own.lane.up for own in setup.lanes.values())
+    carrier_w, sent_w = _coupled(now, beneath_w, beneath, minis, time, overlap, up)
     if sent is not None:
         owner = sent.sent.owner
         punctured = jnp.zeros((len(overlap), *owner.shape[1:]))
@@ -208,7 +209,7 @@ def _listener(now: Dynamics, keys: dict[str, Keys], name: str, setup: Setup) -> 
 
 
 def _coupled(
-    now: Dynamics, beneath_w: Any, beneath: Any, minis: Any, time: Array, overlap: Array
+    now: Dynamics, beneath_w: Any, beneath: Any, minis: Any, time: Array, overlap: Array, up: bool
 ) -> tuple[Any, Any]:
     """[ttis or 1, subbands] all that a coupled cell sends, and [2, subbands] its mean and peak."""
     if beneath_w is None:
@@ -219,9 +220,12 @@ def _coupled(
         changes_w = minis.carrier_w - beneath.power_w[ticks]
         carrier_w = jnp.maximum(beneath_w + add_up(overlap[:, :, None] * changes_w, 1), 0)
         peak_w = jnp.maximum(peak_w, greatest(minis.carrier_w))
-    downlink = add_up(time)
-    mean_w = add_up(time[:, None] * carrier_w) / jnp.maximum(downlink, 1e-9)
-    return carrier_w, jnp.where(downlink > 0, jnp.stack([mean_w, peak_w]), now.sent_w)
+    sending = add_up(time)
+    mean_w = add_up(time[:, None] * carrier_w) / jnp.maximum(sending, 1e-9)
+    measured_w = jnp.stack([mean_w, peak_w])
+    if up:
+        measured_w = uplink.remembered(now.sent_w, measured_w)
+    return carrier_w, jnp.where(sending > 0, measured_w, now.sent_w)
 
 
 def _heard(

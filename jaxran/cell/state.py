@@ -66,9 +66,7 @@ class Dynamics(NamedTuple):
     users: dict[str, Users]  # by home
     lanes: dict[str, LaneState]
     sent_w: Array | MaybeNone  # [2, subbands] a coupled cell's mean and peak power in the last slot
-    reached_w: Array | MaybeNone = (
-        None  # [2, cells x subbands] likewise its users', at each station
-    )
+    reached_w: Array | MaybeNone = None  # [2, cells x subbands] its users', as each station recalls
 
     def channels(self) -> dict[str, Any]:
         """The drop: the state of each home's mean channel."""

@@ -72,7 +72,7 @@ def tally(
     before: Dynamics, after: Dynamics, played: Played, setup: Setup
 ) -> dict[str, dict[str, Any]]:
     """One slot's values, by lane."""
-    values = {}
+    values: dict[str, dict[str, Any]] = {}
     for up, own in ((False, played), (True, played.up)):
         if own is not None:
             states = seen_one_way(before, up), seen_one_way(after, up)

@@ -46,7 +46,7 @@ class Packets(NamedTuple):
 def clocks(lane: Lane, slot: Array) -> dict[str, Array]:
     """[ticks] the fields of `Clock` that differ between ticks."""
     timing = lane.timing
-    names = () if all(timing.can_send) else Clock._fields[:3]
+    names: tuple[str, ...] = () if all(timing.can_send) else Clock._fields[:3]
     names += Clock._fields[3:] * lane.some("asks")
     frame = timing._asdict() | {"next_chance": timing.next_chance()}
     return {name: timing.in_slot(frame[name], slot) for name in names}

@@ -103,7 +103,7 @@ class Totals:
         if (window := self.contents.rate_window) is not None:
             spans, cells = self.contents.window_rows(), self.high.shape[-1]
             added = widened([values[lane]["surplus_mbps"] for lane in spans], cells)
-            surplus = self.surplus_mbps + jnp.concatenate(added)
+            surplus = jnp.concatenate(added) + self.surplus_mbps  # type: ignore[operator]
             slots = self.window_slots + 1  # type: ignore[operator]
             closes = slots >= window
             short = window * (closes & (surplus < 0))

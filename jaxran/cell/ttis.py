@@ -205,7 +205,7 @@ def commit(
     if queue is not None:
         queue, drained = _drain(queue, bits, clock, own)
         bits = drained.bits
-    if state.reports is not None:
+    if state.reports is not None and queue is not None:
         state = state._replace(reports=requests.after(state.reports, queue, own.queues, bits > 0))
     blocks = harq.Blocks(
         owner=sent.owner,

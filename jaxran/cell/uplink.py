@@ -5,7 +5,7 @@ one is part of its gain, and a grant too wide for a user gets a share of it. Arr
 of cells.
 """
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -16,6 +16,8 @@ from jaxran.cell.setup import LaneSetup
 from jaxran.ops.cells import widened
 from jaxran.ops.sums import add_up, count_by_user, of_owner
 from jaxran.radio.grid import BLOCK_MHZ
+
+_REMEMBERED_SLOTS = 16  # that have an uplink, over which a station measures interference
 
 
 class Headroom(NamedTuple):
@@ -32,7 +34,7 @@ class Headroom(NamedTuple):
 
 def headroom(gain_db: Array, own: LaneSetup) -> Headroom:
     """From the [rows] mean gains to the users' own station."""
-    scenario: Any = own.link.scenario
+    scenario = own.link.scenario
     uplink, width_mhz = scenario.uplink, own.link.band.prb_mhz
     each_dbm = uplink.power_dbm(-gain_db, width_mhz)
     nominal_w = width_mhz / (scenario.blocks * BLOCK_MHZ)
@@ -54,6 +56,12 @@ def emitted(own: LaneSetup, room: Headroom | None, owner: Array, power_w: Array)
 
     reach = jax.vmap(at_station, 1)(own.gains * room.scale[:, None])
     return reach.reshape(-1, reach.shape[-1])
+
+
+def remembered(before_w: Array, now_w: Array) -> Array:
+    """[2, ...] a moving mean and a fading peak. Users come and go, so one slot would mislead."""
+    mean_w = before_w[0] + (now_w[0] - before_w[0]) / _REMEMBERED_SLOTS
+    return jnp.stack([mean_w, jnp.maximum(now_w[1], before_w[1] * (1 - 1 / _REMEMBERED_SLOTS))])
 
 
 class Station(NamedTuple):

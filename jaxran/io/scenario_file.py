@@ -71,7 +71,7 @@ def read_toml(path: Path) -> dict[str, Any]:
 
 def run_table(name: str, *layers: Tables) -> dict[str, Any]:
     """What `layers` give in one of `RUN_TABLES`, the later ones winning."""
-    kinds, values = RUN_TABLES[name], {}
+    kinds, values = RUN_TABLES[name], dict[str, Any]()
     for layer in layers:
         table = layer.get(name, {})
         checks.require(isinstance(table, Mapping), f"{name} must be a table, written [{name}]")

@@ -97,4 +97,4 @@ def test_the_environment_counts_the_uplinks_packets(cell):
     _, state = env.reset(jax.random.key(0))
     observation, _, reward, *_, info = env.step(jax.random.key(1), state, 0)
     assert np.isfinite(observation).all() and np.isfinite(reward)
-    assert info["metrics"].flows["status"].arrived.sum() > 0
+    assert info["urllc_arrived"] > 0

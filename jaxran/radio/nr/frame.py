@@ -112,7 +112,9 @@ def timing(frame: Frame, mini_slots: bool) -> Timing:
         """Ticks until the next block, if it needs an answer to so many symbols sent in this one."""
         if frame.up:  # the station decodes, and prepares a grant
             step = _GRANT_SYMBOLS if mini_slots else SYMBOLS_PER_SLOT
-            answer = step * math.ceil((start_of(tick) + sent + (decoding + preparing) / 2) / step)
+            answer: float = step * math.ceil(
+                (start_of(tick) + sent + (decoding + preparing) / 2) / step
+            )
         else:
             step, answer = 1, start_of(tick) + sent + decoding
         while not (

@@ -222,7 +222,7 @@ class Nr(Phy):
         site = site.unchecked(power_w=1.0, noise_figure_db=site.uplink.station_noise_figure_db)
         grid = lay_out(self._carrier(site.blocks), self._frame(up=True), site, config)
         apart_mhz = _DUPLEX_MHZ * (self._frame().pattern == "D")
-        embb, urllc = (x._replace(center_mhz=x.center_mhz + apart_mhz) for x in grid[:2])  # type: ignore[attr-defined]
+        embb, urllc = (x._replace(center_mhz=x.center_mhz + apart_mhz) for x in grid[:2])
         return grid._replace(embb=embb, urllc=urllc)
 
     def check_uplink(self, mini_slots: bool) -> None:
