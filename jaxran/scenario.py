@@ -347,9 +347,10 @@ class Scenario(Settings):
             note("with no eMBB users", "rate_window_ms", "harm")
         if not any(self.users_by(True, up) for up in (False, True)):
             note("with no URLLC users", *_OF_MINI_SLOTS)
-        if not any(flow.is_up for flow in self.all_flows().values()):
+        ways = {flow.direction for flow in self.all_flows().values()}
+        if self.uplink is not None and "up" not in ways:
             note("with no flow in the uplink", "uplink")
-        elif all(flow.is_up for flow in self.flows.values()):
+        if "down" not in ways:
             note("with no flow in the downlink", "power_w", "noise_figure_db")
         if not (self.is_pair or (self.users_by(True) and self.users_by(False))):
             note("when all flows are on one clock", "embb_power_share")

@@ -65,14 +65,14 @@ def test_two_attempts_on_a_flat_channel_fail_like_one_at_3_db_more():
 def test_under_tdd_packets_wait_for_the_downlink_and_are_conserved():
     """DDDSU's S slot has downlink in symbols 42 to 51 of 70, and mini-slots start every 4.
 
-    The last chance is at symbol 48 and the next at 72. A packet that just misses the first waits 24
+    The last chance is at symbol 50 and the next at 70. A packet that just misses the first waits 20
     symbols, and takes 2.75 to prepare, 2 to send and 2.25 to decode.
     """
     fields = {"phy": radio.Nr(tdd_pattern="DDDSU"), "deadline_ms": 3}
     scenario = lone_user(30, np.ones(7 * 100), packet_bytes=8, **fields)
     got = jaxran.simulate(KEY, scenario, SHARED, 100, **RULES)
     assert got.urllc_lost == 0
-    assert summary.latency_ms(got, "urllc")["max"] == pytest.approx(31 / 28)
+    assert summary.latency_ms(got, "urllc")["max"] == pytest.approx(27 / 28)
 
     for snr_db in (13, 15, 17):  # first attempts fail, and retransmissions crowd the downlink
         noisy = lone_user(snr_db, np.ones(7 * 100), packet_bytes=32, **fields)
@@ -84,10 +84,11 @@ def test_under_tdd_packets_wait_for_the_downlink_and_are_conserved():
 
 
 def test_a_packet_that_meets_no_downlink_is_lost_to_timing():
-    """With 1 ms, 5 mini-slots are allowed. Of the 35 in DDDSU twice, 13 to 17 are not downlink."""
-    scenario = lone_user(30, np.ones(35), phy=radio.Nr(tdd_pattern="DDDSU"), packet_bytes=8)
+    """0.9 ms allow 4 mini-slots. Of the 35 in DDDSU twice, 13 to 16 and 31 to 34 have no block."""
+    phy = radio.Nr(tdd_pattern="DDDSU")
+    scenario = lone_user(30, np.ones(35), phy=phy, packet_bytes=8, deadline_ms=0.9)
     got = jaxran.simulate(KEY, scenario, SHARED, 5, **RULES)
-    assert got.urllc_lost_by_cause.tolist() == [0, 0, 0, 1]
+    assert got.urllc_lost_by_cause.tolist() == [0, 0, 0, 2]
 
 
 def test_schedulers_see_the_channel_that_was_reported():

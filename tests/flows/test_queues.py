@@ -87,7 +87,7 @@ def test_packets_span_blocks_and_meet_their_deadlines_as_in_a_twin(deadline_ms, 
     got = state.metrics().flows["data"]
     room = state.metrics().flows["data"].throughput_mbps[0] * 1000 if not deadline_ms else 1003.37
     latencies, late, refused = one_by_one(arrivals, size, float(room), deadline_ms or 1e9, buffer)
-    np.testing.assert_allclose(got.lost_by_cause[:, 0], [late, 0, 0, 0, refused], atol=1)
+    np.testing.assert_allclose(got.lost_by_cause[:, 0], [late, 0, 0, 0, refused, 0], atol=1)
     assert got.delivered[0] == pytest.approx(len(latencies), abs=2)
     assert got.mean_latency_ms[0] == pytest.approx(latencies.mean(), rel=0.01)
     assert got.max_latency_ms[0] == pytest.approx(latencies.max(), rel=0.02)
@@ -132,7 +132,8 @@ def test_packets_and_bits_are_conserved_for_every_flow(phy):
         if name != "full":
             assert flow.delivered.sum() > 0 < flow.lost.sum(), name
             assert (flow.throughput_mbps * 3e5 <= flow.arrived_bits * 1.00001).all(), name
-            assert flow.max_latency_ms.max() <= (scenarios[0].flows[name].deadline_ms or 300), name
+            deadline_ms = scenarios[0].flows[name].deadline_ms or 300
+            assert flow.max_latency_ms.max() <= deadline_ms * (1 + 1e-6), name
     assert sum(flow.prb_share.sum(axis=-1) for flow in got.flows.values()).max() <= 1.00001
 
 

@@ -80,6 +80,7 @@ def test_flows_in_mini_slots_keep_to_the_shares_when_they_pre_empt():
     rules = {"embb": schedulers.nr_fair, "urllc": schedulers.earliest_deadline}
     got = shares(nr(urllc_symbols=4), cases, second={"mini_slots": True}, **rules)
     # A block holds whole segments, so it may leave a few of its slice's PRBs to the others.
-    unused = np.array([0.3, 0.25, 0.6, 1]) - got[:, 1]
+    # A TTI has room for three blocks, which cover 11 of its 13 symbols of data.
+    unused = np.array([0.3, 0.25, 0.6, 1]) - got[:, 1] * 13 / 11
     assert ((unused > -0.01) & (unused < 0.12)).all()
     np.testing.assert_allclose(got[:2].sum(axis=1), 1, atol=0.01)

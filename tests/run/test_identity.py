@@ -20,7 +20,10 @@ from jaxran.settings import Settings, number
 
 def settings_classes():
     for module in pkgutil.walk_packages(jaxran.__path__, "jaxran."):
-        if not module.name.startswith(("jaxran.__main__", "jaxran.gym", "jaxran.cli")):
+        is_optional = module.name.startswith(
+            ("jaxran.gym", "jaxran.ric.spaces")
+        )  # they need extras
+        if not (is_optional or module.name.startswith(("jaxran.__main__", "jaxran.cli"))):
             importlib.import_module(module.name)
     found, waiting = set(), [Settings]
     while waiting:
