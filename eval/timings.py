@@ -43,7 +43,7 @@ for _ in range({0}): env.step(env.action_space.sample())"""
 # Each is a command or a program with {0} for its size, that size's unit, and a small and large one.
 COMMANDS = {
     "simulate": (f"{CELL} --slots 200 --cells {{0}}", "cells x 200 slots", 16, 8192),
-    "reliability": (f"{CELL} --cells 8 --target 1e-3 --budget {{0}}", "slots", 100_000, 1_000_000),
+    "reliability": (f"{CELL} --target 1e-3 --cells {{0}}", "cells", 8, 1024),
     "plan": (f"{CELL} --slots 20 --cells {{0}}", "cells x 20 slots", 32, 256),
     "sweep": ("sweep-{0}.toml", "points", 4, 400),
     "train urllc": (f"{CELL} --steps {{0}}", "steps", 2, 50),
@@ -78,12 +78,7 @@ PROGRAMS = {
         16,
         8192,
     ),
-    "estimate_losses": (
-        "jaxran.estimate_losses(key, cell, config, 8, 1e-3, {0})",
-        "slots",
-        100_000,
-        1_000_000,
-    ),
+    "estimate_losses": ("jaxran.estimate_losses(key, cell, config, {0}, 1e-3)", "cells", 8, 1024),
     "plan_cell": ("jaxran.plan_cell(key, cell, cells={0}, slots=20)", "cells x 20 slots", 32, 256),
     "run_sweep": ("jaxran.run_sweep('sweep-{0}.toml')", "points", 4, 400),
     "SlicingEnv": (STEPS, "steps of 64 cells", 2, 500),

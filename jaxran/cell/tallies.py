@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from typing import Any, Literal, NamedTuple
 
+import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
@@ -204,15 +205,16 @@ def _share_of_band(own: LaneSetup, setup: Setup) -> Array:
 def _of_packets(
     packets: Packets, attempts: Attempts | None, before: LaneState, after: LaneState, own: LaneSetup
 ) -> dict[str, Any]:
-    lane, fate, lost = own.lane, packets.fate, by_cause(packets, axis=1)
+    lane, fate = own.lane, packets.fate
 
     def later(ages: np.ndarray) -> Array:
         return add_up(delivered_by_age(packets, ages, own, after.queue))
 
     values = {
         "arrived": add_up(packets.arrived),
-        "lost": add_up(lost),
-        "unserved": add_up(jnp.int32(add_up(lost, 1) > 0)) / lane.timing.ticks,
+        "lost": by_cause(jax.tree.map(add_up, packets._replace(by_age=None)), axis=0),
+        "unserved": add_up(jnp.int32(fate.expired + fate.undecoded + packets.admitted.refused > 0))
+        / lane.timing.ticks,
         "backlog": add_up(_left(packets, after, own)[0]) / lane.timing.ticks,
         "later": later(lane.bins[: _young_bins(lane)]),
         "chance": add_up(fate.delivered) * (own.link.scenario.block_error * lane.mini_slots),

@@ -69,6 +69,8 @@ def _dispatch(words: list[str]) -> int:
 
 
 def _run(name: str, words: list[str]) -> int:
+    # Source lines in compiled programs serve profilers, and cost about a sixth of a warm start.
+    os.environ.setdefault("JAX_TRACEBACK_IN_LOCATIONS_LIMIT", "0")
     use_every_core()
     atexit.register(gc.freeze)  # spares Python a last search through all of JAX's objects
     import tyro
