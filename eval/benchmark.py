@@ -135,18 +135,25 @@ def program(name: str, checkout: Path | None) -> str:
     return f"traced in {trace_s:.2f} s, compiled in {compile_s:.1f} s, {loops} fused loops"
 
 
-def warm_start_s(checkout: Path | None, repeats: int) -> float:
-    """The least time that a short run of the command takes, once its program is in the cache."""
+def warm_starts_s(checkouts: list[Path | None], repeats: int) -> list[float]:
+    """The least time that a short run of each version's command takes, with its program cached.
+
+    The versions take turns, so that a slow spell of the machine meets them alike.
+    """
     words = ["simulate", "--preset", "factory", "--cells", "12", "--slots", "10"]
 
-    def run(cache: str) -> float:
+    def run(checkout: Path | None, cache: str) -> float:
         began, told = time.perf_counter(), os.environ | {"JAX_COMPILATION_CACHE_DIR": cache}
         command = [sys.executable, "-m", "jaxran", *words]  # the folder's own jaxran comes first
         subprocess.run(command, cwd=checkout, env=told, check=True, capture_output=True)
         return time.perf_counter() - began
 
     with tempfile.TemporaryDirectory() as cache:
-        return min(run(cache) for _ in range(repeats + 1))
+        turns = [
+            [run(checkout, f"{cache}/{number}") for number, checkout in enumerate(checkouts)]
+            for _ in range(repeats + 1)
+        ]
+    return [min(seconds) for seconds in zip(*turns, strict=True)]
 
 
 def gpu_cost(name: str, checkout: Path | None) -> gpu_counts.Cost:
@@ -198,8 +205,8 @@ class Benchmark:
         for name in ("factory", "flows-2", "flows-8"):
             for checkout in self._versions(name):
                 print(f"compile: {checkout or name}: {in_new_process(program, name, checkout)}")
-        for checkout in self._versions("factory"):
-            seconds = warm_start_s(checkout, self.repeats)
+        versions = self._versions("factory")
+        for checkout, seconds in zip(versions, warm_starts_s(versions, self.repeats), strict=True):
             print(f"compile: {checkout or 'factory'}: a warm command takes {seconds:.1f} s")
 
     def _gpu(self) -> None:
