@@ -28,7 +28,7 @@ from typing import Any, NamedTuple
 import benchmark_rows
 import gpu_counts
 import tyro
-from benchmark_rows import FEW_CELLS, ROWS, YARDSTICKS, Job
+from benchmark_rows import DOWNLINK, FEW_CELLS, ROWS, YARDSTICKS, Job
 
 TIMED_S = 1.0
 
@@ -140,9 +140,10 @@ def warm_starts_s(checkouts: list[Path | None], repeats: int) -> list[float]:
 
     The versions take turns, so that a slow spell of the machine meets them alike.
     """
-    words = ["simulate", "--preset", "factory", "--cells", "12", "--slots", "10"]
 
     def run(checkout: Path | None, cache: str) -> float:
+        hall = ["--preset", "factory"] if checkout else [str(DOWNLINK), "--ideal"]
+        words = ["simulate", *hall, "--cells", "12", "--slots", "10"]
         began, told = time.perf_counter(), os.environ | {"JAX_COMPILATION_CACHE_DIR": cache}
         command = [sys.executable, "-m", "jaxran", *words]  # the folder's own jaxran comes first
         subprocess.run(command, cwd=checkout, env=told, check=True, capture_output=True)
@@ -202,21 +203,22 @@ class Benchmark:
         return [None, self.release] if self.release and ROWS[name].of_release else [None]
 
     def _compile(self) -> None:
-        for name in ("factory", "flows-2", "flows-8"):
+        for name in ("factory", "ideal", "flows-2", "flows-8"):
             for checkout in self._versions(name):
                 print(f"compile: {checkout or name}: {in_new_process(program, name, checkout)}")
         versions = self._versions("factory")
         for checkout, seconds in zip(versions, warm_starts_s(versions, self.repeats), strict=True):
-            print(f"compile: {checkout or 'factory'}: a warm command takes {seconds:.1f} s")
+            print(f"compile: {checkout or 'ideal'}: a warm command takes {seconds:.1f} s")
 
     def _gpu(self) -> None:
         if importlib.util.find_spec("jax_cuda12_plugin") is None:
             print('gpu: the counts need no card, but they need: pip install "jax[cuda12]"')
             return
-        for checkout in self._versions("factory"):
-            launches, moved = in_new_process(gpu_cost, "factory", checkout)
-            print(f"gpu: {checkout or 'factory'}: {launches:.0f} launches a slot, ", end="")
-            print(f"{moved / 1e3:.0f} kB a cell and slot")
+        for name in ("factory", "ideal"):
+            for checkout in self._versions(name):
+                launches, moved = in_new_process(gpu_cost, name, checkout)
+                print(f"gpu: {checkout or name}: {launches:.0f} launches a slot, ", end="")
+                print(f"{moved / 1e3:.0f} kB a cell and slot")
 
     def _sionna(self, name: str) -> Iterator[Result]:
         if importlib.util.find_spec("sionna") is None:

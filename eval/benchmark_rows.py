@@ -5,8 +5,10 @@ JAX and torch are imported on use, so that each process holds the device for one
 
 import functools
 from collections.abc import Callable, Iterator
+from pathlib import Path
 from typing import Any, NamedTuple
 
+DOWNLINK = Path(__file__).resolve().parents[1] / "examples" / "downlink.toml"
 FEW_CELLS = 256  # as in a training run, which leaves most of a GPU idle
 
 
@@ -123,18 +125,28 @@ def nr_cell() -> Cells:
     scenario = jaxran.Scenario(
         embb_users=20,
         urllc_users=50,
-        phy=radio.Nr(bandwidth_mhz=100),
+        phy=radio.Nr(bandwidth_mhz=100, ideal=True),
         deadline_ms=1.0,
     )
     chosen = {"embb": schedulers.nr_guarantee, "urllc": schedulers.earliest_deadline}
     return Cells(scenario, jaxran.SliceConfig(embb_blocks=0, urllc_blocks=0), chosen)
 
 
-def factory(**changes: Any) -> Cells:
+def factory() -> Cells:
     """The preset: six coupled NR cells, with HARQ and deadlines on both clocks."""
     import jaxran
 
-    preset = jaxran.preset("factory")
+    return _of_file(jaxran.preset("factory"))
+
+
+def downlink(ideal: bool = True, **changes: Any) -> Cells:
+    """The same hall with a downlink alone, which was the preset in 0.2.0."""
+    import jaxran
+
+    return _of_file(jaxran.load(DOWNLINK), **changes, **{"phy.ideal": ideal})
+
+
+def _of_file(preset: Any, **changes: Any) -> Cells:
     chosen = {"embb": preset.embb, "urllc": preset.urllc}
     return Cells(preset.scenario.replace(**changes), preset.config, chosen)
 
@@ -150,8 +162,9 @@ def mixed(kinds: int) -> Cells:
             return jaxran.Flow(users=users, mini_slots=True, packet_bytes=32 + 8 * step, **needs)
         return jaxran.Flow(users=users, rate_mbps=2 + step, deadline_ms=10 - step)
 
+    phy = jaxran.radio.Nr(bandwidth_mhz=40, ideal=True)
     flows = {f"kind{number}": flow(number) for number in range(kinds)}
-    scenario = jaxran.Scenario(flows=flows, phy=jaxran.radio.Nr(bandwidth_mhz=40), power_w=20)
+    scenario = jaxran.Scenario(flows=flows, phy=phy, power_w=20)
     chosen = {"embb": jaxran.schedulers.mlwdf, "urllc": jaxran.schedulers.earliest_deadline}
     return Cells(scenario, jaxran.SliceConfig(), chosen)
 
@@ -163,7 +176,11 @@ def network(sites: int) -> Cells:
     urban = jaxran.preset("urban")
     layout = urban.scenario.layout.replace(sites=sites)
     scenario = urban.scenario.replace(
-        layout=layout, urllc_users=0, antennas=1, fading=jaxran.radio.Rayleigh()
+        layout=layout,
+        urllc_users=0,
+        antennas=1,
+        fading=jaxran.radio.Rayleigh(),
+        phy=jaxran.radio.Nr(bandwidth_mhz=100, ideal=True),  # as Sionna's: FDD, with no control
     )
     return Cells(scenario, urban.config, {"embb": jaxran.schedulers.nr_fair})
 
@@ -190,9 +207,11 @@ ROWS = {
     "wide": Row("32 + 32 users, 272 PRBs", lambda: shared_band(32, 32, 68), pairs=64 * 272),
     "largest": Row("256 + 256 users, 1100 PRBs", lambda: shared_band(256, 256, 275), pairs=563_200),
     "nr": Row("20 + 50 users, 100 MHz, deadline and HARQ", nr_cell),
-    "factory": Row("the preset", factory, of_release=True),
-    "deadline-2": Row("the factory, with a deadline of 2 ms", lambda: factory(deadline_ms=2)),
-    "deadline-100": Row("and with one of 100 ms", lambda: factory(deadline_ms=100)),
+    "factory": Row("the preset, in both directions", factory, of_release=True),
+    "downlink": Row("its hall as in 0.2.0", lambda: downlink(ideal=False)),
+    "ideal": Row("and on the ideal link", downlink),
+    "deadline-2": Row("that, with a deadline of 2 ms", lambda: downlink(deadline_ms=2)),
+    "deadline-100": Row("and with one of 100 ms", lambda: downlink(deadline_ms=100)),
     "flows-2": Row("32 users with queues on NR, in two flows", lambda: mixed(2)),
     "flows-8": Row("and in eight", lambda: mixed(8)),
     "sectors-57": Row(

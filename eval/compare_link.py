@@ -36,7 +36,7 @@ def flat(key: Any, state: Any, link: radio.Link) -> tuple[Any, jax.Array]:
 def ours_mbps(snr_db: Any, key: jax.Array) -> jax.Array:
     """One run of jaxran."""
     channel = jax.tree_util.Partial(at_snr, snr_db)
-    phy = radio.Nr(bandwidth_mhz=10, mcs_table=TABLE)
+    phy = radio.Nr(bandwidth_mhz=10, mcs_table=TABLE, ideal=True)
     scenario = jaxran.Scenario(embb_users=1, urllc_users=0, phy=phy, channel=channel, fading=flat)
     state, whole = jaxran.init(key, scenario), jaxran.SliceConfig(embb_blocks=scenario.blocks)
     for ttis in (SETTLING_TTIS, TTIS):

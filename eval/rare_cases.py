@@ -112,7 +112,8 @@ def slow_fades(snr_db: float = 95.0, speed_kmh: float = 30.0) -> Case:
 def harq(snr_db: float = 10.75) -> Case:
     """A lone packet on four PRBs of a flat NR channel. Two attempts fail like one at 3 dB more."""
     fields = {"urllc_users": 1, "urllc_packets_per_ms": 1, "packet_bytes": 8, "fading": flat}
-    phy = radio.Nr(urllc_margin_db=40, report_period_ms=1, report_delay_ms=0)  # the lowest MCS
+    # The margin gives the lowest MCS.
+    phy = radio.Nr(urllc_margin_db=40, report_period_ms=1, report_delay_ms=0, ideal=True)
     made = cell(snr_db, 2, phy=phy, traffic=radio.Periodic(jitter_ms=0), **fields)
     block = {"table": 3, "prbs": 4, "symbols": 2, "dmrs_per_prb": 6}
     sizes = (int(radio.nr.transport_block_bits(mcs=mcs, **block)) for mcs in range(15))  # QPSK's

@@ -89,7 +89,7 @@ class Flow(Settings):
     devices: str | None = text(None, doc="Another flow, whose users have this one too")
     direction: str = choice("down", ("down", "up"), doc="From the station to the users, or back")
     grant: str = choice(
-        "dynamic", ("dynamic", "configured"), doc="In the uplink: on request, or standing"
+        "dynamic", ("dynamic", "configured"), doc="One for each block, or a standing one"
     )
     traffic: Any = part(
         None, doc="How packets arrive: Poisson if there is a load, or a full buffer"

@@ -21,6 +21,7 @@ MODELS: dict[str, dict[str, Any]] = {
         "gauss_markov": radio.GaussMarkov,
         "tdl": radio.Tdl,
     },
+    "blockage": {"none": None, "random": radio.Blockage},
     "traffic": TRAFFIC,
     "harm": {"linear": radio.Linear, "convex": radio.Convex, "threshold": radio.Threshold},
     "phy": {"shannon": radio.Shannon, "nr": radio.Nr},

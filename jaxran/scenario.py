@@ -118,6 +118,7 @@ class Scenario(Settings):
     urllc_active_users: Real = whole(None, 0, MAX_USERS, doc="How many URLLC users are present")
     channel: Model = part(LogDistance(), doc="Each user's mean gain")
     fading: Model = part(None, doc="Fast fading by user and PRB; under nr, tdl by default")
+    blockage: Model | None = part(None, doc="What passes between a user and its station")
     traffic: Model = part(Poisson(), doc="URLLC packets by mini-slot and user")
     harm: Harm = part(Linear(), doc="What punctures cost an eMBB user")
     phy: Phy = part(Shannon(), doc="What schedulers are told, and what users decode")
@@ -323,6 +324,8 @@ class Scenario(Settings):
                 if isinstance(model := getattr(self, name, None), Settings):
                     reasons.update({f"{name}.{field}": reason for field in model.values()})
 
+        for name, reason in self.phy.without_effect().items():
+            note(reason, f"phy.{name}")
         for name, model in self.models().items():
             note(f"under this {name} model", *getattr(model, "ignores", ()))
         if self.layout is not None:
@@ -350,7 +353,7 @@ class Scenario(Settings):
         ways = {flow.direction for flow in self.all_flows().values()}
         if self.uplink is not None and "up" not in ways:
             note("with no flow in the uplink", "uplink")
-        if "down" not in ways:
+        if "down" not in ways and self.phy.has_free_control() and self.layout is not None:
             note("with no flow in the downlink", "power_w", "noise_figure_db")
         if not (self.is_pair or (self.users_by(True) and self.users_by(False))):
             note("when all flows are on one clock", "embb_power_share")
@@ -359,8 +362,8 @@ class Scenario(Settings):
                 note("under a layout", f"flows.{name}.distances_m")
             if not hasattr(self.fading, "speed_kmh"):
                 note("under this fading model", f"flows.{name}.speed_kmh")
-            if not flow.is_up:
-                note("in the downlink, where control is free", f"flows.{name}.grant")
+            if not flow.is_up and self.phy.has_free_control():
+                note("in the downlink, while control is free", f"flows.{name}.grant")
             if flow.mini_slots:
                 note("in mini-slots, which go by deadline", f"flows.{name}.priority")
         return reasons
@@ -466,10 +469,10 @@ class Scenario(Settings):
     def _check_uplink(self, flow: Flow) -> None:
         if not isinstance(self.phy, Nr):
             raise InputError('direction = "up" needs the NR link: set model = "nr" under [phy]')
-        self.phy.check_uplink(flow.mini_slots)
+        self.phy.check_uplink(flow.mini_slots, self.uplink)
         checks.require(
-            self.layout is None or type(self.interferers) is Coupled,
-            'direction = "up" needs coupled interference, since it comes from other cells\' users',
+            not self.is_coupled or type(self.interferers) is Coupled,
+            'direction = "up" cannot run under a coupled model of interference of your own',
         )
 
     def _check_deadline(self) -> None:

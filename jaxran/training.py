@@ -2,6 +2,7 @@
 
 import contextlib
 import dataclasses
+import sys
 from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
 from typing import Any
@@ -14,7 +15,7 @@ import jaxran
 from jaxran.errors import InputError
 from jaxran.io import files, model_tables, scenario_file
 from jaxran.io.folder import owned
-from jaxran.radio import GaussMarkov, Rayleigh, Tdl
+from jaxran.radio import GaussMarkov, Nr, Rayleigh, Tdl
 from jaxran.report import console
 from jaxran.report.training_plots import plot_curve
 from jaxran.ric.reward import Reward
@@ -27,6 +28,7 @@ from jaxran.slices import SliceConfig
 
 CHECKPOINT, WEIGHTS = "checkpoint.safetensors", "weights.safetensors"
 FILES = (CHECKPOINT, WEIGHTS, "curve.csv", "curve.png")
+_ON_THE_IDEAL_LINK = "This training began in jaxran 0.2.0, so it goes on with the ideal NR link."
 
 
 def train_in_folder(
@@ -83,7 +85,11 @@ class Training:
 
     def run(self, checkpoint_s: float) -> tuple[Any, Curve]:
         """Train to the end."""
-        return self._as_begun()._run(checkpoint_s)
+        begun = self._as_begun()
+        phy = getattr(begun.trainer.settings.get("scenario"), "phy", None)
+        if isinstance(phy, Nr) and not begun.begun_in:
+            print(_ON_THE_IDEAL_LINK, file=sys.stderr)
+        return begun._run(checkpoint_s)
 
     def _as_begun(self) -> "Training":
         """This training, or what the same call meant in the release that began it."""
@@ -93,19 +99,32 @@ class Training:
         begun = dataclasses.replace(self, begun_in=stored.get("begun_in"))
         if stored.get("run") is not None:
             return begun._with_first_reward(stored["run"])
-        return begun if begun.begun_in else begun._before_tdl(stored["identity"])
+        return begun if begun.begun_in else begun._on_second_link(stored["identity"])
 
-    def _before_tdl(self, identity: Mapping[str, Any]) -> "Training":
-        """In 0.2.0, NR's default fading was Rayleigh's, and that of its presets Gauss-Markov."""
+    def _on_second_link(self, identity: Mapping[str, Any]) -> "Training":
+        """In 0.2.0 the NR link was ideal, its default fading Rayleigh's, and its presets others.
+
+        So a training in a layout goes on in the scenario that it stored, if that has the layout.
+        """
         scenario: Any = self.trainer.settings.get("scenario")
-        if self.trainer.under is None or not isinstance(tdl := scenario.fading, Tdl):
+        if self.trainer.under is None or not isinstance(scenario.phy, Nr):
             return self
-        fading: Any = Rayleigh()
-        if identity["scenario.fading"] == GaussMarkov.__name__:
-            fading = GaussMarkov(speed_kmh=tdl.speed_kmh, carrier_ghz=tdl.carrier_ghz)
-        scenario = scenario.replace(fading=fading)
+        scenario = scenario.replace(**{"phy.ideal": True})
+        if isinstance(tdl := scenario.fading, Tdl):
+            fading: Any = Rayleigh()
+            if identity["scenario.fading"] == GaussMarkov.__name__:
+                fading = GaussMarkov(speed_kmh=tdl.speed_kmh, carrier_ghz=tdl.carrier_ghz)
+            scenario = scenario.replace(fading=fading)
+        if scenario.phy.is_tdd() and scenario.layout is not None and (tables := self._noted()):
+            stored, _ = scenario_file.build(tables | {"phy": tables["phy"] | {"ideal": True}})
+            scenario = stored if stored.layout == scenario.layout else scenario
         settings = {k: scenario if k == "scenario" else v for k, v in self.settings.items()}
         return dataclasses.replace(self, trainer=self.trainer.under(scenario), settings=settings)
+
+    def _noted(self) -> Any:
+        """The tables of the scenario that the folder's weights were trained in, if they say."""
+        path = self.folder / WEIGHTS
+        return path.exists() and store.read_settings(path, None).get("scenario")
 
     def _with_first_reward(self, released: Mapping[str, Any]) -> "Training":
         if self.trainer.as_released is None:

@@ -103,7 +103,11 @@ def test_a_second_checkpoint_under_nr_goes_on_with_its_users_and_its_fading(jaxr
 
 def test_every_state_of_a_second_checkpoint_finds_its_place():
     old = load_file(SECOND / "ppo-nr/checkpoint.safetensors")
-    radios = {"phy": radio.Nr(), "fading": radio.GaussMarkov(), "traffic": radio.Periodic()}
+    radios = {
+        "phy": radio.Nr(ideal=True),
+        "fading": radio.GaussMarkov(),
+        "traffic": radio.Periodic(),
+    }
     scenario = jaxran.Scenario(blocks=4, embb_users=2, urllc_users=2, **radios)
     cells = jax.vmap(lambda key: jaxran.init(key, scenario))
     like = busy.as_checkpoint(jax.eval_shape(cells, jax.random.split(jax.random.key(0))))

@@ -5,10 +5,12 @@ its second, and so on. A cell's neighbours are then at fixed distances along tha
 """
 
 import functools
+import math
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import jax.numpy as jnp
+import numpy as np
 from jax import Array, lax
 
 from jaxran.ops.cells import MaybeNone, on_cells, shared, take, widened
@@ -28,23 +30,31 @@ def owner_beneath(grid: Grid, embb_owner: Array) -> Array:
 
 
 @kernel
-def punctured_shares(grid: Grid, overlap: Array, embb_owner: Array, urllc_owner: Array) -> Array:
-    """[ttis, embb prbs] the share of each TTI that URLLC took from each PRB.
-
-    `overlap` is [ttis, 7], and the owners are [ttis or 1, embb prbs] and [7, urllc prbs].
-    """
+def hit_shares(grid: Grid, urllc_owner: Array) -> Array:
+    """[7, embb prbs] the share of each PRB's width that [7, urllc prbs] owners lie above."""
     bits = shared([[1 << mini] for mini in range(MINI_SLOTS)])
     pattern = kernel(take)(add_up(jnp.where(urllc_owner >= 0, bits, 0)), grid.urllc_above)
-    shares = add_up(jnp.where(pattern & bits[:, None], overlap[:, :, None, None], 0), 1)
-    share = add_up(jnp.minimum(shares, 1), 1) / len(pattern)
-    return jnp.where(grid.embb.shared & (embb_owner >= 0), share, 0)
+    shares = add_up(jnp.where(pattern & bits[:, None], grid.above_share, 0), 1)
+    return jnp.where(grid.embb.shared, shares, 0)
+
+
+@kernel
+def punctured_shares(hit: Array, overlap: Array, embb_owner: Array) -> Array:
+    """[ttis, embb prbs] the share of each TTI that URLLC took from each PRB.
+
+    `overlap` is [ttis, 7], and the owners are [ttis or 1, embb prbs].
+    """
+    return jnp.where(embb_owner >= 0, jnp.minimum(add_up(overlap[:, :, None] * hit, 1), 1), 0)
 
 
 def on_carrier(band: Band, power_w: Array) -> Array:
     """[subbands] a lane's power by PRB, laid on the carrier."""
     if _is_carrier(band):
         return power_w
-    return jnp.where(band.prb_at >= 0, take(power_w, jnp.maximum(band.prb_at, 0)), 0) / band.width
+    is_inside, usual = band.prb_at >= 0, math.prod(band.subbands.shape[:2])
+    if band.widths is not None and usual < len(is_inside):
+        is_inside &= shared(np.arange(len(is_inside)) < usual) | (band.widths[-1] > 1)
+    return jnp.where(is_inside, take(power_w, jnp.maximum(band.prb_at, 0)), 0) / band.width
 
 
 def on_band(band: Band, carrier_w: Array) -> Array:
@@ -73,6 +83,10 @@ class Listener(NamedTuple):
     gains: Array | MaybeNone  # what `arranged` gave
     cells: int
 
+    def passed_on(self, sent_w: Array) -> Array:
+        """[subbands] what a cell's own powers leave for the listeners: in the downlink, those."""
+        return sent_w
+
     def __call__(self, sent_w: Array) -> Array:
         """[users, prbs] watts, from each cell's [subbands] power."""
         band = self.link.band
@@ -81,6 +95,14 @@ class Listener(NamedTuple):
         if band.subbands.shape[-1] == 1:  # every cell has the same PRBs
             return _heard(self.cells)(self.gains, on_band(band, sent_w))
         return on_band(band, _heard(self.cells)(self.gains, sent_w).swapaxes(0, 1)).swapaxes(0, 1)
+
+    def heard(self, sent_w: Array) -> tuple[Any, Array]:
+        """The model's next state, and what calling this gives."""
+        if type(model := self.link.scenario.interferers) is Coupled:
+            return self.state, self(sent_w)
+        return on_cells(
+            model, "__call__", self.key, self.state, told(self.link, sent_w, self.cells)
+        )
 
     def over_time(self, sent_w: Array, shares: Array) -> list[Array]:
         """[users, prbs] watts in each period, where each listener has periods of its own.
@@ -161,7 +183,8 @@ def _shifted_sum(gains: Any, twice_w: Array) -> Array:
 
 @kernel
 def _sinr(owner: Array, power_w: Array, gain: Array, heard_w: Any, per_noise_w: Array) -> Array:
-    heard_w = None if heard_w is None else selected(heard_w, owner)
+    if heard_w is not None:
+        heard_w = heard_w[0] if len(heard_w) == 1 else selected(heard_w, owner)
     return with_interference(power_w * selected(gain, owner), heard_w, per_noise_w)
 
 

@@ -226,6 +226,8 @@ def pairs_in_cell(scenario: Scenario, shape: Shape) -> int:
 def cells_per_device(scenario: Scenario, shape: Shape) -> int:
     """The most cells, or networks of coupled ones, that one device should run at once."""
     most_pairs, least_pairs = (_PAIRS_ON_CPU, 2048) if on_cpu() else (_PAIRS_ON_GPU, 512)
+    if on_cpu() and any(flow.is_up for flow in scenario.all_flows().values()):
+        most_pairs *= 4  # a slot of both directions has many more loops to start
     room = most_pairs // max(pairs_in_cell(scenario, shape), least_pairs)
     if on_cpu() and not scenario.network_cells:  # whole vector registers of one-byte ranks
         room = max(room // 32 * 32, 32)

@@ -14,7 +14,7 @@ from jaxran.cell.lanes import Lane
 from jaxran.cell.queues import Queue, Queues, is_long
 from jaxran.ops.cells import MaybeNone, shared
 
-CAUSES = ("prbs", "power", "decoding", "timing", "buffer", "request")
+CAUSES = ("prbs", "power", "decoding", "timing", "buffer", "request", "cces", "grant", "feedback")
 LONGEST_RUN = 8  # of losses in a row that results tell apart
 
 

@@ -21,7 +21,6 @@ from jaxran.ops import draws
 from jaxran.ops.cells import MaybeNone, on_cells, widened, width
 from jaxran.ops.compiler import kernel
 from jaxran.ops.sums import add_up
-from jaxran.radio import Coupled
 from jaxran.radio.grid import MINI_SLOTS
 from jaxran.radio.model import hook
 
@@ -36,12 +35,13 @@ class Keys(NamedTuple):
     decoding: Any
     traffic: Any
     sizes: Any
+    blockage: Any
 
 
 # The place of each among a slot's keys. It fixes what a seed draws.
 _PLACES = {
-    "embb": Keys(0, 1, 13, 5, 14, 17, 18),
-    "urllc": Keys(2, 3, 15, [*range(6, 6 + MINI_SLOTS)], 16, 4, 19),
+    "embb": Keys(0, 1, 13, 5, 14, 17, 18, 40),
+    "urllc": Keys(2, 3, 15, [*range(6, 6 + MINI_SLOTS)], 16, 4, 19, 41),
 }
 _PLACES |= {f"{name}_up": jax.tree.map(lambda x: x + 20, own) for name, own in _PLACES.items()}
 
@@ -55,6 +55,7 @@ class Drawn(NamedTuple):
     sizes: Array | MaybeNone = None  # [ticks, rows] of those packets over the mean, where they vary
     failure_floor: Any = None  # [rows] blocks that can go again fail at least this often
     headroom: uplink.Headroom | MaybeNone = None  # in the uplink
+    grant_sinr: Array | MaybeNone = None  # [rows, prbs] there, in the downlink that has its grants
 
 
 def keys_of(now: Dynamics) -> dict[str, Keys]:
@@ -67,6 +68,8 @@ def keys_of(now: Dynamics) -> dict[str, Keys]:
             else _PLACES[name]
         )
         places = places if state.queue else places._replace(traffic=None)
+        if name not in now.users or now.users[name].blockage is None:
+            places = places._replace(blockage=None)
         flat, structure = jax.tree.flatten(places)
         keys = jax.tree.unflatten(structure, list(_keys(tuple(flat))(now.key, now.slot)))
         return (
@@ -84,20 +87,25 @@ def draw(now: Dynamics, keys: dict[str, Keys], setup: Setup) -> tuple[Dynamics, 
     for home in setup.structure.homes:
         channel, means_db[home.name] = mean_gain_db(now, keys[home.name].channel, home, setup)
         fading, fades[home.name] = _fading(now, keys[home.name].fading, home, setup)
-        users[home.name] = Users(channel, fading)
+        blockage, clear = _blockage(now, keys[home.name].blockage, home, setup)
+        if clear is not None:
+            fades[home.name] = {k: _gain(clear, x) for k, x in fades[home.name].items()}
+        users[home.name] = Users(channel, fading, blockage)
     lanes, drawn = {}, {}
     for name, own in setup.lanes.items():
         fast = gathered(own.lane, {home: by_lane.get(name) for home, by_lane in fades.items()})
-        mean_db, room = gathered(own.lane, means_db), None
+        mean_db, room, grant_sinr = gathered(own.lane, means_db), None, None
         if own.lane.up:
+            if own.lane.rules.cces:
+                grant_sinr = _gain(uplink.grant_sinr(mean_db, own, setup.grid.embb), fast)
             room = uplink.headroom(mean_db := mean_db - own.power_offset_db, own)
         gain = _gain(
             per_watt(mean_db, own) if room is None else per_watt(mean_db, own) * room.scale, fast
         )
-        others, heard_w = _interference(now, keys[name].interference, own, setup)
+        others, heard_w = _interference(now, keys[name].interference, own, room, setup)
         traffic, arrived, sizes = _arrivals(now, keys[name], own)
         lanes[name] = now.lanes[name]._replace(interference=others, traffic=traffic)
-        drawn[name] = Drawn(gain, heard_w, arrived, sizes, headroom=room)
+        drawn[name] = Drawn(gain, heard_w, arrived, sizes, headroom=room, grant_sinr=grant_sinr)
     return now._replace(users=users, lanes=lanes), drawn
 
 
@@ -112,6 +120,15 @@ def mean_gain_db(now: Dynamics, key: Array, home: Home, setup: Setup) -> tuple[A
     if new is not state:
         state = jax.tree.map(lambda new, old: jnp.where(played < 0, old, new), new, state)
     return state, gain_db
+
+
+def listener(now: Dynamics, key: Array, own: LaneSetup, setup: Setup) -> Any:
+    """What tells a lane of coupled cells the interference that it meets."""
+    cells, link = max(setup.structure.network_cells, 1), own.link._replace(slot=now.slot)
+    if own.lane.up:
+        return uplink.Station(own)
+    state = now.lanes[own.lane.name].interference
+    return air.Listener(key, state, link._replace(tables=None), own.gains, cells)
 
 
 def per_watt(gain_db: Array, own: LaneSetup) -> Array:
@@ -138,26 +155,32 @@ def _fading(now: Dynamics, key: Array, home: Home, setup: Setup) -> tuple[Any, d
     )
     if apart_antennas(setup.scenario):  # maximum-ratio combining
         fast = add_up(fast)
-    ends = np.cumsum([len(setup.band(name).usable) for name in home.lanes])
-    return state, dict(zip(home.lanes, jnp.split(fast, ends[:-1], axis=1), strict=True))
+    ends = np.cumsum([len(setup.band(name).usable) for name in home.read])
+    fades = dict(zip(home.read, jnp.split(fast, ends[:-1], axis=1), strict=True))
+    return state, dict(zip(home.lanes, (fades[name] for name in home.like), strict=True))
 
 
-def _interference(now: Dynamics, key: Array, own: LaneSetup, setup: Setup) -> tuple[Any, Any]:
+def _blockage(now: Dynamics, key: Array, home: Home, setup: Setup) -> tuple[Any, Array | None]:
+    """The next state, and [users] the share of the power that gets through."""
+    if (model := setup.scenario.blockage) is None:
+        return None, None
+    users = now.users[home.name]
+    link = setup.homes[home.name]._replace(slot=now.slot, channel=users.channel, tables=None)
+    state, loss_db = on_cells(model, "__call__", key, users.blockage, link)
+    return state, 10 ** (-loss_db / 10)
+
+
+def _interference(
+    now: Dynamics, key: Array, own: LaneSetup, room: Any, setup: Setup
+) -> tuple[Any, Any]:
     """Under coupling, users measure the last slot's mean power, or in mini-slots its peak."""
     model, state = setup.scenario.interferers, now.lanes[own.lane.name].interference
     if model is None:
         return state, None
-    link, cells = (
-        own.link._replace(slot=now.slot, tables=None),
-        max(setup.structure.network_cells, 1),
-    )
-    if own.lane.up and now.reached_w is not None:
-        return state, uplink.Station(own, cells)(now.reached_w[int(own.lane.mini_slots)])
-    if now.sent_w is not None:
-        sent_w = now.sent_w[int(own.lane.mini_slots)]
-        if type(model) is Coupled:
-            return state, air.Listener(key, state, link, own.gains, cells)(sent_w)
-        link = air.told(link, sent_w, cells)
+    link, sent_w = own.link._replace(slot=now.slot, tables=None), now.sent_by(own.lane.up)
+    if sent_w is not None:
+        return listener(now, key, own, setup).heard(sent_w[int(own.lane.mini_slots)])
+    link = link if room is None else uplink.mirrored(link, own, room)
     return on_cells(model, "__call__", key, state, link)
 
 

@@ -17,7 +17,7 @@ _OF_THE_DROP = (
     "layout",
 )
 _OF_THE_STATE = ("embb_users", "urllc_users", "antennas", "ages", "rate_window_ms")
-_MODELS = ("channel", "fading", "traffic", "phy", "interferers", "meter")
+_MODELS = ("channel", "fading", "blockage", "traffic", "phy", "interferers", "meter")
 _SPELLED = {"ages": "deadline_ms or urllc_wait", "interferers": "interference"}
 
 

@@ -11,7 +11,7 @@ from jax import Array
 
 from jaxran.cell.delivery import CAUSES, LONGEST_RUN
 from jaxran.cell.lanes import Lane, Structure
-from jaxran.cell.tallies import middle_age
+from jaxran.cell.tallies import expected_by_cause, middle_age
 
 
 class FlowMetrics(NamedTuple):
@@ -30,9 +30,10 @@ class FlowMetrics(NamedTuple):
     delivered: Array
     lost: Array
     waiting: Array  # packets not yet delivered or lost when the run ended
-    lost_by_cause: Array  # [5, users] prbs, power, decoding, timing, buffer
+    lost_by_cause: Array  # [causes, users] in the order of `CAUSES`
     undrawn: Array  # packets that count as delivered, but that a link which draws no errors loses
     expected_lost: Array  # `lost` and `undrawn`, with last attempts' chances in place of draws
+    expected_by_cause: Array  # [causes, users]
     arrived_bits: Array
     delivered_bits: Array
     lost_bits: Array
@@ -102,6 +103,7 @@ def of_no_packets(real: Array) -> dict[str, Array]:
         dict.fromkeys(FlowMetrics._fields[FlowMetrics._fields.index("loss") :], real)
         | dict.fromkeys(("arrived", "delivered", "lost", "waiting"), whole)
         | {name: whole[..., None, :].repeat(length, axis=-2) for name, length in axes.items()}
+        | {"expected_by_cause": real[..., None, :].repeat(len(CAUSES), axis=-2)}
     )
 
 
@@ -126,6 +128,7 @@ def _of_packets(lane: Lane, total: dict[str, Array]) -> dict[str, Array]:
     unfinished_mbps = total.get("unfinished_mbps", 0)
     perceived_mbps = pace * bits["delivered_bits"] / some / 1000 + unfinished_mbps
     oldest = total["oldest"] if "oldest" in total else jnp.sum(later[..., 1:, :] > 0, axis=-2)
+    expected = expected_by_cause(total, -2)
     no_runs = jnp.repeat(0 * arrived[..., None, :], LONGEST_RUN, axis=-2)
     return {
         **packets,
@@ -135,7 +138,8 @@ def _of_packets(lane: Lane, total: dict[str, Array]) -> dict[str, Array]:
         "waiting_bits": total["waiting_bits"],
         "lost_by_cause": total["lost"],
         "undrawn": undrawn,
-        "expected_lost": lost - total["drawn"] + total["chance"],
+        "expected_lost": expected.sum(axis=-2),
+        "expected_by_cause": expected,
         "mean_backlog": total["backlog"],
         "mean_latency_ms": latency_ms / some,
         "max_latency_ms": jnp.where(delivered > 0, timing.latency_ms(oldest), 0).astype(real),

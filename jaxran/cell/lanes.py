@@ -17,6 +17,7 @@ from jaxran import checks
 from jaxran.flows import Flow, owner_of
 from jaxran.radio import Fifo
 from jaxran.radio.model import hook
+from jaxran.radio.phy import Rules
 from jaxran.radio.timing import Timing
 from jaxran.scenario import Scenario
 
@@ -42,6 +43,7 @@ class Member(NamedTuple):
     sizes_vary: bool
     survives: bool  # whether it has a survival time
     asks: bool  # whether its users request their grants
+    is_configured: bool  # whether they have standing ones
 
 
 @dataclasses.dataclass(frozen=True)
@@ -53,6 +55,7 @@ class Lane:
     timing: Timing
     own_queue: bool  # whether a user's rule orders its queues
     draws_errors: bool
+    rules: Rules
 
     @property
     def mini_slots(self) -> bool:
@@ -137,6 +140,12 @@ class Home(NamedTuple):
     name: str
     flows: tuple[tuple[str, int], ...]  # each with its rows
     lanes: tuple[str, ...]  # in which they have flows, this one first
+    like: tuple[str, ...]  # for each of those, the first that has the same frequencies
+
+    @property
+    def read(self) -> tuple[str, ...]:
+        """The lanes on whose PRBs the fading is worked out."""
+        return tuple(dict.fromkeys(self.like))
 
     @property
     def users(self) -> int:
@@ -215,6 +224,7 @@ def structure_of(scenario: Scenario) -> Structure:
             sizes_vary=bool(hook(flow.model, "sizes")),
             survives=flow.survival_ms is not None,
             asks=flow.asks,
+            is_configured=flow.grant == "configured",
         )
 
     def lane(name: str) -> Lane:
@@ -222,7 +232,9 @@ def structure_of(scenario: Scenario) -> Structure:
         members = tuple(member(x, flows[x], timing) for x in those(lambda x: lane_of[x] == name))
         own_queue = name == "urllc" and type(scenario.queue) is not Fifo
         draws = scenario.draws_errors if is_mini else timing.attempts > 1
-        made = Lane(name, members, timing, own_queue, draws)
+        kinds = {(flows[x].mini_slots, flows[x].is_up) for x in lane_of}
+        rules = scenario.phy.rules(scenario, (is_mini, is_up(name)), kinds)
+        made = Lane(name, members, timing, own_queue, draws, rules)
         checks.require(
             made.longest * made.rows <= _MOST_HISTORY,
             f"deadline_ms is too long for {made.rows} users: "
@@ -232,9 +244,9 @@ def structure_of(scenario: Scenario) -> Structure:
 
     def home(name: str) -> Home:
         used = {lane_of[x] for x in those(lambda x: lane_of[owner[x]] == name)}
-        return Home(
-            name, tuple((x, rows[x]) for x in placed_in(name)), (name, *sorted(used - {name}))
-        )
+        lanes, band_of = (name, *sorted(used - {name})), clock_of if scenario.phy.is_tdd() else str
+        like = tuple(next(x for x in lanes if band_of(x) == band_of(lane)) for lane in lanes)
+        return Home(name, tuple((x, rows[x]) for x in placed_in(name)), lanes, like)
 
     return Structure(
         lanes=tuple(lane(name) for name in LANES if name in lane_of.values()),

@@ -69,7 +69,7 @@ class Reader(NamedTuple):
             channel=channel,
             distances_m=self.optional(home.flows, lambda flow: flow.distances_m, np.nan),
             speed_kmh=self.optional(home.flows, lambda flow: flow.speed_kmh, np.nan),
-            most_prbs=sum(map(self.most_prbs, home.lanes)),
+            most_prbs=sum(map(self.most_prbs, home.read)),
             first_user=sum(other.users for other in before),
         )
 
@@ -80,7 +80,8 @@ class Reader(NamedTuple):
             rows = {name: placed._replace(cell=None) for name, placed in channels.items()}
             channel = gathered(lane, rows)._replace(cell=next(iter(channels.values())).cell)
         unit_bytes = self.by_row(_counts(lane.members), _unit_bits) / 8
-        return self.link(lane.name, lane.rows, channel=channel, packet_bytes=unit_bytes)
+        told = {"channel": channel, "packet_bytes": unit_bytes, "cces": lane.rules.cces}
+        return self.link(lane.name, lane.rows, **told)
 
     def rows(self, lane: Lane, link: Link) -> Rows:
         """A lane's needs, given its link."""

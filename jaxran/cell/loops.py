@@ -8,7 +8,7 @@ import jax
 import jax.numpy as jnp
 from jax import Array, lax
 
-from jaxran.cell import slot, tallies
+from jaxran.cell import harq, slot, tallies
 from jaxran.cell.record import recorded
 from jaxran.cell.setup import Setup
 from jaxran.cell.state import Dynamics
@@ -65,7 +65,8 @@ def closed(now: Dynamics, setup: Setup) -> Dynamics:
 def _with_queues(now: Dynamics, setup: Setup, how: str) -> Dynamics:
     def changed(name: str, state: Any) -> Any:
         return state._replace(
-            queue=state.queue and getattr(setup.lanes[name].queues, how)(state.queue)
+            queue=state.queue and getattr(setup.lanes[name].queues, how)(state.queue),
+            pending=state.pending and getattr(harq, how)(state.pending),
         )
 
     return now._replace(lanes={name: changed(name, state) for name, state in now.lanes.items()})

@@ -1,8 +1,8 @@
 """A lane that is scheduled by mini-slot. Arrays end in an axis of cells.
 
-Each mini-slot is `observe`, the scheduler, and `commit`, which also decodes. When nothing is
-carried from one to the next they run under `vmap`, so that what does not depend on the packets is
-done once. Otherwise they run in turn.
+Each mini-slot is `arrive`, `observe`, the scheduler, `commit`, which also decodes, and `settle`.
+When nothing is carried from one to the next they run under `vmap`, so that what does not depend on
+the packets is done once. Otherwise they run in turn.
 """
 
 import functools
@@ -10,22 +10,24 @@ from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jax import Array
 
-from jaxran.cell import air, delivery, harq, requests, rounds, shares, ticks, uplink
+from jaxran.cell import air, control, delivery, harq, requests, rounds, shares, ticks, uplink
 from jaxran.cell.draw import Drawn, Keys
 from jaxran.cell.exposure import Exposure
+from jaxran.cell.lanes import Lane
 from jaxran.cell.referee import UrllcVerdict
 from jaxran.cell.setup import LaneSetup, Setup
 from jaxran.cell.state import LaneState
 from jaxran.cell.ticks import Attempts, Packets
 from jaxran.ops import draws
-from jaxran.ops.cells import MaybeNone, each_cell, for_all_cells, on_cells, width
+from jaxran.ops.cells import MaybeNone, each_cell, for_all_cells, on_cells, shared, width
 from jaxran.ops.compiler import in_turn, rarely
-from jaxran.ops.sums import add_up, count, greatest, of_holder
+from jaxran.ops.sums import add_up, count, greatest, of_holder, of_owner, row_of, total
 from jaxran.radio.grid import MINI_SLOTS
 from jaxran.radio.model import Link, hook
-from jaxran.radio.phy import Sizing, UrllcOffer, UrllcSent
+from jaxran.radio.phy import Grants, Sizing, UrllcOffer, UrllcSent
 from jaxran.schedulers import calling
 from jaxran.schedulers.problems import NOBODY, UrllcProblem
 
@@ -34,10 +36,11 @@ class Beneath(NamedTuple):
     """What the lane of slots sends. Each array has a leading axis of that lane's ticks."""
 
     owner: Array  # [prbs] one of its users beneath each PRB, or -1
-    power_w: Array | MaybeNone  # [subbands] for coupled cells
+    power_w: Array | MaybeNone  # what `uplink.emitted` gives, for coupled cells
     exposure: Exposure | MaybeNone  # unless the scheduler does without
     reserved: Array | MaybeNone  # [slices, prbs]
     held: Array | MaybeNone  # [slices, prbs] where each slice sends
+    cces: Array | MaybeNone = None  # [ttis] that it left of its own
 
 
 class Given(NamedTuple):
@@ -51,6 +54,7 @@ class Given(NamedTuple):
     beneath: Beneath
     overlap: Array  # [ttis, 7] the share of a TTI that a mini-slot punctures
     listen: air.Listener | MaybeNone
+    grants: Grants | MaybeNone = None  # if control is not free
     prepared: Any = None
 
 
@@ -61,10 +65,11 @@ class Turn(NamedTuple):
     tick: Array  # with no axis of cells
     arrived: Array  # [rows]
     sizes: Array | MaybeNone  # [rows]
-    luck: (
-        Array | MaybeNone
-    )  # [rows + 1] uniform draws: for each block's decoding, then for the HARQ hop
+    luck: Array | MaybeNone  # [rows + 1] uniform draws: to decode each block, then for HARQ's hop
     clock: dict[str, Array]
+    start: Array | MaybeNone = None  # [] of the runs, if each grant must be one
+    control_luck: Array | MaybeNone = None  # [rows] uniform draws, if control is not free
+    cces: Array | MaybeNone = None  # [] of its TTI if it is the first there, and else -1
 
 
 class Carried(NamedTuple):
@@ -72,6 +77,7 @@ class Carried(NamedTuple):
 
     state: LaneState
     slack_mbps: Array | MaybeNone  # [ttis, embb users], which starts anew in each slot
+    spare_cces: Array | MaybeNone = None  # [] in the TTI
 
 
 class Seen(NamedTuple):
@@ -79,10 +85,20 @@ class Seen(NamedTuple):
 
     problem: UrllcProblem
     due: harq.Blocks | MaybeNone
-    admitted: Any
     eligible: Any  # [rows] whether a user may get a new block
     allowed: Array | MaybeNone  # [slices, prbs]
     unheard: Array | MaybeNone  # [rows] whether the station knows of none of a user's packets
+    room: control.Room | MaybeNone = None
+    blocked: Array | MaybeNone = None  # [rows] whether a user's grant finds no CCEs
+
+
+class Sent(NamedTuple):
+    """What a mini-slot put on the air."""
+
+    record: "MiniSlot"  # with no arrivals and no fates
+    again: harq.Blocks | MaybeNone
+    failed: tuple[Array, Array] | MaybeNone  # as in `delivery.Tick`
+    is_new: Array  # [rows] whether a user has a new block
 
 
 class MiniSlot(NamedTuple):
@@ -92,7 +108,7 @@ class MiniSlot(NamedTuple):
     sent: UrllcVerdict  # with retransmissions
     attempts: Attempts | MaybeNone  # under a link whose errors are drawn
     packets: Packets
-    carrier_w: Array | MaybeNone  # [subbands] all that a coupled cell sent
+    carrier_w: Array | MaybeNone  # [subbands] all that a coupled cell passed on
 
 
 def offer_of(reported: Array, link: Link) -> UrllcOffer:
@@ -113,29 +129,41 @@ def offer_of(reported: Array, link: Link) -> UrllcOffer:
 
 def turns(keys: Keys, given: Given) -> Turn:
     """[7] the slot's turns."""
-    lane, drawn = given.own.lane, given.drawn
-    luck = (
-        draws.fine_uniform(keys.decoding, MINI_SLOTS, lane.rows + 1) if lane.draws_errors else None
-    )
+    own, drawn, beneath = given.own, given.drawn, given.beneath
+    lane, rows = own.lane, MINI_SLOTS * (1 + bool(own.lane.rules.cces))
+    luck: Any = None
+    if lane.draws_errors:
+        luck = draws.fine_uniform(keys.decoding, rows, lane.rows + 1)
     tick, clocks = jnp.arange(MINI_SLOTS, dtype=jnp.int32), ticks.clocks(lane, given.link.slot)
-    return Turn(keys.scheduler, tick, drawn.arrived, drawn.sizes, luck, clocks)
+    turn = Turn(keys.scheduler, tick, drawn.arrived, drawn.sizes, luck, clocks)
+    if own.order is not None:
+        start = own.order.start(greatest(beneath.owner) >= 0, given.link.band.usable, luck[0, -1])
+        turn = turn._replace(start=jnp.stack([start] * MINI_SLOTS))
+    if lane.rules.cces:
+        tti = ttis_of(lane, given.link.slot, len(given.overlap))
+        is_first = jnp.diff(tti, axis=0, prepend=-1) > 0
+        left = 0 if beneath.cces is None else row_of(beneath.cces[:, None], tti)
+        cces = jnp.where(is_first, lane.rules.cces + left, -1)
+        turn = turn._replace(luck=luck[:MINI_SLOTS], control_luck=luck[MINI_SLOTS:, :-1], cces=cces)
+    return turn
 
 
 def opening(state: LaneState, given: Given) -> Carried:
     """What the first mini-slot starts from."""
-    if (exposure := given.beneath.exposure) is None:
-        return Carried(state, None)
-    slack = exposure.slack_mbps
-    return Carried(
-        state, jnp.broadcast_to(slack, (len(given.overlap), slack.shape[1], width(given.link.slot)))
-    )
+    cells, exposure = width(given.link.slot), given.beneath.exposure
+    spare = jnp.zeros(cells, jnp.int32) if given.own.lane.rules.cces else None
+    if exposure is None:
+        return Carried(state, None, spare)
+    shape = len(given.overlap), exposure.slack_mbps.shape[1], cells
+    return Carried(state, jnp.broadcast_to(exposure.slack_mbps, shape), spare)
 
 
 def play(state: LaneState, all_turns: Turn, given: Given) -> tuple[LaneState, MiniSlot]:
     """Play seven mini-slots. Every array of the record has a leading axis of 7."""
     lane, scheduler = given.own.lane, given.own.scheduler
-    is_apart = lane.longest == 1 and not (lane.some("survives") or hook(scheduler, "init"))
-    is_apart &= calling.does_without(scheduler, "slack")
+    has_state = hook(scheduler, "init")
+    is_apart = lane.longest == 1 and not (lane.some("survives") or has_state)
+    is_apart &= calling.does_without(scheduler, "slack") and not lane.rules.cces
     light = state._replace(interference=(), phy=(), traffic=())
     start = opening(light, given)
     if not is_apart and hook(scheduler, "prepare"):
@@ -144,52 +172,78 @@ def play(state: LaneState, all_turns: Turn, given: Given) -> tuple[LaneState, Mi
         )
         given = given._replace(prepared=calling.prepared(scheduler, blank, lane.rows))
 
+    may_skip = not (is_apart or lane.own_queue or given.setup.keeps_record or has_state)
+
     def mini_slot(carried: Carried, turn: Turn) -> tuple[Carried, MiniSlot]:
-        carried, seen = observe(carried, turn, given)
-        asked = turn.key, scheduler, carried.state.scheduler, seen.problem, given.offer.prbs_needed
-        if seen.allowed is None:
-            memory, sent = rounds.allocate(*asked)
-        else:
-            memory, sent = rounds.allocate_by_slice(*asked, lane.by_row("slice"), seen.allowed)
-        return commit(
-            carried._replace(state=carried.state._replace(scheduler=memory)),
-            seen,
-            sent,
-            turn,
-            given,
-        )
+        carried, admitted = arrive(carried, turn, given)
+
+        def sending() -> tuple[Carried, Sent]:
+            now, seen = observe(carried, turn, given)
+            asked = turn.key, scheduler, now.state.scheduler, seen.problem, given.offer.prbs_needed
+            if seen.allowed is None:
+                memory, verdict = rounds.allocate(*asked)
+            else:
+                slices = lane.by_row("slice")
+                memory, verdict = rounds.allocate_by_slice(*asked, slices, seen.allowed)
+            now = now._replace(state=now.state._replace(scheduler=memory))
+            now, sent = commit(now, seen, verdict, turn, given)
+            return _changes(now, lane), sent
+
+        changes, sent = ticks.unless_closed(turn.clock, may_skip, _changes(carried, lane), sending)
+        return settle(_changed(carried, changes), admitted, sent, turn, given)
 
     if is_apart:
         record = jax.vmap(lambda turn: mini_slot(start, turn)[1])(all_turns)
     else:
-        (light, _), record = in_turn(mini_slot, start, all_turns)
+        (light, *_), record = in_turn(mini_slot, start, all_turns)
     record = _completed(record, state, all_turns, given)
     return light._replace(
         interference=state.interference, phy=state.phy, traffic=state.traffic
     ), record
 
 
+def arrive(carried: Carried, turn: Turn, given: Given) -> tuple[Carried, Any]:
+    """Admit a mini-slot's packets."""
+    (state, _, spare_cces), own = carried, given.own
+    settled = state.ledger.settled
+    queue, admitted = own.queues.admit(state.queue, turn.arrived, turn.sizes, settled)
+    pending = state.pending and harq.alive(state.pending, own.lane, settled)
+    if turn.cces is not None:
+        spare_cces = jnp.where(turn.cces < 0, spare_cces, turn.cces)
+    state = state._replace(queue=queue, pending=pending)
+    return carried._replace(state=state, spare_cces=spare_cces), admitted
+
+
 def observe(carried: Carried, turn: Turn, given: Given) -> tuple[Carried, Seen]:
-    """Admit a mini-slot's packets, set aside what goes again, and pose the problem."""
-    (state, slack_mbps), own, band = carried, given.own, given.link.band
-    lane, queues, clock = own.lane, own.queues, ticks.clock_of(own.lane, turn.clock)
-    settled, pending, due = state.ledger.settled, state.pending, None
-    queue, admitted = queues.admit(state.queue, turn.arrived, turn.sizes, settled)
+    """Set aside what goes again, and pose the problem."""
+    (state, slack_mbps, spare_cces), own, band = carried, given.own, given.link.band
+    lane, queues, clock = own.lane, own.queues, ticks.clock_from(own.lane, turn.clock)
+    queue, pending, due = state.queue, state.pending, None
     free, eligible = band.usable & clock.can_send, clock.can_send
     if pending is not None:
-        pending, due = harq.take_due(
-            pending, lane, settled, clock.can_send, band.usable, turn.luck[-1]
-        )
+        hop = functools.partial(harq.hopped, band.usable, turn.luck[-1])
+        move = hop if own.order is None else own.order.packed
+        pending, due = harq.take_due(pending, clock.can_send, band.usable, move)
         free, eligible = free & (due.owner == NOBODY), eligible & (due.prbs == 0)
     waiting = queues.waiting(
         queue, lane.marks(not calling.does_without(own.scheduler, "exact_ages"))
     )
     unheard = None
     if lane.up:
-        most, unheard = _most_units(state._replace(queue=queue), clock, given)
+        most, unheard = _most_units(state, clock, given)
         waiting, eligible = jnp.minimum(waiting, most), eligible & ~unheard
+    room, blocked = None, None
+    if lane.rules.cces:
+        room = control.room(given.grants, lane, spare_cces, due)
+        wanted = jnp.where(eligible & (waiting[0] > 0), room.cces, 0)
+        # The oldest packets go first, and then the grants that take the least.
+        blocked = control.refused(wanted, 32 * count(waiting == 0, 0) + wanted, room.spare)
+        eligible &= ~blocked
     problem = _problem(given, jnp.where(eligible, waiting, 0), slack_mbps, turn.tick)
     problem = problem._replace(usable=free, prepared=given.prepared)
+    if own.order is not None:
+        resent = 0 if due is None else jnp.minimum(add_up(due.prbs), count(band.usable, 0))
+        problem = problem._replace(runs=own.order.after(resent, turn.start))
     if not for_all_cells(own.scheduler):
         problem = problem._replace(
             backlog_bits=queues.backlog_bits(queue),
@@ -202,25 +256,25 @@ def observe(carried: Carried, turn: Turn, given: Given) -> tuple[Carried, Seen]:
             budget_w=jnp.maximum(problem.budget_w - _power_w(due, given), 0),
         )
     allowed = None if given.setup.shares is None else _allowed(problem, due, turn, given)
-    state = state._replace(queue=queue, pending=pending)
-    return Carried(state, slack_mbps), Seen(
-        problem, due, admitted, jnp.broadcast_to(eligible, settled.shape), allowed, unheard
-    )
+    eligible = jnp.broadcast_to(eligible, queue.head.shape)
+    seen = Seen(problem, due, eligible, allowed, unheard, room, blocked)
+    return carried._replace(state=state._replace(pending=pending)), seen
 
 
 def commit(
     carried: Carried, seen: Seen, sent: UrllcVerdict, turn: Turn, given: Given
-) -> tuple[Carried, MiniSlot]:
-    """Send what the referee let stand, decode it, and settle the packets."""
+) -> tuple[Carried, Sent]:
+    """Send what the referee let stand, and decode it."""
     state, own, problem, due = carried.state, given.own, seen.problem, seen.due
-    lane, queues, clock = own.lane, own.queues, ticks.clock_of(own.lane, turn.clock)
+    lane, queues, clock = own.lane, own.queues, ticks.clock_from(own.lane, turn.clock)
     queue: Any = state.queue
     ledger: Any = state.ledger
     slack_mbps, first = rounds.slack_after(problem, sent.owner), queue.head
     size = jnp.minimum(problem.packets, given.offer.packets_on(sent.prbs_held))
     queue, _, by_age = queues.send(queue, size * own.rows.unit_bits if lane.is_segmented else size)
-    if state.reports is not None:
-        state = state._replace(reports=requests.after(state.reports, queue, queues, size > 0))
+    spare_cces = None
+    if seen.room is not None:
+        spare_cces = seen.room.spare - total(size > 0, seen.room.cces, 0)
     blocks = harq.Blocks(
         owner=sent.owner,
         sinr=jnp.zeros(sent.owner.shape, float),
@@ -238,30 +292,50 @@ def commit(
     if due is not None:
         resent = UrllcVerdict(due.owner, due.prbs, 0, False)  # type: ignore[arg-type]
         blocks, sent = harq.merged(blocks, due), sent.joined(resent)
-    sinr = _sinr(sent.owner, turn.tick, given)
-    pending, attempts, span, held = state.pending, None, None, None
+    sinr, carrier_w = _on_air(sent.owner, turn.tick, given)
+    again, attempts, span = None, None, None
     if lane.draws_errors:
-        blocks = blocks._replace(sinr=blocks.sinr + sinr, attempts=blocks.attempts + 1)
         too_old = queues.too_old(queue, clock.retry_after)
-        again, attempts, span = _decode(blocks, turn.luck[:-1], ledger, too_old, given)
-        if pending is not None:
-            pending = harq.keep(pending, again)
-            held = harq.held_from(pending, queue.head)
+        again, attempts, span = _decode(blocks, sinr, turn, seen, (ledger, too_old), given)
+    known = seen.eligible, None, by_age, seen.unheard, seen.blocked
+    packets = Packets(None, None, None, *known)  # type: ignore[arg-type]
+    kept = problem._replace(prepared=None, sizing=None) if given.setup.keeps_record else None
+    sent = sent._replace(power_w=add_up(_powers_w(sent.owner, given)) if lane.up else None)  # type: ignore[arg-type]
+    record = MiniSlot(kept, sent, attempts, packets, carrier_w if lane.up else None)
+    carried = Carried(state._replace(queue=queue), slack_mbps, spare_cces)
+    return carried, Sent(record, state.pending and again, span, size > 0)
 
-    tick = delivery.Tick(
-        queue.head, queues.too_old(queue, clock.next_chance), seen.admitted.refused, held, span
-    )
-    ledger, fate = delivery.settle(ledger, tick, queues, queue)
+
+def settle(
+    carried: Carried, admitted: Any, sent: Sent, turn: Turn, given: Given
+) -> tuple[Carried, MiniSlot]:
+    """End a mini-slot: keep the blocks that go again, and account for the packets."""
+    state, queues, held = carried.state, given.own.queues, None
+    queue, pending, clock = state.queue, state.pending, ticks.clock_from(queues.lane, turn.clock)
+    if state.reports is not None:
+        state = state._replace(reports=requests.after(state.reports, queue, queues, sent.is_new))
+    if pending is not None:
+        pending = harq.keep(pending, sent.again)
+        held = harq.held_from(pending, queue.head)
+    late = queues.too_old(queue, clock.next_chance)
+    tick = delivery.Tick(queue.head, late, admitted.refused, held, sent.failed)
+    ledger, fate = delivery.settle(state.ledger, tick, queues, queue)
     queue = queues.dropped_to(queue, delivery.first_alive(ledger))
-    packets = Packets(None, seen.admitted, fate, seen.eligible, None, by_age, seen.unheard)  # type: ignore[arg-type]
-    kept = problem._replace(prepared=None, sizing=None)
-    record = MiniSlot(kept if given.setup.keeps_record else None, sent, attempts, packets, None)
-    return Carried(state._replace(queue=queue, ledger=ledger, pending=pending), slack_mbps), record
+    state = state._replace(queue=queue, ledger=ledger, pending=pending)
+    packets = sent.record.packets._replace(admitted=admitted, fate=fate)
+    return carried._replace(state=state), sent.record._replace(packets=packets)
 
 
 def tti_of(tick: Any, ttis: int) -> Any:
     """The decision of the lane of slots that is in force when a mini-slot starts."""
     return tick * ttis // MINI_SLOTS if ttis > 1 else 0
+
+
+def ttis_of(lane: Lane, slot: Array, ttis: int) -> Array:
+    """[7] the TTI in which each mini-slot's block lies."""
+    tti = shared(np.arange(MINI_SLOTS) * ttis // MINI_SLOTS)
+    is_later = lane.timing.in_next_tti
+    return tti + lane.timing.in_slot(is_later, slot) if any(is_later) else tti
 
 
 def with_exposure(
@@ -315,14 +389,36 @@ def _completed(record: MiniSlot, before: LaneState, all_turns: Turn, given: Give
     )
     if (unheard := packets.for_request) is not None:
         packets = packets._replace(for_request=unheard * (expired - packets.for_timing))
-    power_w = jax.vmap(functools.partial(_powers_w, given=given))(sent.owner)
-    carrier_w = None
-    if given.beneath.power_w is not None:
-        carrier_w = jax.vmap(functools.partial(_on_carrier, given=given))(
-            sent.owner, power_w, all_turns.tick
+    if (blocked := packets.for_cces) is not None:
+        packets = packets._replace(
+            for_cces=blocked * expired, to_control=record.attempts.to_control
         )
+    if given.own.lane.up:
+        return record._replace(packets=packets)
+    power_w, carrier_w = jax.vmap(functools.partial(_powers_w, given=given))(sent.owner), None
+    if given.listen is not None:
+        passed_on = jax.vmap(functools.partial(_passed_on, given=given))
+        carrier_w = passed_on(sent.owner, power_w, all_turns.tick)
     sent = sent._replace(power_w=add_up(power_w, 1))
     return record._replace(sent=sent, packets=packets, carrier_w=carrier_w)
+
+
+def _changes(carried: Carried, lane: Lane) -> Carried:
+    """The parts that `observe` and `commit` may change. The others are None."""
+    state: Any = carried.state
+    queue = state.queue if lane.own_queue else state.queue._replace(arrived=None, newest=None)
+    blank = jax.tree.map(lambda _: None, state)
+    pending = state.pending and blank.pending._replace(prbs=state.pending.prbs)
+    return carried._replace(
+        state=blank._replace(queue=queue, pending=pending, scheduler=state.scheduler)
+    )
+
+
+def _changed(carried: Carried, changes: Carried) -> Carried:
+    def newer(new: Any, old: Any) -> Any:
+        return old if new is None else new
+
+    return jax.tree.map(newer, changes, carried, is_leaf=lambda node: node is None)
 
 
 def _most_units(state: LaneState, clock: ticks.Clock, given: Given) -> tuple[Array, Array]:
@@ -344,13 +440,14 @@ def _powers_w(owner: Array, given: Given) -> Array:
     return power_w if room is None else power_w * room.share(owner)
 
 
-def _on_carrier(owner: Array, power_w: Array, tick: Array, given: Given) -> Array:
-    """[subbands] all that a coupled cell sends. A puncture takes the place of what lies beneath."""
+def _passed_on(owner: Array, power_w: Array, tick: Array, given: Given) -> Array:
+    """[subbands] of all that a coupled cell sends. A puncture replaces what lies beneath."""
     own_w, beneath_w = (
         uplink.emitted(given.own, given.drawn.headroom, owner, power_w),
         given.beneath.power_w,
     )
-    return jnp.where(own_w > 0, own_w, beneath_w[tti_of(tick, len(beneath_w))])
+    sent_w = jnp.where(own_w > 0, own_w, beneath_w[tti_of(tick, len(beneath_w))])
+    return given.listen.passed_on(sent_w)
 
 
 def _power_w(due: harq.Blocks, given: Given) -> Array:
@@ -378,29 +475,36 @@ def _allowed(problem: UrllcProblem, due: Any, turn: Turn, given: Given) -> Array
     return shares.regions(floor, limits.most * prbs - used, demand, is_open, tick).allowed | own
 
 
-def _sinr(owner: Array, tick: Array, given: Given) -> Array:
-    """[prbs] at each PRB's owner."""
+def _on_air(owner: Array, tick: Array, given: Given) -> tuple[Array, Any]:
+    """[prbs] the SINR at each PRB's owner, and what a coupled cell passes on."""
     power_w, drawn = _powers_w(owner, given), given.drawn
-    sent_w = given.listen and _on_carrier(owner, power_w, tick, given)
-    return air.sinr_at(
-        owner,
-        power_w,
-        drawn.gain,
-        drawn.interference_w,
-        given.listen,
-        sent_w,
-        given.own.per_noise_w,
-    )
+    sent_w = given.listen and _passed_on(owner, power_w, tick, given)
+    others = drawn.interference_w, given.listen, sent_w
+    return air.sinr_at(owner, power_w, drawn.gain, *others, given.own.per_noise_w), sent_w
 
 
-def _decode(blocks: harq.Blocks, luck: Array, ledger: Any, too_old: Array, given: Given) -> Any:
-    """The phy's error is that of still failing, so this attempt's is its ratio to the last one."""
-    lane, link, floor = given.own.lane, given.link, given.drawn.failure_floor
+def _decode(
+    before: harq.Blocks, sinr: Array, turn: Turn, seen: Seen, books: tuple[Any, Any], given: Given
+) -> Any:
+    """The phy's error is that of still failing, so this attempt's is its ratio to the last one.
+
+    `books` are the ledger, and the first packets that another attempt could still save.
+    """
+    lane, link, floor, heard = given.own.lane, given.link, given.drawn.failure_floor, None
+    blocks = before._replace(sinr=before.sinr + sinr, attempts=before.attempts + 1)
     sent = UrllcSent(blocks.owner, blocks.sinr, blocks.prbs, blocks.size, blocks.mcs)
     error = jnp.minimum(on_cells(link.scenario.phy, "urllc_error", sent, link), blocks.error)
     chance = now = jnp.where(blocks.size > 0, error / jnp.maximum(blocks.error, 1e-37), 0)
     blocks = blocks._replace(error=error)
+    if seen.room is not None:
+        missing = jnp.where(blocks.size > 0, seen.room.missing, 0)
+        heard = control.heard(missing, now, turn.control_luck, link)
+        is_missed = functools.partial(of_owner, jnp.int32(heard.missed)[:, None], blocks.owner)
+        summed = rarely(
+            heard.missed, lambda: jnp.where(is_missed(), before.sinr, sent.sinr), lambda: sent.sinr
+        )
+        blocks = blocks._replace(sinr=summed, error=jnp.where(heard.missed, before.error, error))
     if floor is not None:
-        retry = ticks.after_decoding(blocks, now, now > 0, lane, ledger, too_old)[1].retry
+        retry = ticks.after_decoding(blocks, now, now > 0, lane, *books)[1].retry
         chance = jnp.where(retry & (now > 0), jnp.maximum(now, floor), now)
-    return ticks.after_decoding(blocks, now, luck <= chance, lane, ledger, too_old)
+    return ticks.after_decoding(blocks, now, turn.luck[:-1] <= chance, lane, *books, heard)

@@ -15,8 +15,8 @@ from jax import Array, lax
 from jaxran.cell.lanes import EXACT_AGES, Lane
 from jaxran.cell.links import Rows
 from jaxran.ops.cells import MaybeNone, on_cells, shared
-from jaxran.ops.compiler import on_cpu, rarely
-from jaxran.ops.sums import add_up, count
+from jaxran.ops.compiler import kernel, on_cpu, rarely
+from jaxran.ops.sums import count, selected
 
 YOUNG = 8  # ticks. While no packet is older, a CPU reads no further back in a long history.
 _LONG_AGO = 2**30  # packets
@@ -251,7 +251,7 @@ class Queues(NamedTuple):
 
     def _start(self, queue: Queue, packet: Array) -> Array:
         starts = jnp.expand_dims(queue.starts, range(1, packet.ndim - 1))
-        return add_up(jnp.where(self._places(queue, packet) == 0, starts, 0))
+        return kernel(selected)(starts, packet & (len(starts) - 1))
 
     def _by_row(self, field: str) -> Array:
         return shared(self.lane.by_row(field))

@@ -19,7 +19,8 @@ from jaxran.schedulers.calling import spelled_out
 from jaxran.schedulers.problems import NOBODY, EmbbProblem, UrllcProblem
 
 CAUSES = delivery.CAUSES[:4]  # of the flow named urllc
-_COUNTED_AS = {"buffer": "prbs", "request": "timing"}
+_COUNTED_AS = {"buffer": "prbs", "cces": "prbs", "request": "timing"}
+_COUNTED_AS |= dict.fromkeys(("grant", "feedback"), "decoding")
 
 
 class Slot(NamedTuple):

@@ -13,6 +13,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 
+from jaxran.cell import placing
 from jaxran.cell.referee import UrllcVerdict, judge_urllc
 from jaxran.ops import draws
 from jaxran.ops.cells import shared, width
@@ -31,7 +32,7 @@ def allocate(
     ages, users, _ = problem.waiting.shape
     if ages == 1 or hook(scheduler, "reads_ages") or hook(scheduler, "init"):
         state, allocation = ask(scheduler, key, problem, state, users)
-        return state, judge_urllc(problem, allocation)
+        return state, _signalled(judge_urllc(problem, allocation), problem, scheduler)
 
     def add_round(sent: UrllcVerdict, inputs: tuple[Array, Array]) -> tuple[UrllcVerdict, None]:
         key, packets = inputs
@@ -40,7 +41,8 @@ def allocate(
 
     rounds = _rounds(problem)
     keys = draws.slot_keys(key, jnp.int32(0), len(rounds))
-    return state, lax.scan(add_round, _nothing(problem, width(key)), (keys, rounds))[0]
+    sent, _ = lax.scan(add_round, _nothing(problem, width(key)), (keys, rounds))
+    return state, _signalled(sent, problem, None)
 
 
 def allocate_by_slice(
@@ -58,9 +60,9 @@ def allocate_by_slice(
         (state, sent), (key, is_member, own) = carry, inputs
         rest, fields = _after(problem, sent), ("prbs_needed", "packets", "waiting", "prbs_by_age")
         rest = rest._replace(**{name: getattr(rest, name) * is_member for name in fields})
-        state, more = allocate(
-            key, scheduler, state, rest._replace(usable=rest.usable & own), needed
-        )
+        usable = rest.usable & own
+        rest = rest._replace(usable=usable, runs=placing.within(problem.runs, usable))
+        state, more = allocate(key, scheduler, state, rest, needed)
         return (state, sent.joined(more)), None
 
     present = np.unique(slices)
@@ -74,6 +76,11 @@ def slack_after(problem: UrllcProblem, owner: Array) -> Array | None:
     if problem.slack_mbps is None:
         return None
     return problem.slack_mbps - add_up(jnp.where(owner >= 0, problem.puncture_mbps, 0), 2)
+
+
+def _signalled(sent: UrllcVerdict, problem: UrllcProblem, scheduler: Any) -> UrllcVerdict:
+    is_known = problem.runs is None or hook(scheduler, "grants_runs")
+    return sent if is_known else placing.enforced(sent, problem)
 
 
 def _nothing(problem: UrllcProblem, cells: int) -> UrllcVerdict:
@@ -99,6 +106,7 @@ def _rounds(problem: UrllcProblem) -> Array:
 def _after(problem: UrllcProblem, sent: UrllcVerdict) -> UrllcProblem:
     """The problem on what an allocation leaves."""
     return problem._replace(
+        runs=None,
         budget_w=jnp.maximum(problem.budget_w - sent.power_w, 0),
         usable=problem.usable & (sent.owner == NOBODY),
         slack_mbps=slack_after(problem, sent.owner),

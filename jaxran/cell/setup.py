@@ -11,6 +11,7 @@ from jaxran.cell import air
 from jaxran.cell.lanes import Lane, Structure, clock_of, is_up, one_way
 from jaxran.cell.links import Reader, Rows, Source
 from jaxran.cell.margin import puncture_margin
+from jaxran.cell.placing import Order
 from jaxran.cell.queues import Queues
 from jaxran.cell.shares import Shares, shares_of
 from jaxran.cell.state import Dynamics
@@ -34,6 +35,7 @@ class LaneSetup(NamedTuple):
     margin: Array  # [prbs] to set aside for punctures
     gains: Array | MaybeNone  # from the other cells, as `air.Listener` or the uplink takes them
     power_offset_db: Any = 0.0  # [] in the uplink, what the station's own power adds to its gains
+    order: Order | MaybeNone = None  # if each grant must be one run
 
 
 class Setup(NamedTuple):
@@ -86,7 +88,7 @@ def set_up(
         )
 
     def home_link(home: Any) -> Link:
-        by_lane = [setup.band(name).center_mhz for name in home.lanes]
+        by_lane = [setup.band(name).center_mhz for name in home.read]
         centers = jnp.concatenate(widened(by_lane, width(by_lane)))
         link = read.of_home(home, channels[home.name])
         return on(setup.band(home.name), link, scenario.fading, centers)
@@ -98,7 +100,7 @@ def set_up(
         if is_harmed and not lane.mini_slots:
             margin = each_cell(puncture_margin, scenario, grid, rows.min_rate_mbps)
         offset_db: Any = 0.0
-        if structure.network_cells and lane.up:
+        if structure.cells and lane.up:
             gains = plain.channel.neighbours
             offsets_db = each_cell(lambda layout: layout.power_offsets_db(), scenario.layout)
             if offsets_db is not None:
@@ -119,6 +121,7 @@ def set_up(
             margin=margin,
             gains=gains,
             power_offset_db=offset_db,
+            order=Order.of(band, lane.rules.bundle) if lane.rules.bundle else None,
         )
 
     return setup._replace(
@@ -131,7 +134,9 @@ def _grid(lay_out: Callable[..., Grid], scenario: Scenario, config: SliceConfig)
     """The grid, in which what no cell's setting can change is shared among the cells."""
     grid = each_cell(lay_out, scenario, config)
     is_fixed = width(config) == 1 or scenario.phy.fixed_numerology() is not None
-    varying = {"noise_dbw", "budget_w"} | (set() if width(config) == 1 else {"usable", "shared"})
+    varying = {"noise_dbw", "budget_w"}
+    if width(config) > 1:
+        varying |= {"usable", "shared", "widths", "above_share"}
 
     def narrowed(path: Any, values: Array) -> Array:
         return values[..., :1] if is_fixed and path[-1].name not in varying else values

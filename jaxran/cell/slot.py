@@ -8,18 +8,17 @@ from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
-import numpy as np
 from jax import Array
 
-from jaxran.cell import air, mini_slots, shares, ttis, uplink
-from jaxran.cell.draw import Drawn, Keys, draw, keys_of
+from jaxran.cell import air, mini_slots, reception, shares, ttis, uplink
+from jaxran.cell.draw import Drawn, Keys, draw, keys_of, listener
 from jaxran.cell.exposure import Exposure, exposure
 from jaxran.cell.lanes import by_lane, one_way
 from jaxran.cell.setup import Setup
 from jaxran.cell.state import Dynamics
-from jaxran.ops.cells import MaybeNone, each_cell, on_cells, shared, take, widened, width
+from jaxran.ops.cells import MaybeNone, each_cell, on_cells, take, widened, width
 from jaxran.ops.sums import add_up, greatest, held_by, row_of
-from jaxran.radio.grid import MINI_SLOTS
+from jaxran.radio.phy import Grants
 from jaxran.radio.timing import in_frame
 from jaxran.schedulers.calling import does_without
 from jaxran.schedulers.problems import NOBODY
@@ -29,7 +28,7 @@ class BySlot(NamedTuple):
     """What the lane of slots did."""
 
     ttis: ttis.Tti  # [ticks]
-    received: ttis.Received  # [ticks], but the rates are [ttis, rows]
+    received: reception.Received  # [ticks], but the rates are [ttis, rows]
     sinr: Array  # [ttis or 1, prbs] at each PRB's owner, before punctures
     punctured: Array  # [ttis, prbs] share of the TTI
 
@@ -57,7 +56,7 @@ def play(
     after, played = now._replace(slot=now.slot + 1), {}
     for up in (False, True)[: 1 + (setup.uplink_grid is not None)]:
         lanes, sent_w, played[up] = _play_one_way(
-            seen_one_way(now, up), one_way(drawn, up), one_way(keys, up), setup.one_way(up)
+            seen_one_way(now, up), one_way(drawn, up), one_way(keys, up), setup.one_way(up), up
         )
         changes = {
             "lanes": after.lanes | by_lane(lanes, up),
@@ -69,26 +68,28 @@ def play(
 
 def seen_one_way(now: Dynamics, up: bool) -> Dynamics:
     """The state of one direction, with its lanes by their clocks."""
-    return now._replace(lanes=one_way(now.lanes, up), sent_w=now.reached_w if up else now.sent_w)
+    return now._replace(lanes=one_way(now.lanes, up), sent_w=now.sent_by(up))
 
 
 def _play_one_way(
-    now: Dynamics, drawn: dict[str, Drawn], keys: dict[str, Keys], setup: Setup
+    now: Dynamics, drawn: dict[str, Drawn], keys: dict[str, Keys], setup: Setup, up: bool
 ) -> tuple[dict[str, Any], Any, Played]:
     """One direction's lanes after the slot, what other cells heard of them, and what they did."""
-    grid, (now, reported) = setup.grid, report(now, drawn, setup)
+    grid, (now, reported, grants) = setup.grid, _report(now, drawn, setup)
     lanes, sent, minis, by_slot = dict(now.lanes), None, None, None
     time, overlap = in_frame(grid.embb_time, now.slot), in_frame(grid.overlap, now.slot)
     if "embb" in lanes:
-        given = ttis.given_in(lanes["embb"], reported["embb"], drawn["embb"], now.slot, setup)
+        known = reported["embb"], grants.get("embb"), drawn["embb"]
+        given = ttis.given_in(lanes["embb"], *known, now.slot, setup)
         turns = ttis.turns(keys["embb"], drawn["embb"], given)
         lanes["embb"], sent = ttis.schedule(lanes["embb"], turns, given)
-    beneath_w, beneath = _on_carrier(now, sent, drawn, setup), None
+    emitted_w, beneath_w = _on_carrier(now, sent, keys, drawn, setup)
     if "urllc" in lanes:
         link = setup.lanes["urllc"].link._replace(slot=now.slot)
         if (room := drawn["urllc"].headroom) is not None:
             link = link._replace(full_power_prbs=room.prbs)
-        beneath = _by_block(_beneath(sent, beneath_w, setup), now.slot, setup)
+        beneath = _by_block(_beneath(sent, emitted_w, setup), now.slot, setup)
+        beneath = beneath._replace(cces=sent and sent.spare_cces)
         in_minis = mini_slots.Given(
             own=setup.lanes["urllc"],
             setup=setup,
@@ -98,33 +99,35 @@ def _play_one_way(
             beneath=beneath,
             overlap=overlap,
             listen=_listener(now, keys, "urllc", setup),
+            grants=grants.get("urllc"),
         )
         lanes["urllc"], minis = mini_slots.play(
             lanes["urllc"], mini_slots.turns(keys["urllc"], in_minis), in_minis
         )
-    up = any(own.lane.up for own in setup.lanes.values())
-    carrier_w, sent_w = _coupled(now, beneath_w, beneath, minis, time, overlap, up)
+    carrier_w, sent_w = _coupled(now, beneath_w, minis, time, overlap, up)
     if sent is not None:
-        owner = sent.sent.owner
+        owner, hit = sent.sent.owner, None
         punctured = jnp.zeros((len(overlap), *owner.shape[1:]))
         if minis is not None:
-            punctured = air.punctured_shares(grid, overlap, owner, minis.sent.owner)
+            hit = air.hit_shares(grid, minis.sent.owner)
+            punctured = air.punctured_shares(hit, overlap, owner)
         others = [(drawn["embb"].interference_w, None, None)]
         if listen := _listener(now, keys, "embb", setup):
             others = _heard(listen, carrier_w, beneath_w, minis, overlap, setup)
         sinr = _sinr(sent, drawn["embb"].gain, others, setup)
-        lanes["embb"], received = ttis.receive(
-            lanes["embb"], sent, turns, keys["embb"].decoding, sinr, punctured, given
+        met = reception.Air(sinr, punctured, hit)
+        lanes["embb"], received = reception.receive(
+            lanes["embb"], sent, turns, keys["embb"].decoding, met, given
         )
         by_slot = BySlot(sent, received, sinr, punctured)
     return lanes, sent_w, Played(by_slot, minis, time, overlap)
 
 
-def report(
+def _report(
     now: Dynamics, drawn: dict[str, Drawn], setup: Setup
-) -> tuple[Dynamics, dict[str, Array]]:
-    """The state with the slot's reports, and each lane's [rows, prbs] reported SINR per watt."""
-    lanes, reported = {}, {}
+) -> tuple[Dynamics, dict[str, Array], dict[str, Grants]]:
+    """The state with the slot's reports, and each lane's reported SINRs per watt and its grants."""
+    lanes, reported, grants = {}, {}, {}
     for name, own in setup.lanes.items():
         state, link = now.lanes[name], own.link._replace(slot=now.slot)
         measured = air.with_interference(
@@ -133,7 +136,12 @@ def report(
         measured = widened(measured, width(now.slot))
         phy, reported[name] = on_cells(setup.scenario.phy, "report", state.phy, measured, link)
         lanes[name] = state._replace(phy=phy)
-    return now._replace(lanes=lanes), reported
+        if own.lane.rules.cces:
+            sinrs = [None, drawn[name].grant_sinr]
+            if not own.lane.up:
+                sinrs = [each * link.tables.even_w for each in (reported[name], measured)]
+            grants[name] = on_cells(setup.scenario.phy, "grants", *sinrs, link)
+    return now._replace(lanes=lanes), reported, grants
 
 
 def exposure_of(sent: ttis.Tti | None, setup: Setup) -> Exposure:
@@ -146,24 +154,25 @@ def exposure_of(sent: ttis.Tti | None, setup: Setup) -> Exposure:
 
 
 def _on_carrier(
-    now: Dynamics, sent: ttis.Tti | None, drawn: dict[str, Drawn], setup: Setup
-) -> Array | None:
-    """[ticks, ...] what `uplink.emitted` gives for the lane of slots, in a coupled cell."""
+    now: Dynamics, sent: ttis.Tti | None, keys: Any, drawn: dict[str, Drawn], setup: Setup
+) -> tuple[Any, Any]:
+    """[ticks, ...] what a coupled cell's lane of slots emits, and what that passes on."""
     if now.sent_w is None:
-        return None
+        return None, None
     if sent is None:
-        return jnp.zeros_like(now.sent_w[:1])
+        return (jnp.zeros_like(now.sent_w[:1]),) * 2
     own, each = setup.lanes["embb"], zip(sent.sent.owner, sent.sent.power_w, strict=True)
-    return jnp.stack([uplink.emitted(own, drawn["embb"].headroom, *tick) for tick in each])
+    emitted_w = [uplink.emitted(own, drawn["embb"].headroom, *tick) for tick in each]
+    passed_on = _listener(now, keys, "embb", setup).passed_on
+    return jnp.stack(emitted_w), jnp.stack([*map(passed_on, emitted_w)])
 
 
 def _by_block(beneath: mini_slots.Beneath, slot: Array, setup: Setup) -> mini_slots.Beneath:
     """What lies beneath each mini-slot's block, if some block is not in the TTI of its start."""
-    timing, decisions = setup.lanes["urllc"].lane.timing, len(beneath.owner)
-    if decisions == 1 or not any(timing.in_next_tti):
+    lane, decisions = setup.lanes["urllc"].lane, len(beneath.owner)
+    if decisions == 1 or not any(lane.timing.in_next_tti):
         return beneath
-    tti = shared(mini_slots.tti_of(np.arange(MINI_SLOTS), decisions))
-    tti += timing.in_slot(timing.in_next_tti, slot)
+    tti = mini_slots.ttis_of(lane, slot, decisions)
 
     def by_block(values: Array) -> Array:
         return jnp.stack([row_of(values, each) for each in tti])
@@ -199,25 +208,18 @@ def _beneath(sent: ttis.Tti | None, power_w: Array | None, setup: Setup) -> mini
 def _listener(now: Dynamics, keys: dict[str, Keys], name: str, setup: Setup) -> Any:
     if now.sent_w is None:
         return None
-    own, cells = setup.lanes[name], max(setup.structure.network_cells, 1)
-    if own.lane.up:
-        return uplink.Station(own, cells)
-    link = own.link._replace(slot=now.slot, tables=None)
-    return air.Listener(
-        keys[name].interference, now.lanes[name].interference, link, own.gains, cells
-    )
+    return listener(now, keys[name].interference, setup.lanes[name], setup)
 
 
 def _coupled(
-    now: Dynamics, beneath_w: Any, beneath: Any, minis: Any, time: Array, overlap: Array, up: bool
+    now: Dynamics, beneath_w: Any, minis: Any, time: Array, overlap: Array, up: bool
 ) -> tuple[Any, Any]:
-    """[ttis or 1, subbands] all that a coupled cell sends, and [2, subbands] its mean and peak."""
+    """[ttis or 1, subbands] what a coupled cell passes on, and [2, subbands] its mean and peak."""
     if beneath_w is None:
         return None, None
     carrier_w, peak_w = beneath_w, greatest(beneath_w)
     if minis is not None:
-        ticks = mini_slots.tti_of(np.arange(MINI_SLOTS), len(beneath.power_w))
-        changes_w = minis.carrier_w - beneath.power_w[ticks]
+        changes_w = minis.carrier_w - beneath_w[:, None]
         carrier_w = jnp.maximum(beneath_w + add_up(overlap[:, :, None] * changes_w, 1), 0)
         peak_w = jnp.maximum(peak_w, greatest(minis.carrier_w))
     sending = add_up(time)

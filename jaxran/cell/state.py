@@ -16,12 +16,12 @@ from jaxran.radio.model import Link, hook, init_state
 from jaxran.scenario import Scenario
 
 # The place of each key among those that a cell starts with. It fixes what a seed draws.
-_RUN, _CELLS, _KEYS = 0, 6, 18
+_RUN, _CELLS, _KEYS = 0, 6, 22
 _PLACES = {
-    "embb": {"channel": 1, "fading": 2, "others": 7, "traffic": 9},
-    "urllc": {"channel": 3, "fading": 4, "others": 8, "traffic": 5},
-    "embb_up": {"channel": 10, "fading": 11, "others": 12, "traffic": 13},
-    "urllc_up": {"channel": 14, "fading": 15, "others": 16, "traffic": 17},
+    "embb": {"channel": 1, "fading": 2, "others": 7, "traffic": 9, "blockage": 18},
+    "urllc": {"channel": 3, "fading": 4, "others": 8, "traffic": 5, "blockage": 19},
+    "embb_up": {"channel": 10, "fading": 11, "others": 12, "traffic": 13, "blockage": 20},
+    "urllc_up": {"channel": 14, "fading": 15, "others": 16, "traffic": 17, "blockage": 21},
 }
 
 
@@ -41,6 +41,7 @@ class Users(NamedTuple):
 
     channel: Any
     fading: Any  # with a leading axis if users have several antennas
+    blockage: Any = None
 
 
 class LaneState(NamedTuple):
@@ -66,7 +67,11 @@ class Dynamics(NamedTuple):
     users: dict[str, Users]  # by home
     lanes: dict[str, LaneState]
     sent_w: Array | MaybeNone  # [2, subbands] a coupled cell's mean and peak power in the last slot
-    reached_w: Array | MaybeNone = None  # [2, cells x subbands] its users', as each station recalls
+    reached_w: Array | MaybeNone = None  # [2, subbands] likewise, what its station recalls hearing
+
+    def sent_by(self, up: bool) -> Array | MaybeNone:
+        """`reached_w` for the uplink, and else `sent_w`."""
+        return self.reached_w if up else self.sent_w
 
     def channels(self) -> dict[str, Any]:
         """The drop: the state of each home's mean channel."""
@@ -105,7 +110,9 @@ def fresh(key: Array, scenario: Scenario, channels: dict[str, Any], slot: Any = 
     def users(home: Home) -> Users:
         link, key = read.of_home(home, channels[home.name]), keys[_PLACES[home.name]["fading"]]
         fading = by_antenna(lambda own: init_state(scenario.fading, own, link), key, link)
-        return Users(channels[home.name], fading)
+        key, model = keys[_PLACES[home.name]["blockage"]], scenario.blockage
+        blockage = None if model is None else init_state(model, key, link)
+        return Users(channels[home.name], fading, blockage)
 
     def lane_state(lane: Lane) -> LaneState:
         link, places = read.of_lane(lane, channels)._replace(slot=slot), _PLACES[lane.name]
@@ -130,7 +137,7 @@ def fresh(key: Array, scenario: Scenario, channels: dict[str, Any], slot: Any = 
     if scenario.is_coupled:  # the first reports are made as if every cell were at full power
         sent_w = jnp.full((2, subbands), scenario.power_w / subbands, float)
         if any(lane.up for lane in read.structure.lanes):
-            reached_w = jnp.zeros((2, scenario.network_cells * subbands), float)
+            reached_w = jnp.zeros_like(sent_w)
     return Dynamics(
         key=keys[_RUN],
         slot=slot,

@@ -17,7 +17,7 @@ from jaxran.cell.slot import Played, seen_one_way
 from jaxran.cell.state import Dynamics, LaneState
 from jaxran.cell.ticks import Attempts, Packets
 from jaxran.ops.cells import shared
-from jaxran.ops.sums import add_up, count, greatest, least, running_sum, total_by_user
+from jaxran.ops.sums import add_up, greatest, least, running_sum, total, total_by_user
 from jaxran.radio.grid import MINI_SLOTS
 from jaxran.schedulers.problems import SATISFIED_AT
 
@@ -55,6 +55,8 @@ def quantities(lane: Lane) -> dict[str, Quantity]:
         kinds |= {"chance": "sum", "drawn": "count"}
         kinds |= dict.fromkeys(("waiting", "waiting_bits", "packet_bits", "loss_target"), "end")
         others["lost"] = Quantity("count", (len(CAUSES), *rows))
+        if lane.rules.cces:
+            others["control_chance"] = Quantity("sum", (2, *rows))
         others["later"] = Quantity("count", (_young_bins(lane), *rows))
         if lane.is_segmented:
             kinds |= {"progress_bits": "sum", "unfinished_mbps": "end"}
@@ -107,7 +109,7 @@ def ending(state: LaneState, own: LaneSetup) -> dict[str, Any]:
     if queue is None or ledger is None:
         return values
     end = queues.length(queue, 0)
-    values["waiting"] = end - ledger.settled - (0 if ledger.gone is None else ledger.gone)
+    values["waiting"] = _in_system(state, own)
     values["waiting_bits"] = queues.bits_between(queue, ledger.settled, end)
     if queue.starts is None:
         values["waiting_bits"] = values["waiting"] * own.rows.packet_bits
@@ -119,10 +121,29 @@ def ending(state: LaneState, own: LaneSetup) -> dict[str, Any]:
 
 def by_cause(packets: Packets, axis: int) -> Array:
     """The packets lost in each tick, with a new axis of `CAUSES`."""
-    for_request = 0 if packets.for_request is None else packets.for_request
-    for_prbs = packets.fate.expired - packets.for_power - packets.for_timing - for_request
-    lost = for_prbs, packets.for_power, packets.fate.undecoded, packets.for_timing
-    return jnp.stack(jnp.broadcast_arrays(*lost, packets.admitted.refused, for_request), axis)
+    fate = packets.fate
+    grant, feedback = (
+        (0, 0) if packets.to_control is None else jnp.unstack(packets.to_control, axis=axis)
+    )
+    unsent = {
+        cause: 0 if (lost := getattr(packets, f"for_{cause}")) is None else lost
+        for cause in ("power", "timing", "request", "cces")
+    }
+    each = unsent | {
+        "prbs": fate.expired - sum(unsent.values()),
+        "buffer": packets.admitted.refused,
+    }
+    each |= {"decoding": fate.undecoded - grant - feedback, "grant": grant, "feedback": feedback}
+    return jnp.stack(jnp.broadcast_arrays(*(each[cause] for cause in CAUSES)), axis)
+
+
+def expected_by_cause(total: dict[str, Array], axis: int) -> Array:
+    """A lane's packets lost by cause, with the chances of failures in place of their draws."""
+    each = dict(zip(CAUSES, jnp.unstack(total["lost"], axis=axis), strict=True))
+    each["decoding"] = each["decoding"] - total["drawn"] + total["chance"]
+    if "control_chance" in total:
+        each["grant"], each["feedback"] = jnp.unstack(total["control_chance"], axis=axis)
+    return jnp.stack([*each.values()], axis)
 
 
 def delivered_by_age(packets: Packets, ages: np.ndarray, own: LaneSetup, queue: Any) -> Array:
@@ -145,20 +166,22 @@ def _of_slots(played: Played, after: LaneState, own: LaneSetup, setup: Setup) ->
     assert played.embb is not None
     ttis, received, _, punctured = played.embb
     weight, time = setup.grid.tti_weight[:, None], played.time[:, None]
-    prbs = jnp.maximum(count(own.link.band.usable, 0), 1)
+    band = own.link.band
+    widths = 1.0 if band.widths is None else band.widths
+    prbs = jnp.maximum(total(band.usable, widths, 0), 1)
     surplus_mbps = received.rate_mbps - SATISFIED_AT * own.rows.min_rate_mbps
     if received.packets is not None:  # a user whose queue ran dry wanted no more
         is_dry = shared(own.lane.by_row("has_packets")) & (
             least(_left(received.packets, after, own)[1]) == 0
         )
         surplus_mbps = jnp.where(is_dry, jnp.maximum(surplus_mbps, 0), surplus_mbps)
-    kept = time * (1 - punctured)
+    kept = time * (1 - punctured) * widths
     if len(ttis.sent.owner) == 1:
         kept = add_up(kept)[None]
     each = zip(ttis.sent.owner, kept, strict=True)
     held = sum(total_by_user(owner, share, own.lane.rows) for owner, share in each)
     return {
-        "prbs": held * _share_of_band(own, setup),
+        "prbs": held * band.portion,
         "violations": add_up(jnp.int32(ttis.sent.violation)),
         "time": add_up(played.time),
         "rate_mbps": add_up(weight * received.rate_mbps),
@@ -166,8 +189,16 @@ def _of_slots(played: Played, after: LaneState, own: LaneSetup, setup: Setup) ->
         "surplus_mbps": add_up(weight * surplus_mbps),
         "blocks": add_up(received.blocks),
         "failed": add_up(received.failed),
-        "punctured": add_up(add_up(time * punctured)) / prbs,
+        "punctured": add_up(add_up(time * punctured) * widths) / prbs,
     }
+
+
+def _in_system(state: LaneState, own: LaneSetup) -> Array:
+    """[rows] the packets that are neither delivered nor lost."""
+    ledger = state.ledger
+    return own.queues.length(state.queue, ledger.settled) - (
+        0 if ledger.gone is None else ledger.gone
+    )
 
 
 def _left(packets: Packets, after: LaneState, own: LaneSetup) -> tuple[Array, Array]:
@@ -175,10 +206,7 @@ def _left(packets: Packets, after: LaneState, own: LaneSetup) -> tuple[Array, Ar
 
     They are counted back from the slot's end. To read the earlier history would copy all of it.
     """
-    fate, ledger = packets.fate, after.ledger
-    end = own.queues.length(after.queue, ledger.settled) - (
-        0 if ledger.gone is None else ledger.gone
-    )
+    fate, end = packets.fate, _in_system(after, own)
     gone = fate.delivered + fate.undecoded + fate.expired
     grown = running_sum(packets.arrived - packets.admitted.refused - gone)
     left = end - grown[-1] + grown
@@ -189,17 +217,11 @@ def _of_mini_slots(played: Played, setup: Setup) -> dict[str, Any]:
     sent: Any = played.urllc.sent
     covered = add_up(played.time[:, None] * played.overlap)
     return {
-        "prbs": add_up(covered[:, None] * sent.prbs_held)
-        * _share_of_band(setup.lanes["urllc"], setup),
+        "prbs": add_up(covered[:, None] * sent.prbs_held) * setup.grid.urllc.portion,
         "violations": add_up(jnp.int32(sent.violation)),
         "time": add_up(played.time),
         "power_w": add_up(sent.power_w) * setup.grid.urllc_time / MINI_SLOTS,
     }
-
-
-def _share_of_band(own: LaneSetup, setup: Setup) -> Array:
-    """[] of one PRB."""
-    return own.link.band.width / len(own.link.band.prb_at)
 
 
 def _of_packets(
@@ -223,6 +245,9 @@ def _of_packets(
     if attempts is not None:
         values["chance"] = add_up(attempts.error * attempts.last)
         values["drawn"] = add_up(attempts.failed * attempts.last)
+    if attempts is not None and attempts.to_control is not None:
+        values["drawn"] -= add_up(attempts.to_control[:, 0])
+        values["control_chance"] = add_up(attempts.control_chance)
     if lane.is_segmented:
         values["progress_bits"] = _under_way(after, own) - _under_way(before, own)
     if fate.delivered_bits is not None:

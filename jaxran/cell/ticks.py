@@ -2,14 +2,18 @@
 
 from typing import Any, NamedTuple
 
+import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
 from jaxran.cell import delivery, harq
+from jaxran.cell.control import Heard
 from jaxran.cell.delivery import Fate, Ledger
 from jaxran.cell.lanes import Lane
 from jaxran.ops.cells import shared
+from jaxran.ops.compiler import on_cpu, rarely
+from jaxran.schedulers.problems import NOBODY
 
 
 class Clock(NamedTuple):
@@ -25,10 +29,12 @@ class Clock(NamedTuple):
 class Attempts(NamedTuple):
     """How the blocks of a tick fared. Every field is [users]."""
 
-    error: Array  # the chance of failing now, given the earlier attempts; 0 with no block
+    error: Array  # the chance of failing now, given the earlier attempts; 0 with no block or grant
     failed: Array
     last: Array  # packets that are lost if it fails
     retry: Array  # whether some of its packets have a further attempt
+    to_control: Any = None  # [2, users] packets lost to a missed grant, and to misread feedback
+    control_chance: Any = None  # likewise, with their chances in place of the draws
 
 
 class Packets(NamedTuple):
@@ -41,6 +47,8 @@ class Packets(NamedTuple):
     for_timing: Any  # and those that met no chance to send
     by_age: Any = None  # [ages, rows] those sent, under a user's own rule for queues
     for_request: Any = None  # of those that expired, the ones that the station had not heard of
+    for_cces: Any = None  # and those whose grant found no CCEs
+    to_control: Any = None  # as in `Attempts`
 
 
 def clocks(lane: Lane, slot: Array) -> dict[str, Array]:
@@ -52,9 +60,28 @@ def clocks(lane: Lane, slot: Array) -> dict[str, Array]:
     return {name: timing.in_slot(frame[name], slot) for name in names}
 
 
-def clock_of(lane: Lane, varying: dict[str, Array]) -> Clock:
+def clock_from(lane: Lane, varying: dict[str, Array]) -> Clock:
     """One tick's clock, from its entries of `clocks`."""
     return Clock(**{"retry_after": lane.timing.retry_after[0], **varying})
+
+
+def unless_closed(varying: dict[str, Array], may_skip: Any, state: Any, work: Any) -> Any:
+    """`work()`: a new `state`, and results. A CPU skips it in a tick in which no cell can send.
+
+    The state then stays, the results are zeros, and every `owner` among them is nobody.
+    """
+    if "can_send" not in varying or not may_skip or not on_cpu():
+        return work()
+    traced = jax.jit(work)  # so that its shapes take no tracing of their own
+
+    def nothing(path: Any, like: Any) -> Array:
+        is_owner = getattr(path[-1], "name", None) == "owner"
+        return jnp.full(like.shape, NOBODY if is_owner else 0, like.dtype)
+
+    _, *shapes = traced.eval_shape()
+    return rarely(
+        varying["can_send"], traced, lambda: (state, *jax.tree.map_with_path(nothing, shapes))
+    )
 
 
 def deadlines_ms(lane: Lane) -> Array:
@@ -70,6 +97,7 @@ def after_decoding(
     lane: Lane,
     ledger: Ledger | None,
     too_old: Any,
+    heard: Heard | None = None,
 ) -> tuple[harq.Blocks, Attempts, Any]:
     """The blocks that go again, how all fared, and the span of packets that failed for good.
 
@@ -77,13 +105,27 @@ def after_decoding(
     """
     attempts = lane.timing.attempts if lane.retry_rows else 1
     retry, last, span = blocks.attempts < attempts, jnp.zeros_like(blocks.prbs), None
+    control: tuple[Any, ...] = ()
+    if heard is not None:
+        error, failed = jnp.where(heard.missed, 0, error), failed | heard.missed
     if ledger is not None:
         end = harq.given_up(blocks, attempts, too_old)
         last = delivery.at_risk(ledger, blocks.first, end)
         retry &= (blocks.end - end > 0) | shared(~lane.by_row("has_packets"))
+        if heard is not None:
+            at_stake = jnp.stack([last, delivery.at_risk(ledger, end, blocks.end)])
+            control = tuple(
+                jnp.stack(each) * at_stake
+                for each in (
+                    (heard.missed, failed & heard.misread),
+                    (heard.missing, heard.misreading),
+                )
+            )
+            end = jnp.where(heard.misread, blocks.end, end)
         span, blocks = (
             (blocks.first, jnp.where(failed, end, blocks.first)),
             blocks._replace(first=end),
         )
-    again = blocks._replace(prbs=jnp.where(failed & retry, blocks.prbs, 0))
-    return again, Attempts(error, failed, last, retry), span
+    goes_again = failed & retry if heard is None else failed & retry & ~heard.misread
+    again = blocks._replace(prbs=jnp.where(goes_again, blocks.prbs, 0))
+    return again, Attempts(error, failed, last, retry, *control), span

@@ -1,7 +1,7 @@
 """A lane that is scheduled by slot, or under NR by TTI. Arrays end in an axis of cells.
 
-Each tick is `observe`, the scheduler, and `commit`. What was sent is decoded by `receive` at the
-end of the slot, when the punctures and the other cells' powers are known.
+Each tick is `observe`, the scheduler, and `commit`. What was sent is decoded in `reception` at
+the end of the slot, when the punctures and the other cells' powers are known.
 """
 
 import math
@@ -9,21 +9,22 @@ from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jax import Array
 
-from jaxran.cell import delivery, harq, requests, shares, ticks
+from jaxran.cell import control, harq, requests, shares, ticks
 from jaxran.cell.draw import Drawn, Keys
 from jaxran.cell.queues import Queue
 from jaxran.cell.referee import EmbbVerdict, judge_embb
 from jaxran.cell.setup import LaneSetup, Setup
 from jaxran.cell.state import LaneState
-from jaxran.cell.ticks import Attempts, Clock, Packets
+from jaxran.cell.ticks import Clock
 from jaxran.ops import draws
 from jaxran.ops.cells import MaybeNone, on_cells, shared, widened, width
-from jaxran.ops.compiler import in_turn
-from jaxran.ops.sums import add_up, count, of_owner, total
-from jaxran.radio.model import Link
-from jaxran.radio.phy import EmbbBlocks, EmbbOffer, EmbbSent
+from jaxran.ops.compiler import in_turn, rarely
+from jaxran.ops.sums import add_up, count, count_by_user, of_owner, total
+from jaxran.radio.model import Link, hook
+from jaxran.radio.phy import EmbbOffer, Grants
 from jaxran.radio.timing import in_frame
 from jaxran.schedulers.calling import ask
 from jaxran.schedulers.problems import MEAN_RATE_SLOTS, NOBODY, EmbbProblem
@@ -38,6 +39,7 @@ class Given(NamedTuple):
     reported: Array  # [rows, prbs] SINR per watt
     offer: EmbbOffer
     headroom: Any  # an `uplink.Headroom` in that direction
+    grants: Grants | MaybeNone  # if control is not free
 
 
 class Turn(NamedTuple):
@@ -59,6 +61,8 @@ class Seen(NamedTuple):
     admitted: Any
     reserved: Array | MaybeNone  # [slices, prbs]
     unheard: Array | MaybeNone  # [rows] whether the station knows of none of a user's packets
+    room: control.Room | MaybeNone = None
+    blocked: Array | MaybeNone = None  # [rows] whether a user's grant found no CCEs
 
 
 class Drained(NamedTuple):
@@ -81,24 +85,17 @@ class Tti(NamedTuple):
     blocks: harq.Blocks | MaybeNone  # None where rates are fluid
     drained: Drained | MaybeNone
     held: Array | MaybeNone  # [rows] the first packet of the blocks that failed in earlier slots
+    spare_cces: Array | MaybeNone = None  # []
 
 
-class Received(NamedTuple):
-    """What arrived of it."""
-
-    rate_mbps: Array  # [ttis of the tick, rows]
-    blocks: Array  # [] first attempts, under a link where they can fail
-    failed: Array  # []
-    attempts: Attempts | MaybeNone
-    packets: Packets | MaybeNone
-
-
-def given_in(state: LaneState, reported: Array, drawn: Drawn, slot: Array, setup: Setup) -> Given:
+def given_in(
+    state: LaneState, reported: Array, grants: Any, drawn: Drawn, slot: Array, setup: Setup
+) -> Given:
     """The start of a slot, once the reports are in."""
     own = setup.lanes["embb"]
     link = own.link._replace(slot=slot)
     offer = on_cells(setup.scenario.phy, "embb_offer", state.phy, reported, link)
-    return Given(own, setup, link, reported, offer, drawn.headroom)
+    return Given(own, setup, link, reported, offer, drawn.headroom, grants)
 
 
 def turns(keys: Keys, drawn: Drawn, given: Given) -> Turn:
@@ -108,7 +105,7 @@ def turns(keys: Keys, drawn: Drawn, given: Given) -> Turn:
     time = time if number > 1 else add_up(time)[None]
     tick = shared(range(number))
     return Turn(
-        _keys(keys.scheduler, number),
+        tick_keys(keys.scheduler, number),
         tick,
         time,
         drawn.arrived,
@@ -122,10 +119,7 @@ def schedule(state: LaneState, all_turns: Turn, given: Given) -> tuple[LaneState
 
     def tick(state: LaneState, turn: Turn) -> tuple[LaneState, Tti]:
         state, seen = observe(state, turn, given)
-        own = given.own
-        memory, allocation = ask(
-            own.scheduler, turn.key, seen.problem, state.scheduler, own.lane.rows
-        )
+        memory, allocation, seen = _decided(state, seen, turn, given)
         return commit(state._replace(scheduler=memory), seen, allocation, turn, given)
 
     after, record = in_turn(tick, state, all_turns)
@@ -135,7 +129,7 @@ def schedule(state: LaneState, all_turns: Turn, given: Given) -> tuple[LaneState
 def observe(state: LaneState, turn: Turn, given: Given) -> tuple[LaneState, Seen]:
     """Admit a tick's packets, set aside what goes again, and pose the problem."""
     own, link, offer = given.own, given.link, given.offer
-    lane, rows, band, clock = own.lane, own.rows, link.band, ticks.clock_of(own.lane, turn.clock)
+    lane, rows, band, clock = own.lane, own.rows, link.band, ticks.clock_from(own.lane, turn.clock)
     usable, budget_w = band.usable & clock.can_send, band.budget_w
     queue, pending, admitted, due, allowed = state.queue, state.pending, None, None, rows.present
     mean_time = given.setup.grid.embb_time.sum(axis=1).mean(axis=0)
@@ -167,8 +161,9 @@ def observe(state: LaneState, turn: Turn, given: Given) -> tuple[LaneState, Seen
         problem = _with_backlog(problem, bits, queue, own)
         allowed = _both(allowed, problem.backlog_bits > 0)
     if pending is not None:
-        settled = None if queue is None else _unexpired(state, queue, own)
-        pending, due = harq.take_due(pending, lane, settled, clock.can_send, band.usable)
+        if queue is not None:
+            pending = harq.alive(pending, lane, _unexpired(state, queue, own))
+        pending, due = harq.take_due(pending, clock.can_send, band.usable)
         usable, allowed = usable & (due.owner == NOBODY), _both(allowed, due.prbs == 0)
         budget_w = _even_w(band) * count(band.usable & (due.owner == NOBODY), 0)
     allowed, reserved = None if allowed is None else allowed[:, None], None
@@ -178,9 +173,12 @@ def observe(state: LaneState, turn: Turn, given: Given) -> tuple[LaneState, Seen
         allowed = _both(allowed, by_slice[lane.by_row("slice")])
     if allowed is not None:
         problem = problem._replace(gain=jnp.where(allowed, offer.gain, 0), allowed=allowed)
-    return state._replace(queue=queue, pending=pending), Seen(
-        problem, due, admitted, reserved, unheard
-    )
+    room = None
+    if lane.rules.cces:
+        room = control.room(given.grants, lane, lane.rules.cces, due)
+        problem = problem._replace(cces=room.cces, spare_cces=room.spare)
+    seen = Seen(problem, due, admitted, reserved, unheard, room)
+    return state._replace(queue=queue, pending=pending), seen
 
 
 def commit(
@@ -188,13 +186,13 @@ def commit(
 ) -> tuple[LaneState, Tti]:
     """Put an allocation on the air, less the PRBs that its users were not allowed."""
     own, link, problem, due = given.own, given.link._replace(tick=turn.tick), seen.problem, seen.due
-    lane, clock = own.lane, ticks.clock_of(own.lane, turn.clock)
-    sent = widened(judge_embb(problem, allocation), width(link.slot))
-    if problem.allowed is not None:
-        stands = of_owner(jnp.int32(problem.allowed), sent.owner) > 0
-        sent = sent._replace(
-            owner=jnp.where(stands, sent.owner, NOBODY), power_w=sent.power_w * stands
-        )
+    lane, clock = own.lane, ticks.clock_from(own.lane, turn.clock)
+    sent, spare_cces = widened(_standing(problem, allocation), width(link.slot)), None
+    if seen.room is not None:
+        prbs, blocked = _beyond_cces(problem, sent.owner)
+        sent = _only(sent, ~blocked[:, None])
+        spare_cces = seen.room.spare - total((prbs > 0) & ~blocked, problem.cces, 0)
+        seen = seen._replace(blocked=blocked if seen.blocked is None else blocked | seen.blocked)
     sent = _within_power(sent, given)
     reported_sinr = sent.power_w * of_owner(given.reported, sent.owner)
     chosen = on_cells(link.scenario.phy, "embb_blocks", state.phy, sent.owner, reported_sinr, link)
@@ -203,14 +201,17 @@ def commit(
 
     queue, pending, drained, held, bits = state.queue, state.pending, None, None, chosen.bits
     if queue is not None:
-        queue, drained = _drain(queue, bits, clock, own)
+        queue, drained = drain(queue, bits, clock, own)
         bits = drained.bits
     if state.reports is not None and queue is not None:
         state = state._replace(reports=requests.after(state.reports, queue, own.queues, bits > 0))
+    groups = lane.rules.code_block_groups
+    unsent = shared(np.array([0.0, 1, 1])[:, None, None])
     blocks = harq.Blocks(
         owner=sent.owner,
-        sinr=jnp.zeros_like(reported_sinr),
-        erased=jnp.ones_like(reported_sinr),
+        sinr=None if groups else jnp.zeros_like(reported_sinr),
+        erased=None if groups else jnp.ones_like(reported_sinr),
+        groups=jnp.broadcast_to(unsent, (3, groups, *bits.shape)) if groups else None,
         prbs=chosen.prbs,
         mcs=chosen.mcs,
         size=bits,
@@ -229,49 +230,62 @@ def commit(
         pending = harq.keep(pending, blocks._replace(prbs=0 * blocks.prbs))
     # Later ticks of the slot count this one as received.
     step = (bits * lane.timing.ticks / 1000 - state.mean_rate_mbps) / lane.timing.ticks
-    mean_mbps = state.mean_rate_mbps + step / _window(link.slot)
+    mean_mbps = state.mean_rate_mbps + step / rate_window(link.slot)
     state = state._replace(queue=queue, pending=pending, mean_rate_mbps=mean_mbps)
-    return state, Tti(seen, sent, reported_sinr, blocks, drained, held)
+    return state, Tti(seen, sent, reported_sinr, blocks, drained, held, spare_cces)
 
 
-def receive(
-    state: LaneState,
-    record: Tti,
-    all_turns: Turn,
-    key: Array,
-    sinr: Array,
-    punctured: Array,
-    given: Given,
-) -> tuple[LaneState, Received]:
-    """Decode the slot's ticks, given each TTI's [ttis or 1, prbs] SINRs and punctures."""
-    own, number = given.own, given.own.lane.timing.ticks
+def _decided(state: LaneState, seen: Seen, turn: Turn, given: Given) -> tuple[Any, Any, Seen]:
+    """The scheduler's next state and its allocation, and the tick as it last saw it.
 
-    def tick(carry: tuple[LaneState, Any], inputs: Any) -> tuple[Any, Any]:
-        (state, held), (tti, turn, key, sinr, punctured) = carry, inputs
-        state, held, again, received = _receive(state, held, tti, turn, key, sinr, punctured, given)
-        return (state, held), (again, received)
+    If its grants take too many CCEs, it is asked again for those of its users who fit.
+    """
+    own, problem = given.own, seen.problem
 
-    by_tick = (x.reshape(number, -1, *x.shape[1:]) for x in (sinr, punctured))
-    inputs = record._replace(seen=record.seen._replace(problem=None, due=None)), all_turns
-    held = None if state.queue is None else state.queue.head
-    light = state._replace(pending=None, traffic=(), interference=(), scheduler=(), reports=None)
-    (light, _), (again, received) = in_turn(
-        tick, (light, held), (*inputs, _keys(key, number), *by_tick)
-    )
-    state = state._replace(phy=light.phy, queue=light.queue, ledger=light.ledger)
-    if state.pending is not None:
-        newest = jax.tree.map(
-            lambda new, old: jnp.concatenate([new[::-1], old[number:]]), again, state.pending
-        )
-        state = state._replace(pending=newest)
-    if state.queue is not None:
-        state = state._replace(
-            queue=own.queues.dropped_to(state.queue, delivery.first_alive(state.ledger))
-        )
-    rate_mbps = received.rate_mbps.reshape(-1, *received.rate_mbps.shape[2:])
-    slot_mbps = add_up(given.setup.grid.tti_weight[:, None] * rate_mbps)
-    mean_mbps = state.mean_rate_mbps + (slot_mbps - state.mean_rate_mbps) / _window(given.link.slot)
-    return state._replace(mean_rate_mbps=mean_mbps), received._replace(rate_mbps=rate_mbps)
+    def answer(problem: EmbbProblem) -> tuple[Any, Any]:
+        return ask(own.scheduler, turn.key, problem, state.scheduler, own.lane.rows)
+
+    def decided() -> tuple[Any, ...]:
+        first = answer(problem)
+        if seen.room is None:
+            return *first, None, None
+        held, blocked = _beyond_cces(problem, _standing(problem, first[1]).owner)
+        out = blocked | (count(blocked, 0) > 0) & (held == 0) & (problem.cces > 0)
+        return *rarely(blocked, lambda: answer(_without(problem, out)), lambda: first), blocked, out
+
+    may_skip = not hook(own.scheduler, "init")
+    memory, allocation, blocked, out = ticks.unless_closed(turn.clock, may_skip, (), decided)
+    if out is not None:
+        seen = seen._replace(problem=_without(problem, out), blocked=blocked)
+    return memory, allocation, seen
+
+
+def _without(problem: EmbbProblem, users: Array) -> EmbbProblem:
+    allowed = _both(problem.allowed, ~users[:, None])
+    return problem._replace(gain=jnp.where(allowed, problem.gain, 0), allowed=allowed)
+
+
+def _standing(problem: EmbbProblem, allocation: Any) -> EmbbVerdict:
+    """What the referee lets stand, less the PRBs that its users were not allowed."""
+    sent = judge_embb(problem, allocation)
+    return sent if problem.allowed is None else _only(sent, problem.allowed)
+
+
+def _only(sent: EmbbVerdict, allowed: Array) -> EmbbVerdict:
+    stands = of_owner(jnp.int32(allowed), sent.owner) > 0
+    return sent._replace(owner=jnp.where(stands, sent.owner, NOBODY), power_w=sent.power_w * stands)
+
+
+def _beyond_cces(problem: EmbbProblem, owner: Array) -> tuple[Array, Array]:
+    """[rows] each user's PRBs, and whether its grant is refused.
+
+    Users with queues go first, the oldest packet before the others. Then the widest grants do.
+    """
+    held = count_by_user(owner, len(problem.cces))
+    rank = 1 + 1 / (1.0 + held)
+    if problem.backlog_bits is not None:
+        rank = jnp.where(jnp.isinf(problem.backlog_bits), rank, 1 / (1 + problem.oldest_ms))
+    return held, control.refused(jnp.where(held > 0, problem.cces, 0), rank, problem.spare_cces)
 
 
 def _even_w(band: Any) -> Array:
@@ -283,7 +297,8 @@ def _within_power(sent: EmbbVerdict, given: Given) -> EmbbVerdict:
     """In the uplink, power control sets the powers, whatever the scheduler asked for."""
     if given.headroom is None:
         return sent
-    return sent._replace(power_w=_even_w(given.link.band) * given.headroom.share(sent.owner))
+    band = given.link.band
+    return sent._replace(power_w=_even_w(band) * given.headroom.share(sent.owner, band.widths))
 
 
 def _with_headroom(problem: EmbbProblem, given: Given) -> EmbbProblem:
@@ -296,70 +311,7 @@ def _with_headroom(problem: EmbbProblem, given: Given) -> EmbbProblem:
     return problem._replace(full_power_prbs=full, most_prbs=jnp.floor(widest))
 
 
-def _receive(
-    state: LaneState,
-    held: Any,
-    tti: Tti,
-    turn: Turn,
-    key: Array,
-    sinr: Array,
-    punctured: Array,
-    given: Given,
-) -> tuple[LaneState, Any, Any, Received]:
-    own, link, blocks = given.own, given.link._replace(tick=turn.tick), tti.blocks
-    lane, clock, told = own.lane, ticks.clock_of(own.lane, turn.clock), None
-    if blocks is not None:
-        if lane.retry_rows:
-            blocks, sinr, punctured = _combined(blocks, sinr, punctured, turn, lane.timing.can_send)
-        told = EmbbBlocks(blocks.size, blocks.prbs, blocks.mcs, blocks.attempts, blocks.error)
-    sent = EmbbSent(tti.sent.owner, tti.reported_sinr, sinr, punctured, told)
-    phy, decoded = widened(
-        on_cells(link.scenario.phy, "decode_embb", key, state.phy, sent, link), width(key)
-    )
-    queue, ledger, drained, rate_mbps = state.queue, state.ledger, tti.drained, decoded.rate_mbps
-    again, attempts, span, packets = None, None, None, None
-    if blocks is None and queue is not None:
-        offered = 1000 * add_up(given.setup.grid.tti_weight[:, None] * rate_mbps)
-        queue, drained = _drain(queue, offered, clock, own)
-        rate_mbps *= drained.bits / jnp.where(offered > 0, offered, 1)
-    elif blocks is not None:
-        failed = (
-            jnp.zeros(blocks.prbs.shape, bool) if decoded.undecoded is None else decoded.undecoded
-        )
-        error = 0 * blocks.error if decoded.error is None else decoded.error
-        chance = jnp.where(blocks.size > 0, error / jnp.maximum(blocks.error, 1e-37), 0)
-        blocks = blocks._replace(attempts=blocks.attempts + 1, error=error)
-        again, attempts, span = ticks.after_decoding(
-            blocks, chance, failed, lane, ledger, drained and drained.too_old
-        )
-    if queue is not None and ledger is not None and drained is not None:
-        if tti.held is not None and again is not None:
-            held = harq.held_from(jax.tree.map(lambda leaf: leaf[None], again), held)
-        waits = None if tti.held is None else tti.held + jnp.minimum(held - tti.held, 0)
-        tick = delivery.Tick(drained.head, drained.late, tti.seen.admitted.refused, waits, span)
-        back = lane.timing.ticks - 1 - turn.tick
-        ledger, fate = delivery.settle(ledger, tick, own.queues, queue, back)
-        for_timing = jnp.where(clock.can_send, 0, fate.expired)
-        packets = Packets(turn.arrived, tti.seen.admitted, fate, 0 * for_timing, for_timing)
-        if tti.seen.unheard is not None:
-            packets = packets._replace(for_request=tti.seen.unheard * (fate.expired - for_timing))
-    received = Received(rate_mbps, decoded.blocks, decoded.failed, attempts, packets)
-    return state._replace(phy=phy, queue=queue, ledger=ledger), held, again, received
-
-
-def _combined(blocks: harq.Blocks, sinr: Array, punctured: Array, turn: Turn, can_send: Any) -> Any:
-    """Blocks with this attempt added, and the SINRs and the erasures of all attempts together."""
-    kept = 1 - punctured[0]
-    if not all(can_send):  # a shorter TTI repeats only a part of the block
-        kept *= of_owner(
-            jnp.minimum(turn.time / jnp.maximum(blocks.time, 1e-9), 1)[:, None], blocks.owner
-        )
-    energy, erased = blocks.sinr + kept * sinr[0], blocks.erased * (1 - kept)
-    blocks = blocks._replace(sinr=energy, erased=erased)
-    return blocks, (energy / jnp.maximum(1 - erased, 1e-6))[None], erased[None]
-
-
-def _drain(queue: Queue, bits: Array, clock: Clock, own: LaneSetup) -> tuple[Queue, Drained]:
+def drain(queue: Queue, bits: Array, clock: Clock, own: LaneSetup) -> tuple[Queue, Drained]:
     """Send [rows] bits, and drop the packets that can no longer be on time."""
     queues, first = own.queues, queue.head
     queue, sent_bits, _ = queues.send(queue, bits)
@@ -407,7 +359,9 @@ def _regions(problem: EmbbProblem, allowed: Any, due: Any, given: Given) -> shar
         _both(None if allowed is None else allowed[:, 0], bits > 0), jnp.minimum(wanted, prbs), 0
     )
     demand = shares.by_slice(lane, jax.lax.stop_gradient(wanted), slices)
-    used = 0.0 if due is None else shares.by_slice(lane, due.prbs, slices)
+    used = (
+        0.0 if due is None else shares.by_slice(lane, count_by_user(due.owner, lane.rows), slices)
+    )
     floor = jnp.clip(demand + used, limits.dedicated * prbs, limits.least * prbs) - used
     return shares.regions(floor, limits.most * prbs - used, demand, problem.usable, problem.turn)
 
@@ -416,7 +370,8 @@ def _both(mask: Any, other: Array) -> Array:
     return other if mask is None else mask & other
 
 
-def _keys(key: Array, count: int) -> Array:
+def tick_keys(key: Array, count: int) -> Array:
+    """[ticks] a key for each."""
     return key[None] if count == 1 else draws.slot_keys(key, jnp.int32(0), count)
 
 
@@ -424,5 +379,6 @@ def _turn(tick: Array, can_send: tuple[bool, ...]) -> Array:
     return tick if all(can_send) else tick // len(can_send) + tick % len(can_send)
 
 
-def _window(slot: Array) -> Array:
+def rate_window(slot: Array) -> Array:
+    """[] the slots that the mean rates cover."""
     return jnp.minimum(slot + 2, MEAN_RATE_SLOTS)

@@ -9,13 +9,16 @@ from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jax import Array
 
 from jaxran.cell import air
 from jaxran.cell.setup import LaneSetup
-from jaxran.ops.cells import widened
-from jaxran.ops.sums import add_up, count_by_user, of_owner
-from jaxran.radio.grid import BLOCK_MHZ
+from jaxran.ops.cells import shared, widened
+from jaxran.ops.compiler import kernel
+from jaxran.ops.sums import add_up, count_by_user, held_by, of_owner, selected
+from jaxran.radio.grid import Band
+from jaxran.radio.model import Link
 
 _REMEMBERED_SLOTS = 16  # that have an uplink, over which a station measures interference
 
@@ -26,36 +29,56 @@ class Headroom(NamedTuple):
     scale: Array  # a user's power on a PRB, over the nominal one
     prbs: Array  # on which it can keep that up; at least 1
 
-    def share(self, owner: Array) -> Array:
+    def share(self, owner: Array, widths: Array | None = None) -> Array:
         """[prbs] of each owner's usual power, when it spreads all that it has over its grant."""
         held = jnp.maximum(count_by_user(owner, len(self.prbs)), 1)
+        if widths is not None:
+            held += held_by(owner[-1], len(held)) * (widths[-1] - 1)
         return of_owner(jnp.minimum(self.prbs / held, 1)[:, None], owner)
 
 
 def headroom(gain_db: Array, own: LaneSetup) -> Headroom:
     """From the [rows] mean gains to the users' own station."""
-    scenario = own.link.scenario
-    uplink, width_mhz = scenario.uplink, own.link.band.prb_mhz
-    each_dbm = uplink.power_dbm(-gain_db, width_mhz)
-    nominal_w = width_mhz / (scenario.blocks * BLOCK_MHZ)
+    uplink, band = own.link.scenario.uplink, own.link.band
+    each_dbm = uplink.power_dbm(-gain_db, band.prb_mhz)
     spare_db = jnp.minimum(uplink.user_power_dbm - each_dbm, 60)
-    return Headroom(10 ** ((each_dbm - 30) / 10) / nominal_w, 10 ** (spare_db / 10))
+    return Headroom(10 ** ((each_dbm - 30) / 10) / band.portion, 10 ** (spare_db / 10))
+
+
+def grant_sinr(gain_db: Array, own: LaneSetup, downlink: Band) -> Array:
+    """[rows] the mean SINR at which users hear their grants, with every station at full power."""
+    unwanted = 10 ** (downlink.noise_dbw / 10) / (downlink.portion * own.link.scenario.power_w)
+    if own.gains is not None:
+        unwanted += add_up(own.link.channel.neighbours, 1)
+    return 10 ** (jnp.clip(gain_db, -300, 100) / 10) / unwanted
+
+
+def mirrored(link: Link, own: LaneSetup, room: Headroom) -> Link:
+    """For cells that are not simulated: their users reach this station as its own reach theirs."""
+    if own.gains is None:
+        return link
+    present = shared(np.ones(link.users)) if own.rows.present is None else own.rows.present
+    weight = present * room.scale / (jnp.maximum(add_up(1.0 * present), 1) * link.scenario.power_w)
+    reach = jnp.broadcast_to(add_up(own.gains * weight[:, None]), own.gains.shape)
+    return link._replace(channel=link.channel._replace(neighbours=reach))
 
 
 def emitted(own: LaneSetup, room: Headroom | None, owner: Array, power_w: Array) -> Array:
     """What coupled cells hear of a lane's [prbs] powers.
 
     A station's is its [subbands] power. Users stand apart, so theirs is the
-    [stations x subbands] power that reaches each other station.
+    [stations, subbands] power that reaches each other station.
     """
     if room is None:
         return air.on_carrier(own.link.band, power_w)
 
-    def at_station(gain: Array) -> Array:
-        return air.on_carrier(own.link.band, power_w * of_owner(gain[:, None], owner))
+    reach = _reach(own.gains * room.scale[:, None], owner, power_w)
+    return jax.vmap(air.on_carrier, (None, 0))(own.link.band, reach)
 
-    reach = jax.vmap(at_station, 1)(own.gains * room.scale[:, None])
-    return reach.reshape(-1, reach.shape[-1])
+
+@kernel
+def _reach(gains: Array, owner: Array, power_w: Array) -> Array:
+    return power_w * selected(gains[:, :, None], owner[None])
 
 
 def remembered(before_w: Array, now_w: Array) -> Array:
@@ -68,16 +91,26 @@ class Station(NamedTuple):
     """An `air.Listener` for the uplink, in which all of a lane's users meet the same noise."""
 
     own: LaneSetup
-    cells: int
 
-    def __call__(self, reach_w: Array) -> Array:
-        """[users, prbs] watts, from what `emitted` gave for each cell."""
-        lanes = self.own.gains.shape[-1]
-        by_sender = widened(reach_w, lanes).reshape(self.cells, -1, self.cells, lanes // self.cells)
-        heard_w = add_up(by_sender, 2).swapaxes(0, 1).reshape(-1, lanes)
-        heard_w = air.on_band(self.own.link.band, heard_w)
-        return jnp.broadcast_to(heard_w, (self.own.lane.rows, *heard_w.shape))
+    def passed_on(self, reach_w: Array) -> Array:
+        """[subbands] what each station gets, from what `emitted` gave for each cell."""
+        return _arriving(widened(reach_w, self.own.gains.shape[-1]))
+
+    def __call__(self, arriving_w: Array) -> Array:
+        """[1, prbs] watts, from what `passed_on` gave."""
+        return air.on_band(self.own.link.band, arriving_w)[None]
+
+    def heard(self, arriving_w: Array) -> tuple[tuple[()], Array]:
+        """As for `air.Listener`."""
+        return (), self(arriving_w)
 
     def is_light(self) -> bool:
         """As for `air.Listener`."""
         return False
+
+
+@kernel
+def _arriving(reach_w: Array) -> Array:
+    cells, subbands, lanes = reach_w.shape
+    by_sender = reach_w.reshape(cells, subbands, cells, lanes // cells)
+    return add_up(by_sender, 2).swapaxes(0, 1).reshape(subbands, lanes)

@@ -13,7 +13,7 @@ from jaxran.cli.flags import flags_for, given
 from jaxran.cli.options import Seeded
 from jaxran.io import model_tables, presets, traces
 from jaxran.io.drive_log import Reading
-from jaxran.io.scenario_file import Tables, build, files_named, read_toml, without_effect
+from jaxran.io.scenario_file import Tables, build, files_named, notices, read_toml, without_effect
 from jaxran.io.stations import Picking
 from jaxran.models import MODELS
 from jaxran.network.propagation import PROPAGATION
@@ -152,7 +152,7 @@ class WithScenario(Seeded):
         flagged = {*flags["scenario"], *flags["slices"], *given(self.models)}
         for name, reason in without_effect(scenario, config, flagged).items():
             self.note(f"{name} has no effect {reason}")
-        for line in advice.beyond_reach(scenario):
+        for line in (*notices(scenario, *self.layers, flags), *advice.beyond_reach(scenario)):
             self.note(line)
         for report in traces.reports(scenario.channel):
             self.note(traces.sentence(report))

@@ -52,7 +52,8 @@ def _flag(
     first = next(iter(fields.values()))
     spec, doc = first.metadata, first.metadata["doc"] + "."
     if spec["kind"] == "flag":
-        return name, Annotated[bool, tyro.conf.arg(help=doc, help_behavior_hint="")], first.default
+        switch = tyro.conf.arg(help=doc, help_behavior_hint="")
+        return name, Annotated[bool | None, tyro.conf.DisallowNone, switch], None
     if spec["kind"] == "choice":
         kind, metavar = type(spec["options"][0]), f"{{{','.join(map(str, spec['options']))}}}"
     else:

@@ -1,5 +1,6 @@
 """A scenario file as one value, and the files that ship with jaxran."""
 
+import warnings
 from importlib import resources
 from os import PathLike
 from pathlib import Path
@@ -51,6 +52,8 @@ def load(path: str | PathLike[str]) -> Preset:
         embb, urllc = (catalog.find(*named) for named in scheduler_names(scenario, layer).items())
     except OSError as error:
         raise InputError(f"{error.filename}: {error.strerror}") from error
+    for line in scenario_file.notices(scenario, layer):
+        warnings.warn(line, stacklevel=2)
     scenario.check_coverage()
     config.check_fits(scenario)
     return Preset(scenario, config, embb, urllc)

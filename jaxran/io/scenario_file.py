@@ -23,6 +23,7 @@ from jaxran.slices import COUNTS, SliceConfig
 
 FORMAT_VERSION = 3
 MAX_BYTES = 1_000_000
+ON_THE_IDEAL_LINK = {model_tables.INHERITED: {"ideal": True}}  # for [phy], before version 3
 TABLES: dict[str, type[Settings]] = {"scenario": Scenario, "slices": SliceConfig}
 NAMED: dict[str, type[Settings]] = {"flows": Flow, "slices": Slice}  # a table for each name
 # Tables that are not part of the scenario, with the type of each key
@@ -56,6 +57,8 @@ def read_toml(path: Path) -> dict[str, Any]:
         )
     if version < 3 and "phy" in tables:  # then every link had this fading, unless one was named
         tables.setdefault("fading", {model_tables.INHERITED: {"model": "rayleigh"}})
+    if version < 3 and isinstance(phy := tables.setdefault("phy", {}), dict):
+        phy |= ON_THE_IDEAL_LINK
     folder = path.absolute().parent
     schedulers = [("schedulers", key) for key in RUN_TABLES["schedulers"]]
     for table, key in (("layout", "file"), *schedulers, *(("uplink", k) for k in _OF_THE_UPLINK)):
@@ -67,6 +70,18 @@ def read_toml(path: Path) -> dict[str, Any]:
         files = channel["files"] if isinstance(channel["files"], list) else [channel["files"]]
         channel["files"] = [str(folder / file) if isinstance(file, str) else file for file in files]
     return tables
+
+
+def notices(scenario: Scenario, *layers: Tables) -> list[str]:
+    """A line if the scenario is on the ideal link because a layer is of an earlier version."""
+    tables = [layer.get("phy", {}) for layer in layers]
+    is_earlier = any(model_tables.INHERITED in table for table in tables)
+    is_chosen = any("ideal" in table for table in tables)
+    line = (
+        "A file of format_version 1 or 2 opens on the ideal NR link. For one that could be built, "
+        "set ideal = false under [phy]."
+    )
+    return [line] * (is_earlier and not is_chosen and getattr(scenario.phy, "ideal", False))
 
 
 def run_table(name: str, *layers: Tables) -> dict[str, Any]:

@@ -49,11 +49,11 @@ def in_turn(
     """`lax.scan` over a few steps.
 
     A loop copies each array that it carries or returns, in a kernel of its own. So an accelerator
-    gets no loop, and nor do two steps.
+    gets no loop.
     """
     steps = len(jax.tree.leaves(inputs)[0])
     if steps > 1:
-        return lax.scan(step, carry, inputs, unroll=steps == 2 or not on_cpu())
+        return lax.scan(step, carry, inputs, unroll=not on_cpu())
     carry, outputs = step(carry, jax.tree.map(lambda leaf: leaf[0], inputs))
     return carry, jax.tree.map(lambda leaf: leaf[None], outputs)
 

@@ -79,7 +79,7 @@ class Users(Loads):
             "urllc_active_users fixes the number of URLLC users, so it cannot be searched",
         )
         checks.require(
-            all(flow.devices is None for flow in scenario.all_flows().values()),
+            all(flow.devices is None or flow.is_up for flow in scenario.all_flows().values()),
             "with devices, both flows have the same users, so URLLC's cannot be searched alone",
         )
         checks.require(

@@ -1,10 +1,12 @@
 """What keeps a cell from its SLA, found by running it again with more of each resource."""
 
+import contextlib
 from collections.abc import Sequence
 from typing import Literal, NamedTuple
 
 import numpy as np
 
+from jaxran.errors import InputError
 from jaxran.plan.measure import measure
 from jaxran.plan.runner import ConfigRunner
 from jaxran.plan.sla import Sla, cell_share
@@ -12,7 +14,6 @@ from jaxran.radio import Trace
 from jaxran.radio.grid import BLOCK_MHZ
 from jaxran.run.intervals import Interval
 from jaxran.scenario import Scenario
-from jaxran.slices import MAX_BLOCKS
 
 MACRO_POWER_W = 40.0  # 46 dBm
 _LIGHT_BITS_PER_HZ, _LIGHT_PACKETS_PER_MS_PER_BLOCK, _LIGHT_BYTES = 0.25, 0.1, 32
@@ -60,7 +61,7 @@ def find_limit(
 
     def cause() -> Cause:
         wider = Interval(0, 0, 0)
-        if 2 * scenario.blocks <= MAX_BLOCKS:
+        with contextlib.suppress(InputError):  # the band or the carrier may allow no more
             wider = attempt("twice the bandwidth", scenario.replace(blocks=2 * scenario.blocks), 2)
         louder = attempt(name := "twice the power", _louder(scenario, 2))
         if max(wider.low, louder.low) >= target:

@@ -16,7 +16,7 @@ from jaxran.plan.limits import Limit, find_limit
 from jaxran.plan.measure import measure
 from jaxran.plan.race import Standings, race
 from jaxran.plan.runner import MAX_CONFIGS, ConfigRunner, candidates, with_links
-from jaxran.plan.sla import FRESH, Score, Sla, Verdict, cell_share, check_is_pair, score
+from jaxran.plan.sla import FRESH, Score, Sla, Verdict, cell_share, check_has_pair, score
 from jaxran.plan.user_search import UserPlan, UserPlanner
 from jaxran.plan.user_sla import UserSla
 from jaxran.rare import study
@@ -163,7 +163,7 @@ def planner(
     progress: Progress = no_progress,
 ) -> Planner | UserPlanner:
     """Check the arguments of `plan_cell`, and return its steps."""
-    check_is_pair(scenario)
+    check_has_pair(scenario)
     if configs is None:
         configs = candidates(scenario)
     elif not isinstance(configs, SliceConfig):

@@ -20,13 +20,14 @@ _LOSSES_EXPECTED = 3  # a cell at the target then shows no loss less than 5 % of
 Verdict = Literal["met", "not met", "too few cells", "too few slots"]
 
 
-def check_is_pair(scenario: Scenario) -> None:
-    """Refuse flows of which an SLA says nothing, or whose demand differs between the cells."""
-    advice = "Judge these with reliability, or sweep their settings"
+def check_has_pair(scenario: Scenario) -> None:
+    """Refuse a scenario of which an SLA says nothing, or whose demand differs between the cells."""
+    advice, flows = "Judge these with reliability, or sweep their settings", scenario.all_flows()
+    downlink = {name: flow for name, flow in flows.items() if not flow.is_up}
     checks.require(
-        scenario.is_pair,
+        bool(downlink) and scenario.unchecked(flows=downlink).is_pair,
         "a plan splits the band between a full buffer named embb and packets in mini-slots named "
-        f"urllc, so it takes no other flows and no named slices. {advice}",
+        f"urllc, so it takes no other flows in the downlink and no named slices. {advice}",
     )
     for name, flow in scenario.all_flows().items():
         for field in ("network_users", "cell_load_factors"):

@@ -220,7 +220,7 @@ class UserPlanner:
 
     def _study(self, scenario: Scenario, index: int, budget: float) -> study.Study:
         sampler = self.runner.sampler(scenario, [index], self._fresh())
-        return study.Study(sampler, self.sla.urllc_loss, budget)
+        return study.Study(sampler, self.sla.urllc_loss, budget, downlink_only=True)
 
     def _fresh(self) -> range:
         return range(self.cells, (1 + FRESH) * self.cells)

@@ -1,6 +1,7 @@
 """The air interface: the PRB grid, and the models that a scenario holds."""
 
 from jaxran.radio import nr
+from jaxran.radio.blockage import Blockage
 from jaxran.radio.channel.log_distance import LogDistance
 from jaxran.radio.channel.trace import Trace
 from jaxran.radio.channel.urban import UrbanMacro, UrbanMicro
@@ -26,6 +27,7 @@ from jaxran.radio.traffic.xr import Xr
 from jaxran.radio.uplink import Uplink
 
 __all__ = [
+    "Blockage",
     "Bursts",
     "Convex",
     "Coupled",

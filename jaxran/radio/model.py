@@ -1,4 +1,4 @@
-"""The one interface of channel, fading, traffic and interference models.
+"""The one interface of channel, fading, blockage, traffic and interference models.
 
 A model is any callable `(key, state, link) -> (state, value)`, called once a slot for each group of
 users that it concerns, with a fresh key. Its state is empty unless it has a method
@@ -9,6 +9,7 @@ users that it concerns, with a fresh key. Its state is empty unless it has a met
 |---|---|---|
 | `channel` | mean received power over sent power, in dB | [users] |
 | `fading` | power gain, mean 1 | [users, prbs] |
+| `blockage` | loss on the link to the user's own station, in dB | [users] |
 | `traffic` | packets that arrive, as integers | [link.ticks or 7, users] |
 | `interference` | watts received from other cells | [users, prbs] |
 
@@ -61,6 +62,7 @@ class Link:
     speed_kmh: Any = None  # [users] where a flow has its own; NaN for the others
     full_power_prbs: Any = None  # [users] in the uplink: on more, a user's power is spread
     up: bool = _static(False)  # whether the users send
+    cces: int = _static(0)  # that the lane is sure of in each TTI; 0 if control is free
     most_prbs: int = _static(0)  # under any config: the size of a state by PRB
     cells: int = _static(0)  # in the layout
     ticks: int = _static(MINI_SLOTS)  # the lane's decisions in a slot

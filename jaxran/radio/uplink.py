@@ -5,7 +5,7 @@ from typing import Any
 import jax.numpy as jnp
 from jax import Array
 
-from jaxran.settings import Real, Settings, number, size, text
+from jaxran.settings import Real, Settings, choice, number, size, text
 
 _P0_MHZ = 0.18  # the width to which P0 refers
 
@@ -25,6 +25,7 @@ class Uplink(Settings):
         None, 1, 80, doc="Between chances to request a grant; if unset, at every allowed start"
     )
     first_grant_bytes: Real = number(36.0, 1, 1e6, doc="What a request is taken to ask for")
+    repetitions: int = choice(1, (1, 2, 3, 4, 7), doc="Of a mini-slot's block, back to back")
     embb_up: str | None = text(None, doc="The scheduler by slot; mlwdf if unset")
     urllc_up: str | None = text(None, doc="The one by mini-slot; earliest_deadline if unset")
 

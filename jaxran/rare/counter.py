@@ -11,6 +11,7 @@ from jaxran.rare import flows
 from jaxran.rare.counting import RUN, Count
 from jaxran.rare.flow_count import FlowCount, Played
 from jaxran.rare.memory import holding_ms
+from jaxran.rare.restarts import frame_slots
 from jaxran.rare.runner import Runner
 from jaxran.rare.sums import added
 from jaxran.scenario import Scenario
@@ -41,7 +42,8 @@ def run_slots(scenario: Scenario, episode_slots: int) -> int:
         settling = 0 if flow.mini_slots else max(scenario.phy.settling_slots(), _MEAN_RATE_SLOTS)
         return max(least, settling) + (flow.survival_ms or 0)
 
-    return RUN * math.ceil(max(map(warm_up, flows.judged(scenario))) - 1e-9)
+    frame = frame_slots(scenario)
+    return RUN * frame * math.ceil(max(map(warm_up, flows.judged(scenario))) / frame - 1e-9)
 
 
 class Counter:
@@ -113,7 +115,7 @@ class Counter:
         counts = self.runner.count(self.drawn, runs, self.played.slots, is_weaker)
         self.drawn += runs
         self.slots_run += self.runner.slots_run - before
-        return counts
+        return {name: counts[name] for name in self.flows}
 
     def _most(self) -> float:
         return self.budget if self.budget_to_pass() <= self.budget else self.budget / 2
@@ -128,11 +130,9 @@ class Counter:
         grows &= played.slots < self.longest
         needed = self._cost(grows * np.maximum(played.runs, _LONGER * FIRST_RUNS))
         grows &= needed <= self._most() - self.slots_run
-        steep = [(each.flow.mini_slots, each.rises(_STEEP) & ~grows) for each in counts]
+        steep = [(each.lane, each.rises(_STEEP) & ~grows) for each in counts]
         for each in counts:
-            each.too_short = np.any(
-                [x for lane, x in steep if lane == each.flow.mini_slots], axis=0
-            )
+            each.too_short = np.any([x for lane, x in steep if lane == each.lane], axis=0)
         played.slots = np.where(grows, _LONGER * played.slots, played.slots)
         sums = jax.tree.leaves([(each.count, each.probed) for each in counts])
         for leaf in (*sums, played.runs, played.probes):

@@ -1,7 +1,8 @@
 """`count`: sums over plain runs of one drop's timeline, as a pure function.
 
 A run restarts the drop at another time, warms up, and is then measured in two halves. Runs are
-independent of each other, whatever happens within one.
+independent of each other, whatever happens within one. They last whole TDD frames, and all start
+with one, so that a batch can skip the ticks that go the other way.
 """
 
 from collections.abc import Mapping
@@ -17,7 +18,7 @@ from jaxran.cell.timeline import CellState, advance
 from jaxran.ops import draws
 from jaxran.radio.grid import Shape
 from jaxran.rare import flows
-from jaxran.rare.restarts import restart
+from jaxran.rare.restarts import frame_slots, restart
 from jaxran.rare.sums import Sums, lost_or_late, summed
 from jaxran.scenario import Scenario
 from jaxran.slices import SliceConfig
@@ -58,7 +59,7 @@ def count(
     """Play runs of a drop from `init`, and give each flow's sums. Call this under `jit`.
 
     `numbers` are that of the first run, how many to play, and the slots of each, a multiple of
-    `RUN`.
+    `RUN` frames.
     """
     first, runs, slots = numbers
     stretches, names = slots // RUN * jnp.int32([1, HALF, HALF]), flows.with_packets(scenario)
@@ -70,7 +71,8 @@ def count(
         return state, {name: measured[name] for name in names}
 
     def run(number: Array) -> dict[str, Count]:
-        now = restart(drop.dynamics, draws.slot_keys(key, number, 1)[0], scenario, schedulers)
+        own_key = draws.slot_keys(key, number, 1)[0]
+        now = restart(drop.dynamics, own_key, scenario, schedulers, frame_slots(scenario))
         _, measured = lax.scan(stretch, drop._replace(dynamics=now), stretches)
         halves = jax.tree.map(lambda x: x[1:, by_cell].astype(float), measured)
         return {name: _count(halves[name], stretches[-1], scenario, name) for name in names}
@@ -81,8 +83,7 @@ def count(
 def _count(halves: FlowMetrics, slots: Array, scenario: Scenario, name: str) -> Count:
     """One run, from a flow's [halves, cells, ...] metrics."""
     lost, packets = halves.expected_lost - halves.undrawn, halves.delivered + halves.lost
-    others = halves.lost - halves.lost_by_cause[:, :, _DECODING]
-    causes = halves.lost_by_cause.at[:, :, _DECODING].set(jnp.maximum(lost - others, 0))
+    causes = jnp.maximum(halves.expected_by_cause.at[:, :, _DECODING].add(-halves.undrawn), 0)
     ticks = slots * scenario.phy.timing(scenario.all_flows()[name].mini_slots).ticks
     waits = jnp.maximum(jnp.round(halves.mean_backlog * ticks) - halves.arrived, 0)
     both = jnp.stack([lost, waits], axis=1).sum(axis=(2, 3))

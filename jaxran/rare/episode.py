@@ -29,8 +29,7 @@ from jaxran.scenario import Scenario
 _DEADLINES_OF_HISTORY = 3
 _SLOTS_FOR_STATE = 16
 _LONG_CLIMB = 2 / 3  # of the episode
-_OVERFLOWS = [CAUSES.index(cause) for cause in ("prbs", "power", "buffer")]
-_DECODING = CAUSES.index("decoding")
+_OVERFLOWS = [CAUSES.index(cause) for cause in ("prbs", "power", "buffer", "cces")]
 
 
 class Outcome(NamedTuple):
@@ -43,7 +42,7 @@ class Outcome(NamedTuple):
     climb: Array  # [] that count when this backlog first overflowed; 0 if it has not
 
     def overflow(self) -> Array:
-        """The packets lost for want of PRBs, power or room."""
+        """The packets lost for want of PRBs, power, room or CCEs."""
         return jnp.sum(self.lost[_OVERFLOWS, :])
 
     def climbed_long(self, slots: Array) -> Array:
@@ -161,9 +160,7 @@ class _Episode:
         self, before: Dynamics, after: Dynamics, played: slot.Played, last: Outcome
     ) -> Outcome:
         lane, total = self.own.lane, tallies.tally(before, after, played, self.setup)["urllc"]
-        lost = total["lost"].astype(float)
-        if lane.draws_errors:
-            lost = lost.at[_DECODING].set(lost[_DECODING] - total["drawn"] + total["chance"])
+        lost = (tallies.expected_by_cause(total, 0) if lane.draws_errors else total["lost"]) * 1.0
         backlog, climb = last.backlog, last.climb
         if lane.longest > 1 and played.urllc is not None:
             packets, queue = played.urllc.packets, after.lanes["urllc"].queue

@@ -60,7 +60,7 @@ class FlowCount:
             Memory.of(scenario, name),
             flows.deadlines_ms(scenario, name),
         )
-        self.too_short = np.zeros(drops, bool)
+        self.too_short, self.lane = np.zeros(drops, bool), (self.flow.mini_slots, self.flow.is_up)
         causes: Any = np.zeros((drops, runner.cells, len(CAUSES), self.loads.shape[-1]))
         drift: Any = np.zeros((len(Drift._fields), drops, 2))
         stalls: Any = np.zeros(drops)

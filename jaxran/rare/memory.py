@@ -49,6 +49,8 @@ class Memory(NamedTuple):
         models = [("traffic", each.model) for each in rivals.values()]
         if scenario.interferers is not None:
             models.append(("interference", scenario.interferers))
+        if scenario.blockage is not None:
+            models.append(("blockage", scenario.blockage))
         if scenario.layout is None and isinstance(scenario.channel, radio.Trace):
             trace = _extent(scenario.channel)
         elif scenario.layout is None:
@@ -63,7 +65,7 @@ class Memory(NamedTuple):
         queues = [
             holding_ms(each)
             for other, each in rivals.items()
-            if (each.mini_slots, each.is_up) == (flow.mini_slots, flow.is_up)
+            if each.mini_slots == flow.mini_slots
             and (other != name or not flow.mini_slots or flow.longest_ms is None)
         ]
         sudden = [math.inf if ms is None else ms for ms in lasts]

@@ -32,16 +32,19 @@ def in_each_cell(function: Callable[..., Any], scenario: Scenario) -> Callable[.
 
 
 def restart(
-    drop: Dynamics, key: Array, scenario: Scenario, schedulers: Mapping[str, Any]
+    drop: Dynamics, key: Array, scenario: Scenario, schedulers: Mapping[str, Any], step: int = 1
 ) -> Dynamics:
-    """A drop from `init` at a random time, with empty queues and all that is random drawn anew."""
+    """A drop from `init` at a random time, with empty queues and all that is random drawn anew.
+
+    Its slot is a multiple of `step`.
+    """
     scenario, (cells_key, time_key) = scenario.as_floats(), draws.slot_keys(key, jnp.int32(0), 2)
     time, _ = draws.threefry(time_key, jnp.uint32(0), jnp.uint32(0))
 
     def one_cell(drop: Dynamics) -> Dynamics:
         cell = jax.lax.axis_index(CELLS_AXIS) if scenario.network_cells else jnp.int32(0)
         now = fresh(draws.slot_keys(cells_key, cell, 1)[0], scenario, drop.channels())
-        return _moved(drop, with_schedulers(now, scenario, schedulers), time, scenario)
+        return _moved(drop, with_schedulers(now, scenario, schedulers), time, step, scenario)
 
     return in_each_cell(one_cell, scenario)(drop)
 
@@ -68,9 +71,14 @@ def starts_alike(scenario: Scenario, config: SliceConfig) -> bool:
     return any(moves)
 
 
-def _moved(drop: Dynamics, now: Dynamics, time: Array, scenario: Scenario) -> Dynamics:
+def frame_slots(scenario: Scenario) -> int:
+    """The slots after which the TDD pattern repeats."""
+    return len(scenario.phy.timing().can_send) // MINI_SLOTS
+
+
+def _moved(drop: Dynamics, now: Dynamics, time: Array, step: int, scenario: Scenario) -> Dynamics:
     """A fresh state of one cell, after `time` slots, an unsigned integer."""
-    read, slot = reader(scenario), (time % _cycle(scenario)).astype(jnp.int32)
+    read, slot = reader(scenario), (time % _cycle(scenario)).astype(jnp.int32) // step * step
     users, lanes = dict(now.users), dict(now.lanes)
     keys = iter(draws.slot_keys(now.key, jnp.int32(-2), len(users) + len(lanes)))
     for home in read.structure.homes:
@@ -89,8 +97,7 @@ def _moved(drop: Dynamics, now: Dynamics, time: Array, scenario: Scenario) -> Dy
 
 def _cycle(scenario: Scenario) -> int:
     """Slots that hold whole cycles of the reports, the TDD frame and any short one of a model."""
-    frame = len(scenario.phy.timing().can_send) // MINI_SLOTS
-    cycle = math.lcm(frame, getattr(scenario.phy, "report_period_ms", 1))
+    cycle = math.lcm(frame_slots(scenario), getattr(scenario.phy, "report_period_ms", 1))
     longer = math.lcm(cycle, _SMALL_PERIODS)
     return longer if longer < 2**24 else cycle
 

@@ -151,9 +151,16 @@ class Study:
     """One count, and any estimate after it. The arguments are checked here, and `run` works."""
 
     def __init__(
-        self, runner: Runner, target: float | None, budget: float, episode_slots: int | None = None
+        self,
+        runner: Runner,
+        target: float | None,
+        budget: float,
+        episode_slots: int | None = None,
+        downlink_only: bool = False,
     ) -> None:
         scenario, targets = runner.scenario, targets_of(runner.scenario, target)
+        if downlink_only:
+            targets = {k: x for k, x in targets.items() if not scenario.all_flows()[k].is_up}
         least = _episode_slots(scenario, tuple(runner.batch.schedulers.values()), episode_slots)
         check_budget(budget, runner.drops, scenario, slots=least)
         self.runner, self.budget, self.estimator = runner, budget, None

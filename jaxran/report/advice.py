@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Iterator, Mapping
+from typing import Any
 
 import numpy as np
 
@@ -17,6 +18,9 @@ _LIMITS = {
     "timing": "by TDD: {} met no chance to send before their deadline.",
     "buffer": "by its buffer: {} found it full.",
     "request": "by its grants: {} expired before a request was answered.",
+    "cces": "by the control channel: {} found no CCEs for their grant.",
+    "grant": "by the control channel: {} missed the grant of their last attempt.",
+    "feedback": "by feedback: {} failed, and the station took that for a success.",
 }
 
 
@@ -36,10 +40,12 @@ def beyond_reach(scenario: Scenario) -> Iterator[str]:
     for name, flow in scenario.all_flows().items():
         if flow.longest_ms is None or not scenario.rows()[name]:
             continue
-        timing = scenario.timing(flow.mini_slots, flow.is_up)
-        waits = timing.waits(flow.asks)
-        if share := np.mean(waits >= timing.ages(flow.longest_ms)):
-            least_ms = math.ceil(100 * timing.latency_ms(waits.max()) - 1e-6) / 100
+        timing, each_ms = (
+            scenario.timing(flow.mini_slots, flow.is_up),
+            scenario.unloaded_latency_ms(name),
+        )
+        if share := np.mean(each_ms >= timing.latency_ms(timing.ages(flow.longest_ms))):
+            least_ms = math.ceil(100 * each_ms.max() - 1e-6) / 100
             yield (
                 f"{name} cannot always meet its deadline of {flow.longest_ms:g} ms, even in an "
                 f"empty cell: {100 * share:.0f} % of the moments of arrival miss it. The least "
@@ -124,6 +130,20 @@ def _request(scenario: Scenario, config: SliceConfig, name: str) -> Changes:
     yield from _deadline(scenario, name)
 
 
+def _control(scenario: Scenario, config: SliceConfig, name: str) -> Changes:
+    phy: Any = scenario.phy
+    is_dynamic = scenario.all_flows()[name].grant == "dynamic"
+    yield is_dynamic, f'a standing grant (grant = "configured" for the flow {name})'
+    yield phy.control_symbols < 3, "more CCEs (--control-symbols)"
+    yield (phy.bandwidth_mhz or 0) < 100, "a wider carrier (--bandwidth-mhz)"
+    yield scenario.antennas < 4, "more antennas (--antennas)"
+
+
+def _feedback(scenario: Scenario, config: SliceConfig, name: str) -> Changes:
+    yield from _decoding(scenario, config, name)
+    yield True, "surer feedback (--nack-error and --silence-error)"
+
+
 def _signal(scenario: Scenario, name: str) -> Changes:
     yield scenario.antennas < 4, "more antennas (--antennas)"
     if scenario.all_flows()[name].is_up:
@@ -146,4 +166,7 @@ _CHANGES = {
     "timing": _timing,
     "buffer": _buffer,
     "request": _request,
+    "cces": _control,
+    "grant": _control,
+    "feedback": _feedback,
 }

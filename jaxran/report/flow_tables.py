@@ -66,7 +66,9 @@ def show_flows(flows: dict[str, dict[str, Any]], scenario: Scenario, config: Sli
     lengths = next((found["loss_runs"] for found in runs.values()), ())
     _show("Unavailability, and runs of losses by length", ("Unavailability", *lengths), rows)
     lossy = {name: x["loss_by_cause"] for name, x in flows.items() if x["loss"]["loss_seen"]}
-    _show("Loss by cause", CAUSES, [(name, *causes.values()) for name, causes in lossy.items()])
+    seen = [cause for cause in CAUSES if any(causes[cause] for causes in lossy.values())]
+    rows = [(name, *(causes[cause] for cause in seen)) for name, causes in lossy.items()]
+    _show("Loss by cause", seen, rows)
     for name, causes in lossy.items():
         console.say("\n".join(advice.sentences(name, name, causes, scenario, config)))
     for name, found in flows.items():

@@ -20,6 +20,9 @@ _CAUSES = {
     "timing": "meet no downlink before their deadline",
     "buffer": "find their buffer full",
     "request": "wait too long for a grant",
+    "cces": "find no CCEs for their grant",
+    "grant": "miss the grant of their last attempt",
+    "feedback": "fail with their feedback misread",
 }
 _HEADER = ("Config", "URLLC users", "eMBB users", "eMBB Mbit/s", "URLLC loss")
 

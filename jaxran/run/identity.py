@@ -73,7 +73,7 @@ class _Reader:
             yield name, self.value(type(value))
             for field in _fields(value):
                 inner = f"{name}.{field.name}"
-                self.defaults.update(list(self.entries(inner, field.default)))
+                self.defaults.update(list(self.entries(inner, _formerly(value, field))))
                 yield from self.entries(inner, getattr(value, field.name))
         elif isinstance(value, Mapping):
             for key, item in value.items():
@@ -156,9 +156,20 @@ class _Reader:
 
 
 def _fields(settings: Settings) -> list[dataclasses.Field[Any]]:
-    later = migrations.LATER_SETTINGS.get(type(settings).__name__, ())
+    kinds = (kind.__name__ for kind in type(settings).__mro__)
+    later = {name for kind in kinds for name in migrations.LATER_SETTINGS.get(kind, ())}
     fields = [field for field in dataclasses.fields(settings) if field.metadata["kind"] != "label"]
-    return [f for f in fields if f.name not in later or getattr(settings, f.name) is not f.default]
+    return [f for f in fields if f.name not in later or not _is_as_formerly(settings, f)]
+
+
+def _formerly(settings: Settings, field: dataclasses.Field[Any]) -> Any:
+    owners = ((kind.__name__, field.name) for kind in type(settings).__mro__)
+    return next((migrations.FORMERLY[x] for x in owners if x in migrations.FORMERLY), field.default)
+
+
+def _is_as_formerly(settings: Settings, field: dataclasses.Field[Any]) -> bool:
+    value, former = getattr(settings, field.name), _formerly(settings, field)
+    return value is former or (isinstance(value, int | float) and value == former)
 
 
 def _is_written_in(member: Any, module: str) -> bool:

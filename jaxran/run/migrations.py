@@ -16,12 +16,25 @@ Arrays = dict[str, np.ndarray]  # by path, such as "0/at/env_state/cell/dynamics
 Step = Callable[[Arrays, Mapping[str, np.ndarray]], Arrays]
 
 # The names of stored tables, and the checkpoints made from them, hold digests of all the settings
-# that 0.2.0 had. List here each later field of a class that it had: it counts only when set.
+# that 0.2.0 had. List here each later field of a class that it had: it counts only when it
+# differs from what 0.2.0 did, which is its default unless `FORMERLY` says otherwise.
 LATER_SETTINGS = {
-    "Scenario": ("embb_active_users", "urllc_active_users", "flows", "slices", "uplink"),
+    "Scenario": (
+        "embb_active_users",
+        "urllc_active_users",
+        "flows",
+        "slices",
+        "uplink",
+        "blockage",
+    ),
+    "Nr": (
+        *("fixed_mcs", "ideal", "urllc_grants", "cqi", "preemption", "control"),
+        *("code_block_groups", "nack_error", "silence_error"),
+    ),
     "Periodic": ("offset_ms",),
     "OwnStations": ("tilts_deg", "powers_w", "isotropic"),
 }
+FORMERLY = {("Nr", "ideal"): True}
 _WAITING = "/cell/dynamics/waiting"
 _MOVED_IN_3 = {
     r"^dynamics/(embb|urllc)/(channel|fading)": r"dynamics/users/\1/\2",

@@ -75,16 +75,17 @@ def load(
     return jax.tree.map(restore, template, keyless), settings
 
 
-def read_settings(path: Path, kind: str) -> dict[str, Any]:
-    """The settings that were saved with a tree."""
+def read_settings(path: Path, kind: str | None) -> dict[str, Any]:
+    """The settings that were saved with a tree of that kind, or else of any."""
     return json.loads(_read(path, kind)[0]["settings"])
 
 
-def _read(path: Path, kind: str) -> tuple[dict[str, str], migrations.Arrays]:
+def _read(path: Path, kind: str | None) -> tuple[dict[str, str], migrations.Arrays]:
     try:
         with safetensors.safe_open(path, "numpy") as file:
             header = file.metadata() or {}
-            _check_header(path, header, kind)
+            if kind is not None:
+                _check_header(path, header, kind)
             arrays = {name: file.get_tensor(name) for name in file.keys()}  # noqa: SIM118
     except safetensors.SafetensorError as error:
         raise InputError(f"{path} is truncated or not a safetensors file: {error}") from error

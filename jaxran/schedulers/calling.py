@@ -8,6 +8,7 @@ A scheduler with a state is a `Stateful` pair. Any scheduler may also have these
   with no packets, and its result comes back as `problem.prepared`. By then `usable` and `budget_w`
   may have shrunk, as PRBs go to retransmissions or to older packets.
 - `reads_ages = True`, for URLLC, if it sends the oldest packets first by itself.
+- `grants_runs = True`, for URLLC, if it keeps to `problem.runs`, so that nothing need check.
 - `init(key, link)`, which makes it the `step` of a `Stateful` pair.
 """
 

@@ -2,7 +2,7 @@
 
 Every age of packets that fits whole is sent. Of the next age, the users who need the fewest PRBs go
 first, and the first that does not fit sends the whole packets that do. PRBs that no eMBB user holds
-are taken before the others.
+are taken before the others, as far as the link lets a grant choose its PRBs.
 """
 
 import functools
@@ -15,12 +15,12 @@ from jax import Array, lax
 from jaxran.ops import draws, ranking
 from jaxran.ops.cells import shared, widened, width
 from jaxran.ops.compiler import kernel, rarely
-from jaxran.ops.fold import fold
 from jaxran.ops.search import look_up
 from jaxran.ops.sums import add_up, as_bits, count, counted_up_to, of_owner, row_of, total_by_user
 from jaxran.radio.phy import Sizing
 from jaxran.schedulers.calling import FRUGAL, for_many_cells
 from jaxran.schedulers.problems import BUDGET_SLACK, NOBODY, UrllcAllocation, UrllcProblem
+from jaxran.schedulers.runs import ends_of, holders, in_runs
 
 
 @for_many_cells
@@ -34,13 +34,11 @@ def earliest_deadline(key: Array, problem: UrllcProblem) -> UrllcAllocation:
     granted = _grants(problem, sizes[0] + sizes[1])
     if is_even := problem.power_w.shape[1] == 1:
         granted = _paid(granted, granted * problem.power_w[:, 0], problem)
-    owner = _holders(
-        problem.usable,
-        problem.occupied,
-        words,
-        _walks(key, sizes, len(problem.usable)),
-        _ends(granted),
-    )
+    if problem.runs is None:
+        walks = _walks(key, sizes, len(problem.usable))
+        owner = _holders(problem.usable, problem.occupied, words, walks, ends_of(granted))
+    else:
+        owner = in_runs(granted, problem.usable, problem.runs)
     if is_even:
         return UrllcAllocation(owner)
     paid = _paid(
@@ -50,6 +48,7 @@ def earliest_deadline(key: Array, problem: UrllcProblem) -> UrllcAllocation:
 
 
 earliest_deadline.reads_ages = True  # type: ignore[attr-defined]
+earliest_deadline.grants_runs = True  # type: ignore[attr-defined]
 earliest_deadline.does_without = FRUGAL  # type: ignore[attr-defined]
 
 
@@ -87,13 +86,6 @@ def _paid(granted: Array, bill_w: Array, problem: UrllcProblem) -> Array:
     return rarely(add_up(bill_w) > budget_w, within, lambda: granted)
 
 
-@kernel
-def _ends(granted: Array) -> Array:
-    """[users] where each user's places end, when they take their PRBs one after another."""
-    earlier = shared(np.tri(len(granted), dtype=bool).T)
-    return fold(lax.add, lambda counts, prbs: jnp.where(counts, prbs, 0), earlier, granted[:, None])
-
-
 def _walks(key: Array, sizes: Array, prbs: int) -> Array:
     """[3, 2] for each kind of PRB: how many there are, a long stride, and a random start."""
     counts, start = sizes.astype(jnp.float32), draws.uniform(key, 1, 1)[0, 0].astype(jnp.float32)
@@ -110,10 +102,7 @@ def _holders(usable: Array, occupied: Array, words: Array, walks: Array, ends: A
     rank = counted_up_to(jnp.where(occupied, words[:, 1:], words[:, :1]), size)
     moved, size = rank.astype(jnp.float32) * stride + start, jnp.maximum(size, 1)
     place = moved - jnp.floor((moved + 0.5) / size) * size + jnp.where(occupied, walks[0, 0], 0)
-    owner = fold(
-        lax.add, lambda end, place: jnp.int32(end <= place), ends[:, None], jnp.int32(place)[None]
-    )
-    return jnp.where(usable & (owner < len(ends)), owner, NOBODY)
+    return holders(ends, jnp.int32(place), usable)
 
 
 @functools.cache

@@ -49,6 +49,8 @@ class EmbbProblem(NamedTuple):
     duration_ms: Any = None  # [] a rate that is granted now carries this long a stretch of bits
     full_power_prbs: Any = None  # [users] on more, its power is spread; None in the downlink
     most_prbs: Any = None  # [users] on more, it would not be decoded; likewise
+    cces: Any = None  # [users] that each one's grant takes; None if control is free
+    spare_cces: Any = None  # [] for all the grants together; likewise
 
     def complete(self) -> "EmbbProblem":
         """The same problem with every field an array of its full shape."""
@@ -78,6 +80,8 @@ class EmbbProblem(NamedTuple):
                 for name in ("full_power_prbs", "most_prbs")
                 if (values := getattr(self, name)) is not None
             },
+            cces=self.cces,
+            spare_cces=self.spare_cces,
         )
 
     def is_open(self) -> bool:
@@ -115,6 +119,7 @@ class UrllcProblem(NamedTuple):
     oldest_ms: Any = None  # [users] how long the oldest of them has waited
     deadline_ms: Any = None  # [users] infinite where there is none
     sizing: Any = None  # `capacity` as a `Sizing`, for a rule that takes many cells at once
+    runs: Any = None  # a `runs.Runs`, if each user's PRBs must be one run of interleaved ones
 
     def complete(self) -> "UrllcProblem":
         """The same problem with every field an array of its full shape."""
@@ -150,6 +155,7 @@ class UrllcProblem(NamedTuple):
             backlog_bits=_field("backlog_bits", self.backlog_bits, (users,), real, 256 * packets),
             oldest_ms=_field("oldest_ms", self.oldest_ms, (users,), real, default=0),
             deadline_ms=_unbounded("deadline_ms", self.deadline_ms, users, real),
+            runs=self.runs,
         )
 
     def slack_after(self, owner: Array) -> Array:

@@ -76,6 +76,8 @@ def read(source: str | Path | Mapping[str, Any]) -> SweepFile:
     file = None if isinstance(source, Mapping) else Path(source)
     tables = scenario_file.read_toml(file) if file else dict(source)  # type: ignore[arg-type]
     kind = tasks.find(tables.get("task", _OWN["task"].default))
+    if not kind.TABLES and tables.get("phy", {}) == scenario_file.ON_THE_IDEAL_LINK:
+        del tables["phy"]  # which only the file's version put there
     known = {**_OWN, **_PRESENTATION, **(_OF_CELL if kind.TABLES else {}), **kind.PARAMETERS}
     cell_tables = (*scenario_file.TABLES, "flows", *MODELS, *kind.RUN_TABLES) if kind.TABLES else ()
     values = {name: parameter.default for name, parameter in known.items()}

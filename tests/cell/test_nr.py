@@ -53,7 +53,7 @@ def test_two_attempts_on_a_flat_channel_fail_like_one_at_3_db_more():
         return float(nr.block_error(snr_db, bits, 4 * 18, 6))
 
     snr_db = optimize.brentq(lambda snr_db: error(snr_db + 3.01) - 0.2, 0, 30)
-    link = {"phy": radio.Nr(urllc_margin_db=-20)}
+    link = {"phy": radio.Nr(urllc_margin_db=-20, ideal=True)}
     scenario = lone_user(snr_db, np.tile([1, 0, 0, 0, 0, 0, 0], 4000), **link)
     got = jaxran.simulate(KEY, scenario, SHARED, 4000, **RULES)
     assert error(snr_db) > 0.999 and got.urllc_lost_by_cause[2] == got.urllc_lost
@@ -68,7 +68,7 @@ def test_under_tdd_packets_wait_for_the_downlink_and_are_conserved():
     The last chance is at symbol 50 and the next at 70. A packet that just misses the first waits 20
     symbols, and takes 2.75 to prepare, 2 to send and 2.25 to decode.
     """
-    fields = {"phy": radio.Nr(tdd_pattern="DDDSU"), "deadline_ms": 3}
+    fields = {"phy": radio.Nr(tdd_pattern="DDDSU", ideal=True), "deadline_ms": 3}
     scenario = lone_user(30, np.ones(7 * 100), packet_bytes=8, **fields)
     got = jaxran.simulate(KEY, scenario, SHARED, 100, **RULES)
     assert got.urllc_lost == 0
@@ -85,14 +85,14 @@ def test_under_tdd_packets_wait_for_the_downlink_and_are_conserved():
 
 def test_a_packet_that_meets_no_downlink_is_lost_to_timing():
     """0.9 ms allow 4 mini-slots. Of the 35 in DDDSU twice, 13 to 16 and 31 to 34 have no block."""
-    phy = radio.Nr(tdd_pattern="DDDSU")
+    phy = radio.Nr(tdd_pattern="DDDSU", ideal=True)
     scenario = lone_user(30, np.ones(35), phy=phy, packet_bytes=8, deadline_ms=0.9)
     got = jaxran.simulate(KEY, scenario, SHARED, 5, **RULES)
     assert got.urllc_lost_by_cause.tolist() == [0, 0, 0, 2]
 
 
 def test_schedulers_see_the_channel_that_was_reported():
-    link = radio.Nr(report_period_ms=3, report_delay_ms=4)
+    link = radio.Nr(report_period_ms=3, report_delay_ms=4, ideal=True)
     scenario = Scenario(embb_users=1, urllc_users=0, phy=link)
     context = link_of(scenario, "embb")
 
@@ -108,7 +108,11 @@ def test_schedulers_see_the_channel_that_was_reported():
 def test_the_papers_schedulers_run_under_nr_and_minimum_rates_come_first():
     snr_db = Partial(at_snr, jnp.array([30.0, 30, 30, 3]))
     scenario = Scenario(
-        embb_users=4, phy=radio.Nr(), channel=snr_db, min_rate_mbps=3, fading=radio.GaussMarkov()
+        embb_users=4,
+        phy=radio.Nr(ideal=True),
+        channel=snr_db,
+        min_rate_mbps=3,
+        fading=radio.GaussMarkov(),
     )
     usual = jaxran.simulate(KEY, scenario, SHARED, 300)
     assert not usual.violations and usual.embb_throughput_mbps > 10

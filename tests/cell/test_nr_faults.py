@@ -101,7 +101,7 @@ def test_power_and_punctures_are_shares_of_the_real_time():
     scenario = Scenario(
         embb_users=1,
         urllc_users=1,
-        phy=radio.Nr(tdd_pattern="DSUU", harq_attempts=1),
+        phy=radio.Nr(tdd_pattern="DSUU", harq_attempts=1, ideal=True),
         deadline_ms=0.4,
         channel=Partial(at_snr, 30.0),
         fading=flat,

@@ -13,7 +13,7 @@ from jaxran import Flow, Scenario, SliceConfig, radio, schedulers
 ROOT = Path(__file__).parent.parent.parent
 SHIPPED = """
 import json, re, jax, jaxran
-preset = jaxran.preset("factory")
+preset = jaxran.load("examples/downlink.toml")
 def run(key):
     rules = {"embb": preset.embb, "urllc": preset.urllc}
     got = jaxran.simulate(key, preset.scenario, preset.config, 30, **rules)
@@ -46,7 +46,7 @@ def operations(kinds, deadline_ms=4.0):
         )
         for number in range(kinds)
     }
-    scenario = Scenario(flows=flows, phy=radio.Nr())
+    scenario = Scenario(flows=flows, phy=radio.Nr(ideal=True))
     rules = {"embb": schedulers.mlwdf, "urllc": schedulers.earliest_deadline}
     run = jax.jit(lambda key: jaxran.simulate(key, scenario, SliceConfig(), 3, **rules))
     return run.lower(jax.random.key(0)).as_text().count("stablehlo.")

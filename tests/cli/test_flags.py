@@ -28,8 +28,8 @@ def test_blocks_that_contradict_the_carrier_are_refused(jaxran_cli, blocks):
 @pytest.mark.parametrize(
     ("words", "blocks"),
     [
-        ("--preset factory --phy shannon", 273 // 2),
-        ("--preset factory --phy shannon --blocks 12", 12),
+        ("--preset urban --phy shannon", 273 // 2),
+        ("--preset urban --phy shannon --blocks 12", 12),
         ("--preset factory --bandwidth-mhz 20", 51 // 2),
         ("--preset paper --phy nr --bandwidth-mhz 20", 51 // 2),
         ("--preset paper --phy nr", 12),

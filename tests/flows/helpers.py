@@ -23,7 +23,7 @@ def with_room(bits, flows, **fields):
 
 
 def nr(**fields):
-    return radio.Nr(**{"bandwidth_mhz": 10, **fields})
+    return radio.Nr(**{"bandwidth_mhz": 10, "ideal": True, **fields})
 
 
 def many(scenario, cells, slots, warm=0, **rules):

@@ -101,7 +101,7 @@ def test_cells_with_their_own_configs_match_a_numpy_twin(start):
 
 
 def test_cells_round_up_to_networks_which_are_the_samples():
-    scenario = SCENARIO.replace(urllc_users=0, phy=radio.Nr())
+    scenario = SCENARIO.replace(urllc_users=0, phy=radio.Nr(ideal=True))
     got = jaxran.simulate_cells(
         KEY, scenario, SliceConfig(embb_blocks=4), 4, 20, embb=schedulers.nr_fair
     )

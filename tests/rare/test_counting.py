@@ -88,7 +88,7 @@ def test_a_user_keeps_its_phase():
 
 def test_stale_reports_lose_what_one_long_run_loses():
     ring = {"embb_users": 0, "radius_m": 120, "min_distance_m": 120, "shadowing_db": 0}
-    link = {"phy": radio.Nr(bandwidth_mhz=10, harq_attempts=1), "power_w": 2}
+    link = {"phy": radio.Nr(bandwidth_mhz=10, harq_attempts=1, ideal=True), "power_w": 2}
     scenario = jaxran.Scenario(**ring, **link, fading=radio.GaussMarkov(speed_kmh=60))
     cell = scenario, jaxran.SliceConfig(embb_blocks=0, urllc_blocks=0)
     plain = jaxran.simulate_cells(KEY, *cell, 16, 500, urllc=earliest_deadline)
@@ -103,7 +103,7 @@ def test_a_slow_fade_that_overloads_an_nr_link_passes_nobody_who_has_not_met_it(
     # Below some SINR a mini-slot holds one packet and not two, so an eighth of them is lost.
     fields = {"embb_users": 0, "urllc_distances_m": [205], "urllc_users": 1, "shadowing_db": 0}
     models = {"fading": radio.GaussMarkov(speed_kmh=0.5), "traffic": radio.Periodic()}
-    link = {"phy": radio.Nr(bandwidth_mhz=10), "urllc_packets_per_ms": 8}
+    link = {"phy": radio.Nr(bandwidth_mhz=10, ideal=True), "urllc_packets_per_ms": 8}
     cell = (
         jaxran.Scenario(**fields, **models, **link),
         jaxran.SliceConfig(embb_blocks=0, urllc_blocks=0),

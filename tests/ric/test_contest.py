@@ -125,7 +125,7 @@ def test_no_share_is_given_of_a_gap_that_may_be_0(gain, possible, said):
 @pytest.mark.parametrize("link", ["nr", "shannon"])
 def test_twins_do_not_fill_the_shortlist(link, monkeypatch):
     """One lucky interval favours the twins of a poor split. Longer rehearsals know better."""
-    scenario = Scenario(phy=radio.Nr(bandwidth_mhz=20)) if link == "nr" else Scenario()
+    scenario = Scenario(phy=radio.Nr(bandwidth_mhz=20, ideal=True)) if link == "nr" else Scenario()
     env = SlicingEnv(scenario, configs=jaxran.config_grid(scenario.blocks))
     split = np.arange(216) // 3 % 12
     played = []

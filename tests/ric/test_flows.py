@@ -134,7 +134,7 @@ def test_a_table_of_outcomes_refuses_lasting_queues(deadline_ms, said):
 
 
 def test_only_an_episodes_first_step_warms_up():
-    scenario = Scenario(embb_users=2, urllc_users=0, blocks=2, phy=radio.Nr())
+    scenario = Scenario(embb_users=2, urllc_users=0, blocks=2, phy=radio.Nr(ideal=True))
     config, how = jaxran.SliceConfig(), {"embb": schedulers.round_robin}
     env = SlicingEnv(scenario, configs=[config], slots=25, intervals=2, **how)
     keys = jax.random.split(KEY)

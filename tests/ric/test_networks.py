@@ -72,7 +72,7 @@ def test_a_contests_intervals_are_across_networks():
 
 
 def test_policies_for_the_papers_link_are_left_out_under_nr():
-    env = SlicingEnv(Scenario(phy=radio.Nr(bandwidth_mhz=20)))
+    env = SlicingEnv(Scenario(phy=radio.Nr(bandwidth_mhz=20, ideal=True)))
     rivals = contest.Contest(env, cell_keys(KEY, 0, 4))
     assert env.num_actions <= 12 and rivals.players(None, True, 1)[2:] == ["rp"]
     with pytest.raises(InputError, match="papers' link"):

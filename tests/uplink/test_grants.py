@@ -139,9 +139,14 @@ def test_a_deadline_that_the_frame_does_not_allow_is_named_before_a_run():
         ({"tdd_pattern": "DS"}, "no uplink stretch that holds a block"),
     ],
 )
-def test_an_uplink_needs_a_legal_frame(phy, cause):
+def test_only_a_downlink_on_the_ideal_link_can_do_without_a_legal_frame(phy, cause):
+    phy, flows = radio.Nr(**phy, ideal=True), {"one": Flow(users=1, direction="up")}
+    Scenario(phy=phy)
     with pytest.raises(InputError, match=cause):
-        Scenario(phy=radio.Nr(**phy), flows={"one": Flow(users=1, direction="up")})
+        Scenario(phy=phy, flows=flows)
+    if "stretch" not in cause:
+        with pytest.raises(InputError, match=cause):
+            phy.replace(ideal=False)
 
 
 @pytest.mark.parametrize("symbols", [2, 3, 4])

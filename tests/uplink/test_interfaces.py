@@ -1,7 +1,6 @@
 """Flows both ways, through the commands, a sweep and the environment."""
 
 import json
-from pathlib import Path
 
 import jax
 import numpy as np
@@ -9,7 +8,6 @@ import pytest
 
 import jaxran
 
-EXAMPLE = Path(__file__).parents[2] / "examples" / "uplink.toml"
 CELL = """
 [scenario]
 radius_m = 150
@@ -36,7 +34,7 @@ def cell(tmp_path):
 
 
 def test_every_packet_of_every_flow_is_accounted_for_under_overload():
-    hall = jaxran.load(EXAMPLE)
+    hall = jaxran.preset("factory")
     changes = {"flows.cameras.rate_mbps": 20, "flows.status.packets_per_ms": 2}
     scenario = hall.scenario.replace(**changes, **{"flows.status.grant": "dynamic"})
     cells = jaxran.simulate_cells(
@@ -51,7 +49,7 @@ def test_every_packet_of_every_flow_is_accounted_for_under_overload():
 
 def test_an_uplink_leaves_the_downlink_as_it_was(cell):
     both = jaxran.load(cell).scenario
-    both = both.replace(flows={"phones": jaxran.Flow(users=2), **both.flows})
+    both = both.replace(flows={"phones": jaxran.Flow(users=2), **both.flows}, **{"phy.ideal": True})
     alone = both.replace(flows={"phones": jaxran.Flow(users=2)})
     one, other = (
         jaxran.simulate(jax.random.key(0), x, jaxran.SliceConfig(), 30).flows["phones"]

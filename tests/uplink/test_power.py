@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 import jaxran
-from jaxran import Flow, InputError, Scenario, SliceConfig, network, radio, schedulers
+from jaxran import Flow, Scenario, SliceConfig, network, radio, schedulers
 from tests.cell.helpers import flat
 
 KEY = jax.random.key(3)
@@ -44,17 +44,17 @@ def test_a_grant_narrows_towards_the_edge():
         scenario = at_loss(loss_db)
         slot = jaxran.next_slot(jaxran.init(KEY, scenario), scenario, SliceConfig()).up
         held = slot.embb.owner >= 0
-        widths.append(prbs := 4 * int(held.sum()))
+        widths.append(prbs := 4 * int(held.sum()) + int(held[-1]))
         sinr = grant_w(loss_db, prbs) / prbs * 10 ** (-loss_db / 10) / NOISE_W
         np.testing.assert_allclose(slot.embb_sinr[0, held], sinr, rtol=2e-3)
-    assert widths[0] == 272 and (np.diff(widths) < 0).all() and 0 < widths[-1] < 20
+    assert widths[0] == 273 and (np.diff(widths) < 0).all() and 0 < widths[-1] < 20
 
 
 def test_no_scheduler_gets_more_power_out_of_a_user():
     scenario = at_loss(115)
     state = jaxran.init(KEY, scenario)
     slot = jaxran.next_slot(state, scenario, SliceConfig(), embb_up=all_to_the_first).up
-    np.testing.assert_allclose(slot.embb_sinr[0], 0.1995 / 272 * 10**-11.5 / NOISE_W, rtol=2e-3)
+    np.testing.assert_allclose(slot.embb_sinr[0], 0.1995 / 273 * 10**-11.5 / NOISE_W, rtol=2e-3)
 
 
 @pytest.mark.parametrize("name", ["round_robin", "proportional_fair", "guarantee", "nr_guarantee"])
@@ -74,7 +74,9 @@ def test_coupled_uplinks_match_a_numpy_twin():
     )
     bursts = Flow(users=2, direction="up", grant="configured", mini_slots=True, packets_per_ms=3)
     scenario = Scenario(
-        phy=radio.Nr(bandwidth_mhz=10, embb_group_prbs=4, urllc_group_prbs=2, urllc_symbols=3),
+        phy=radio.Nr(
+            bandwidth_mhz=10, embb_group_prbs=4, urllc_group_prbs=2, urllc_symbols=3, ideal=True
+        ),
         flows={"files": Flow(users=3, direction="up"), "alarms": bursts.replace(deadline_ms=2)},
         uplink=radio.Uplink(p0_dbm=-50, alpha=0.7),
         layout=hall,
@@ -124,6 +126,11 @@ def test_a_devices_two_directions_share_a_channel_under_tdd_alone(pattern, is_on
     assert len(ratio) > 3 and np.allclose(ratio, ratio[0], rtol=1e-3) == is_one
 
 
-def test_the_uplink_needs_neighbours_that_are_simulated():
-    with pytest.raises(InputError, match=r"one: .* needs coupled interference"):
-        at_loss(100).replace(layout=network.FactorySH(), interference=radio.Loaded())
+def test_neighbours_that_are_not_simulated_mirror_a_cells_own_users():
+    scenario = at_loss(100).replace(layout=network.FactorySH(), interference=radio.Loaded())
+    state = jaxran.init(KEY, scenario)
+    slot = jaxran.next_slot(state, scenario, SliceConfig(), embb_up=all_to_the_first).up
+    where = jax.device_get(state.dynamics.users["embb_up"].channel)
+    each_w = grant_w(-where.gain_db[0], 273) / 273
+    sinr = 10 ** (where.gain_db[0] / 10) / (where.neighbours.sum() + NOISE_W / each_w)
+    np.testing.assert_allclose(slot.embb_sinr[0], sinr, rtol=2e-3)

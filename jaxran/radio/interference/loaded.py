@@ -7,7 +7,6 @@ from jax import Array
 from jaxran import checks
 from jaxran.ops import draws
 from jaxran.ops.cells import cells_last
-from jaxran.radio.grid import BLOCK_MHZ
 from jaxran.radio.interference import check_layout, received_w
 from jaxran.radio.model import Link
 from jaxran.radio.site import Site
@@ -29,6 +28,5 @@ class Loaded(Settings):
 
     def heard_w(self, active: Array, link: Link) -> Array:
         """[users, prbs] the interference when the neighbours use the PRBs in [cells, prbs]."""
-        scenario = link.scenario
-        even_w = scenario.power_w * link.band.prb_mhz / (scenario.blocks * BLOCK_MHZ)
+        even_w = link.scenario.power_w * link.band.portion
         return received_w(link.channel.neighbours, active * even_w)

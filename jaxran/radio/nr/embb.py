@@ -1,4 +1,4 @@
-"""Blocks of a TTI on NR: one for each user, with link adaptation and punctures as erasures.
+"""Blocks of a TTI on NR: one for each user, with link adaptation.
 
 A block's effective SINR is EESM's, -beta ln(mean(exp(-sinr / beta))) over its resource elements.
 Arrays end in an axis of cells.
@@ -14,7 +14,8 @@ from jax import Array, lax
 from jaxran.ops.cells import shared, take
 from jaxran.ops.compiler import kernel
 from jaxran.ops.fold import fold
-from jaxran.ops.sums import count_by_user, of_owner, total_by_user
+from jaxran.ops.sums import count_by_user, held_by, of_owner, total_by_user
+from jaxran.radio.model import Link
 from jaxran.radio.nr import errors
 from jaxran.radio.nr.carrier import Carrier
 from jaxran.radio.nr.frame import Frame
@@ -26,15 +27,20 @@ LARGEST_EXPONENT = 80.0  # of EESM, within float32. A block this far above beta 
 
 
 class Sizes(NamedTuple):
-    """The blocks of every length of TTI, number of groups and MCS, known before a run."""
+    """The blocks of every kind, number of groups and MCS, known before a run.
+
+    A kind is a length of TTI. Where the last group can be wider, blocks that hold it follow as
+    further kinds.
+    """
 
     table: int
     length_at: np.ndarray  # [slots in the frame, ttis] an index into the lengths
     data_share: float  # of all resource elements
-    bits: np.ndarray  # [lengths, groups + 1, mcs]
+    bits: np.ndarray  # [kinds, groups + 1, mcs]
     code_blocks: np.ndarray  # likewise
     code_block_bits: np.ndarray
     uses: np.ndarray  # resource elements of each code block
+    width: np.ndarray  # [kinds, groups + 1, 1] in groups of the usual size
 
     def entry(self, blocks: EmbbBlocks) -> Array:
         """[users] where each block is in the flattened tables."""
@@ -45,70 +51,97 @@ class Sizes(NamedTuple):
 class EmbbTables(NamedTuple):
     """What follows from the error target."""
 
-    bound: Array  # [lengths x (groups + 1), mcs] the sum of EESM's terms that meets it
+    bound: Array  # [kinds x (groups + 1), mcs] the sum of EESM's terms that meets it
     lowest_sinr: Array  # [] that the lowest MCS needs over the whole band. Below it a CQI is 0.
+
+
+class Reception(NamedTuple):
+    """How each user's block is coded and heard. Every field is [users]."""
+
+    sinr: Array  # effective
+    width: Array  # in groups of the usual size, less what is erased
+    code_blocks: Array
+    bits: Array  # of each
+    uses: Array  # of each, with nothing erased
+    order: Array
+    whole_width: Array
 
 
 @functools.cache
 def sizes(carrier: Carrier, frame: Frame, table: int, pilots: int) -> Sizes:
     """The sizes on a carrier."""
-    symbols = frame.embb_mask().sum(axis=-1)
+    symbols, tails = frame.embb_mask().sum(axis=-1), np.unique([0, carrier.tail])
     lengths, length_at = np.unique(symbols, return_inverse=True)
-    elements = np.maximum(SUBCARRIERS * lengths - pilots, 0)[:, None, None]
+    elements = np.maximum(SUBCARRIERS * np.tile(lengths, len(tails)) - pilots, 0)[:, None, None]
     prbs = np.arange(carrier.shape(frame).embb_prbs + 1)[:, None] * carrier.embb_group
+    prbs = prbs + (prbs > 0) * np.repeat(tails, len(lengths))[:, None, None]
     mcs = np.arange(len(mcs_table(table).beta))
     bits, parts, each = block_of(table, mcs, prbs * data_elements(elements))
     share = float(elements.ravel()[length_at].mean() / (SUBCARRIERS * SYMBOLS_PER_SLOT))
     length_at, uses = length_at.reshape(symbols.shape), prbs * elements / parts
-    return Sizes(table, length_at, share, bits * (uses > 0), parts, each, uses)
+    width = prbs / carrier.embb_group
+    return Sizes(table, length_at, share, bits * (uses > 0), parts, each, uses, width)
 
 
-def tables(sizes: Sizes, target: Array) -> EmbbTables:
-    """The bounds for an error target."""
+def tables(sizes: Sizes, target: Array, fixed_mcs: int | None) -> EmbbTables:
+    """The bounds for an error target. Under a fixed MCS, every SINR meets that one's alone."""
     order, _, beta = (shared(column, float) for column in mcs_table(sizes.table))
     parts, each, uses = (
         shared(x, float) for x in (sizes.code_blocks, sizes.code_block_bits, sizes.uses)
     )
     sinr = errors.required_sinr(target, parts, each, uses, order)
-    groups = shared(np.arange(sinr.shape[1])[:, None], float)
-    bound = jnp.where(jnp.isfinite(sinr), groups * jnp.exp(-sinr / beta), -1)
+    bound = jnp.where(jnp.isfinite(sinr), shared(sizes.width) * jnp.exp(-sinr / beta), -1)
+    if fixed_mcs is not None:
+        bound = jnp.where(shared(np.arange(len(beta)) == fixed_mcs), jnp.inf, 0 * bound - 1)
     return EmbbTables(bound.reshape(-1, *bound.shape[2:]), sinr[-1, -1, 0])
 
 
 def chosen(
-    owner: Array, believed: Array, users: int, length: Array, sizes: Sizes, tables: EmbbTables
+    owner: Array, believed: Array, length: Array, link: Link, sizes: Sizes, tables: EmbbTables
 ) -> EmbbBlocks:
     """Each user's block at the highest MCS that meets the target at the [prbs] believed SINRs."""
-    beta = shared(mcs_table(sizes.table).beta, believed.dtype)
-    groups = count_by_user(owner, users)
-    sums = total_by_user(owner, _terms(believed, beta), users)
-    row = length * sizes.bits.shape[1] + groups
+    beta, widths = shared(mcs_table(sizes.table).beta, believed.dtype), link.band.widths
+    groups, kind = count_by_user(owner, link.users), length
+    sums = total_by_user(owner, _terms(believed, beta, widths), link.users)
+    if widths is not None:
+        kind += (held_by(owner[-1], link.users) & (widths[-1] > 1)) * (len(sizes.bits) // 2)
+    row = kind * sizes.bits.shape[1] + groups
     mcs = _highest(sums, jnp.swapaxes(take(tables.bound, row), 0, 1))
     bits = take(shared(sizes.bits.ravel(), believed.dtype), row * len(beta) + mcs)
-    return EmbbBlocks(bits, groups, length * len(beta) + mcs, 0 * groups, jnp.ones_like(bits))
+    return EmbbBlocks(bits, groups, kind * len(beta) + mcs, 0 * groups, jnp.ones_like(bits))
 
 
-def error(sent: EmbbSent, blocks: EmbbBlocks, efficiency: Any, sizes: Sizes) -> Array:
-    """[users] the chance that each block fails. Receivers see the true SINR times `efficiency`."""
-    real, mcs = sent.sinr.dtype, mcs_table(sizes.table)
+def reception(sinr: Array, kept: Any, sent: EmbbSent, link: Link, sizes: Sizes) -> Reception:
+    """From each PRB's SINR in the receiver, and the share of it that is not erased."""
+    mcs, blocks = mcs_table(sizes.table), sent.blocks
+    assert blocks is not None
     columns = np.broadcast_arrays(
-        sizes.code_blocks, sizes.code_block_bits, sizes.uses, mcs.modulation_order, mcs.beta
+        *(sizes.code_blocks, sizes.code_block_bits, sizes.uses, mcs.modulation_order),
+        *(sizes.width, mcs.beta),
     )
-    table = shared(np.stack(columns, axis=-1).reshape(-1, len(columns)), real)
-    parts, each, uses, order, beta = jnp.unstack(kernel(take)(table, sizes.entry(blocks)), axis=1)
-    kept = 1 - sent.punctured[0]
-    exponent = sent.sinr[0] * efficiency / jnp.maximum(of_owner(beta[:, None], sent.owner), 1)
+    table = shared(np.stack(columns, axis=-1).reshape(-1, len(columns)), sinr.dtype)
+    *code, beta = jnp.unstack(kernel(take)(table, sizes.entry(blocks)), axis=1)
+    kept = kept if link.band.widths is None else kept * link.band.widths
+    exponent = sinr / jnp.maximum(of_owner(beta[:, None], sent.owner), 1)
     terms = kept * jnp.exp(-jnp.minimum(exponent, LARGEST_EXPONENT))
-    width, summed = total_by_user(sent.owner, jnp.stack([kept, terms])[:, None], len(beta))
-    sinr = -beta * jnp.log(jnp.maximum(summed, 1e-37) / jnp.maximum(width, 1e-6))
-    uses *= width / jnp.maximum(blocks.prbs, 1)
-    return errors.any_fails(errors.code_block_error(jnp.maximum(sinr, 0), each, uses, order), parts)
+    both = jnp.stack(jnp.broadcast_arrays(kept, terms))
+    width, summed = total_by_user(sent.owner, both[:, None], len(beta))
+    effective = -beta * jnp.log(jnp.maximum(summed, 1e-37) / jnp.maximum(width, 1e-37))
+    return Reception(jnp.maximum(effective, 0), width, *code)
+
+
+def error(seen: Reception) -> Array:
+    """[users] the chance that each block fails, with its erasures spread over its code blocks."""
+    uses = seen.uses * seen.width / jnp.maximum(seen.whole_width, 1)
+    each = errors.code_block_error(seen.sinr, seen.bits, uses, seen.order)
+    return errors.any_fails(each, seen.code_blocks)
 
 
 @kernel
-def _terms(sinr: Array, beta: Array) -> Array:
+def _terms(sinr: Array, beta: Array, widths: Array | None) -> Array:
     """[mcs, 1, prbs] of EESM."""
-    return jnp.exp(-sinr / beta[:, None, None])
+    terms = jnp.exp(-sinr / beta[:, None, None])
+    return terms if widths is None else terms * widths
 
 
 @kernel

@@ -71,9 +71,16 @@ def coded_error(sinr: Array, code: Code) -> Array:
 
 def any_fails(error: Array, code_blocks: Any) -> Array:
     """The error of a transport block whose code blocks each have `error`."""
-    nats = code_blocks * jnp.where(
-        error < _SMALL, error + error**2 / 2, -jnp.log(1 - error + 1e-30)
-    )
+    return failing(code_blocks * hazard(error))
+
+
+def hazard(error: Array) -> Array:
+    """-ln(1 - error), which adds up over independent blocks."""
+    return jnp.where(error < _SMALL, error + error**2 / 2, -jnp.log(jnp.maximum(1 - error, 1e-30)))
+
+
+def failing(nats: Array) -> Array:
+    """The reverse of `hazard`."""
     return jnp.where(nats < _SMALL, nats - nats**2 / 2, 1 - jnp.exp(-nats))
 
 

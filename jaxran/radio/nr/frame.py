@@ -36,6 +36,8 @@ class Frame(NamedTuple):
     attempts: int
     up: bool = False  # whether this is the uplink's view
     request_period_ms: int | None = None
+    repetitions: int = 1  # of a mini-slot's block, back to back
+    marked_symbols: int = 1  # in each step of what a user learns of punctures
 
     @property
     def ttis(self) -> int:
@@ -46,6 +48,11 @@ class Frame(NamedTuple):
     def mini_slot_symbols(self) -> int:
         """Symbols in a mini-slot."""
         return SYMBOLS_PER_SLOT * self.ttis // MINI_SLOTS
+
+    @property
+    def block_symbols(self) -> int:
+        """Symbols of a mini-slot's block, with its repetitions."""
+        return self.urllc_symbols * self.repetitions
 
     def directions(self) -> tuple[np.ndarray, np.ndarray]:
         """[symbols] which are downlink and which uplink, over the whole ms in which they repeat."""
@@ -64,7 +71,7 @@ class Frame(NamedTuple):
 
     def urllc_starts(self) -> np.ndarray:
         """[mini-slots] the symbol on which each one's block starts, or -1 if it has none."""
-        own, length, free = self.ways()[0], self.urllc_symbols, 0
+        own, length, free = self.ways()[0], self.block_symbols, 0
         starts = np.full(len(own) // self.mini_slot_symbols, -1)
         for start in range(len(own)):
             fits = start % SYMBOLS_PER_SLOT + length <= SYMBOLS_PER_SLOT
@@ -75,7 +82,8 @@ class Frame(NamedTuple):
 
     def embb_mask(self) -> np.ndarray:
         """[slots, ttis, symbols of one] where eMBB sends. Control ends an uplink TTI."""
-        own, symbol = self.ways()[0].reshape(-1, self.ttis, SYMBOLS_PER_SLOT), np.arange(14)
+        own = self.ways()[0].reshape(-1, self.ttis, SYMBOLS_PER_SLOT)
+        symbol = np.arange(SYMBOLS_PER_SLOT)
         if not self.up:
             return own & (symbol >= self.control_symbols)
         data = own & (symbol[::-1] >= self.control_symbols)
@@ -83,19 +91,27 @@ class Frame(NamedTuple):
 
     def overlap(self) -> np.ndarray:
         """[slots, ttis, 7] the share of a TTI's eMBB symbols that each mini-slot's URLLC takes."""
-        embb = self.embb_mask()
-        taken = np.zeros((embb.size, MINI_SLOTS))
-        for mini, start in enumerate(self.urllc_starts()):
-            taken[start : start + self.urllc_symbols * (start >= 0), mini % MINI_SLOTS] = 1
-        taken = np.sum(taken.reshape(*embb.shape, MINI_SLOTS) * embb[..., None], axis=2)
-        return taken / np.maximum(embb.sum(axis=2, keepdims=True), 1)
+        return np.diff(self.spans(1), axis=2)[:, :, 0]
+
+    def spans(self, step: int) -> np.ndarray:
+        """[slots, ttis, 2, 7] the shares of a TTI's eMBB symbols before each block's two ends.
+
+        A block is widened to whole steps of so many symbols.
+        """
+        embb, starts = self.embb_mask(), self.urllc_starts().reshape(-1, 1, 1, MINI_SLOTS)
+        edges = (
+            np.concatenate([starts // step, -(-(starts + self.block_symbols) // step)], 2) * step
+        )
+        symbol = np.arange(embb.size).reshape(*embb.shape, 1, 1)
+        before = np.sum(embb[..., None, None] & (symbol < edges[:, None]), axis=2)
+        return before * (starts >= 0) / np.maximum(embb.sum(axis=2), 1)[..., None, None]
 
 
 @functools.cache
 def timing(frame: Frame, mini_slots: bool) -> Timing:
     """The clock of mini-slots or of TTIs, in a frame that has symbols for both directions."""
     if mini_slots:
-        ticks, symbols, starts = MINI_SLOTS, frame.urllc_symbols, frame.urllc_starts()
+        ticks, symbols, starts = MINI_SLOTS, frame.block_symbols, frame.urllc_starts()
     else:
         ticks, symbols, has_data = frame.ttis, SYMBOLS_PER_SLOT, frame.embb_mask().any(axis=-1)
         starts = np.where(has_data.ravel(), SYMBOLS_PER_SLOT * np.arange(has_data.size), -1)

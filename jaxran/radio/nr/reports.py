@@ -3,7 +3,18 @@
 from typing import NamedTuple
 
 import jax.numpy as jnp
-from jax import Array
+import numpy as np
+from jax import Array, lax
+
+from jaxran.ops.cells import shared
+from jaxran.ops.compiler import kernel
+from jaxran.ops.fold import fold
+from jaxran.ops.search import entries_above
+from jaxran.ops.sums import add_up, count, total
+from jaxran.radio.nr import errors
+from jaxran.radio.nr.tables import CQI, CQI_ERROR
+
+_REFERENCE_ELEMENTS = 1056.0  # of the block for which a CQI holds: 11 symbols of 8 PRBs
 
 
 class Reports(NamedTuple):
@@ -27,3 +38,41 @@ def updated(reports: Reports, gain: Array, slot: Array, period: int, delay: int)
     on_the_way = jnp.where(slot % period == 0, queue[:-1], reports.on_the_way)
     known, on_the_way = (jnp.where(reports.started, each, gain) for each in (known, on_the_way))
     return Reports(known, on_the_way, jnp.ones_like(reports.started))
+
+
+def cqi_sinrs(table: int) -> Array:
+    """[15, cells] the SINR from which a user reports each entry of a CQI table."""
+    order, rate = (shared(column, float) for column in np.transpose(CQI[table]))
+    bits = _REFERENCE_ELEMENTS * order * rate / 1024
+    return errors.required_sinr(CQI_ERROR[table], 1, bits, _REFERENCE_ELEMENTS, order)
+
+
+def quantised(sinr: Array, usable: Array, levels: Array, width: int, in_two_bits: bool) -> Array:
+    """[users, groups, cells] the SINRs that a station reads from CQIs (TS 38.214, 5.2.2.1).
+
+    A subband of `width` groups has the SINR of their mean capacity. In two bits, its CQI is known
+    only from 1 below that of the whole band to 2 above.
+    """
+    users, groups, cells = sinr.shape
+    nats, steps = _capacity(sinr), jnp.log(1 + levels)
+    padded = jnp.pad(nats, [(0, 0), (0, -groups % width), (0, 0)], mode="edge")
+    cqi = 15 - entries_above(steps, add_up(padded.reshape(users, -1, width, cells), 2) / width)
+    if in_two_bits:
+        whole = total(usable, nats, 1) / jnp.maximum(count(usable, 0), 1)
+        wideband = 15 - entries_above(steps, whole)[:, None]
+        cqi = jnp.clip(cqi, wideband - 1, wideband + 2)
+    return jnp.repeat(_sinr_of(cqi, levels), width, axis=1)[:, :groups]
+
+
+@kernel
+def _capacity(sinr: Array) -> Array:
+    return jnp.log(1 + sinr)
+
+
+@kernel
+def _sinr_of(cqi: Array, levels: Array) -> Array:
+    def up_to(number: Array, level: Array, cqi: Array) -> Array:
+        return jnp.where(number < cqi, level, 0)
+
+    numbers = shared(np.arange(len(levels))[:, None, None])
+    return fold(lax.max, up_to, numbers, levels[:, None, None], cqi[None])

@@ -1,8 +1,8 @@
 """Blocks of a mini-slot on NR: short ones from MCS table 3, spread over the band.
 
 The MCS is chosen before the scheduler picks the groups. So it must meet the error target on a
-block of one packet that holds the user's worst group, and typical ones besides. Arrays end in an
-axis of cells.
+block of one packet that holds the user's worst group, and typical ones besides. Where a grant is
+two runs of neighbouring groups, one whole run counts as the worst. Arrays end in an axis of cells.
 """
 
 import dataclasses
@@ -45,9 +45,9 @@ class UrllcTables(NamedTuple):
     """What follows from the packets' sizes, the error target and the band."""
 
     groups: Array  # [mcs, users or 1] that one packet needs; more than there are if it never fits
+    faded: Array  # likewise, how many of them count as the user's worst
     bound: Array  # likewise, the sum of EESM's terms over them that meets the target
     lowest: Array  # [users or 1] the lowest MCS at which a packet fits the band
-    usable: Array  # [] groups in the band
 
 
 @functools.cache
@@ -62,7 +62,9 @@ def sizes(carrier: Carrier, frame: Frame, pilots: int) -> Sizes:
     )
 
 
-def tables(sizes: Sizes, packet_bytes: Array, target: Array, usable: Array) -> UrllcTables:
+def tables(
+    sizes: Sizes, packet_bytes: Array, target: Array, usable: Array, in_runs: bool
+) -> UrllcTables:
     """Everything that does not depend on the channel."""
     order, _, beta = (shared(column[:, None], float) for column in mcs_table(TABLE))
     parts, each, uses = (
@@ -74,7 +76,8 @@ def tables(sizes: Sizes, packet_bytes: Array, target: Array, usable: Array) -> U
     groups = jnp.where(fits.any(axis=1), jnp.argmax(fits, axis=1), fits.shape[1]).astype(float)
     mcs, usable = shared(np.arange(len(beta))[:, None]), count(usable, 0)
     lowest = jnp.min(jnp.where(groups <= usable, mcs, len(beta) - 1), axis=0)
-    return UrllcTables(groups, groups * jnp.exp(-sinr / beta), lowest, usable)
+    faded = jnp.ceil(groups / 2) if in_runs else shared(1.0)
+    return UrllcTables(groups, faded, groups * jnp.exp(-sinr / beta), lowest)
 
 
 def offer(
@@ -91,10 +94,7 @@ def offer(
     A user that meets the target with no MCS gets the lowest at which a packet fits the band. In
     the uplink, a block of more than [users] `full_power` groups has its SINR spread over them.
     """
-    first_beta = float(mcs_table(TABLE).beta[0])
-    worst = least(jnp.where(usable, sinr, jnp.inf), 1)
-    terms = total(usable, _term(sinr, first_beta), 1)
-    typical = -first_beta * jnp.log(terms / jnp.maximum(tables.usable, 1) + 1e-37)
+    worst, typical = least(jnp.where(usable, sinr, jnp.inf), 1), over_band(sinr, usable)
     if full_power is not None:
         worst, typical = (x * jnp.minimum(full_power / tables.groups, 1) for x in (worst, typical))
     mcs = _highest(worst, typical, tables)
@@ -102,6 +102,13 @@ def offer(
     every = shared(np.arange(sizes.bits.shape[1])[:, None])
     capacity = jnp.swapaxes(sizing.packets_on(every), 0, 1)
     return UrllcOffer(power_w[None, None], capacity, sizing.prbs_needed, mcs, sizing.packets_on)
+
+
+def over_band(sinr: Array, usable: Array) -> Array:
+    """[users] the effective SINR of a block of the lowest MCS on all the usable groups."""
+    beta = float(mcs_table(TABLE).beta[0])
+    terms = total(usable, _term(sinr, beta), 1)
+    return -beta * jnp.log(terms / jnp.maximum(count(usable, 0), 1) + 1e-37)
 
 
 def error(sent: UrllcSent, efficiency: Any, sizes: Sizes) -> Array:
@@ -157,6 +164,7 @@ def _term(sinr: Array, beta: Any) -> Array:
 @kernel
 def _highest(worst: Array, typical: Array, tables: UrllcTables) -> Array:
     beta = shared(mcs_table(TABLE).beta[:, None], worst.dtype)
-    summed = jnp.exp(-worst / beta) + (tables.groups - 1) * jnp.exp(-typical / beta)
+    summed = tables.faded * jnp.exp(-worst / beta)
+    summed += (tables.groups - tables.faded) * jnp.exp(-typical / beta)
     meets = jnp.where(summed <= tables.bound, shared(np.arange(len(beta))[:, None]), 0)
     return jnp.maximum(greatest(meets), tables.lowest)

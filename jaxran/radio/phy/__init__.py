@@ -30,16 +30,31 @@ class EmbbBlocks(NamedTuple):
     mcs: Array  # a whole number that says how the block is coded
     attempts: Array  # before this one
     error: Array  # the chance that all those failed
+    # [3, groups, users] where HARQ goes by code block group: each one's SINR summed over its
+    # attempts, the share that all of them erased, and its `error`, which is 0 once it is decoded
+    groups: Any = None
+
+
+class Cuts(NamedTuple):
+    """Where mini-slots lie in a TTI, for a link that decodes by code block."""
+
+    hit: Array  # [7, prbs] the share of each PRB's width that each mini-slot takes
+    spans: Array  # [2, 7] the shares of the TTI before the start and the end of what is lost
+    repeated: Any  # [users] the share of a block that this TTI has room for
 
 
 class EmbbSent(NamedTuple):
-    """What one decision of an eMBB scheduler sent. A block's attempts are already combined."""
+    """What one decision of an eMBB scheduler sent.
+
+    A block's attempts are already combined, unless there are `cuts`.
+    """
 
     owner: Array  # [prbs] -1 where nothing is sent
     reported_sinr: Array  # [prbs] at the owner, as the base station believed
     sinr: Array  # [ttis or 1, prbs] at the owner, in truth
     punctured: Array  # [ttis, prbs] the share that URLLC took
     blocks: EmbbBlocks | None = None  # what the phy's `embb_blocks` chose
+    cuts: Cuts | None = None
 
 
 class EmbbDecoded(NamedTuple):
@@ -50,6 +65,23 @@ class EmbbDecoded(NamedTuple):
     failed: Any = 0  # [] of those
     undecoded: Any = None  # [users] true where this attempt failed
     error: Any = None  # [users] the chance that it and all earlier ones fail
+    groups: Any = None  # as in `EmbbBlocks`, after this attempt
+    resent: Any = None  # [users] the share of a failed block that goes again, if not all of it
+
+
+class Rules(NamedTuple):
+    """What a link asks of one lane, beyond the ideal. All of it is known before a run."""
+
+    bundle: int = 0  # PRBs that are interleaved together, if a grant must be one run
+    code_block_groups: int = 0  # in a block, if punctures go by code block
+    cces: int = 0  # that the lane is sure of in each TTI; 0 if control is free
+
+
+class Grants(NamedTuple):
+    """What it takes to reach each user with a grant in a slot. Both fields are [users]."""
+
+    cces: Array
+    missing: Array  # the chance that the user misses it
 
 
 class UrllcOffer(NamedTuple):

@@ -1,5 +1,6 @@
 """What every link offers the slot."""
 
+from collections.abc import Collection
 from typing import Any
 
 from jax import Array
@@ -9,7 +10,15 @@ from jaxran.ops.cells import cells_last
 from jaxran.radio.fading.rayleigh import Rayleigh
 from jaxran.radio.grid import Grid, Shape
 from jaxran.radio.model import Link, Model
-from jaxran.radio.phy import EmbbBlocks, EmbbDecoded, EmbbOffer, EmbbSent, UrllcOffer, UrllcSent
+from jaxran.radio.phy import (
+    EmbbBlocks,
+    EmbbDecoded,
+    EmbbOffer,
+    EmbbSent,
+    Rules,
+    UrllcOffer,
+    UrllcSent,
+)
 from jaxran.radio.site import Site, Split
 from jaxran.radio.timing import Timing
 from jaxran.settings import Settings
@@ -60,6 +69,10 @@ class Phy(Settings):
         """The clock of a lane."""
         raise NotImplementedError
 
+    def rules(self, site: Site, lane: tuple[bool, bool], lanes: Collection[Any]) -> Rules:
+        """Those of one of a cell's lanes, each given as (by mini-slot, in the uplink)."""
+        return Rules()
+
     def grid(self, site: Site, config: Split, shape: Shape) -> Grid:
         """Lay out both clocks' bands, in arrays of that shape."""
         raise NotImplementedError
@@ -75,6 +88,18 @@ class Phy(Settings):
     def check_holds(self, config: Split, shape: Shape) -> checks.Flag:
         """Whether arrays of that shape have room for the config."""
         return True
+
+    def is_tdd(self) -> bool:
+        """Whether both directions take turns on the same frequencies."""
+        return False
+
+    def has_free_control(self) -> bool:
+        """Whether grants cost nothing and never fail."""
+        return True
+
+    def without_effect(self) -> dict[str, str]:
+        """The link's own settings that its others leave no part for, each with the reason."""
+        return {}
 
     def usual_fading(self) -> Model:
         """The fading of a scenario that names none."""

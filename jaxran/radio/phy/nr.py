@@ -1,6 +1,8 @@
 """NR as a phy: its settings, and the glue between the slot and `jaxran.radio.nr`."""
 
+import functools
 import math
+from collections.abc import Collection
 from typing import Any, ClassVar, NamedTuple
 
 import jax.numpy as jnp
@@ -10,20 +12,30 @@ from jax import Array
 from jaxran import checks
 from jaxran.ops import draws
 from jaxran.ops.cells import cells_last, shared, take
+from jaxran.ops.compiler import rarely
 from jaxran.ops.sums import count, of_owner
 from jaxran.radio.fading.tdl import Tdl
 from jaxran.radio.grid import Grid, Shape
 from jaxran.radio.model import Link, Model
-from jaxran.radio.nr import embb, frame, reports, urllc
+from jaxran.radio.nr import code_blocks, control, embb, frame, reports, urllc
 from jaxran.radio.nr import tables as standard
 from jaxran.radio.nr.carrier import Carrier, lay_out
 from jaxran.radio.nr.sizes import SUBCARRIERS, SYMBOLS_PER_SLOT
-from jaxran.radio.phy import EmbbBlocks, EmbbDecoded, EmbbOffer, EmbbSent, UrllcOffer, UrllcSent
+from jaxran.radio.phy import (
+    EmbbBlocks,
+    EmbbDecoded,
+    EmbbOffer,
+    EmbbSent,
+    Grants,
+    Rules,
+    UrllcOffer,
+    UrllcSent,
+)
 from jaxran.radio.phy.base import Phy
 from jaxran.radio.site import Site, Split
 from jaxran.radio.timing import Timing
 from jaxran.radio.uplink import Uplink
-from jaxran.settings import Real, choice, number, size, text
+from jaxran.settings import Real, choice, flag, number, size, text
 
 MAX_PRBS, MAX_PATTERN = 275, 40
 _DUPLEX_MHZ = 190.0  # between the carriers of FDD, as in band n1
@@ -31,6 +43,14 @@ _FRAME_MS = 20  # that a TDD pattern must divide (TS 38.213, 11.1)
 _LARGEST_OFFSET_DB = 20.0
 _GAP_DB = 2.0  # about what LDPC and QAM need over Shannon's limit; it only informs schedulers
 _SETTLING_SLOTS = 100  # the window of the mean rates, in which an outer loop can move by 10 dB
+
+# The settings that `ideal` decides when they are unset: on the ideal link, and otherwise
+_WAYS = {
+    "urllc_grants": ("any", "runs"),
+    "cqi": ("exact", "two_bit"),
+    "preemption": ("exact", "ignore"),
+    "control": ("free", "cces"),
+}
 
 
 class State(NamedTuple):
@@ -44,12 +64,14 @@ class Tables(NamedTuple):
     """What one lane's link works out once."""
 
     even_w: Array  # [] the carrier's even power on one group
-    efficiency: Array  # [] the share of the SINR that a receiver keeps
+    efficiency: Array  # [] the share of the SINR that a receiver keeps, times any repetitions
     blocks: Any  # `embb.EmbbTables` or `urllc.UrllcTables`
+    cqi_sinr: Any  # [15] from which each CQI is reported; None if reports are exact
+    grant_sinr: Any  # [5] that each aggregation level needs; None if control is free
 
 
 class Nr(Phy):
-    """One layer of NR, with late reports, MCS tables, block errors and HARQ.
+    """One layer of NR, with late reports, MCS tables, block errors, HARQ and control.
 
     The scenario's `block_error` is the error target of a URLLC block's first attempt.
 
@@ -79,6 +101,23 @@ class Nr(Phy):
     embb_pilots_per_prb: int = size(12, 0, 48, doc="Resource elements in each TTI")
     urllc_pilots_per_prb: int = size(6, 0, 24, doc="Resource elements in each block")
     implementation_loss_db: Real = number(0.0, 0, 20, doc="What a real receiver loses")
+    fixed_mcs: int | None = size(None, 0, 28, doc="eMBB's MCS, in place of link adaptation")
+    ideal: bool = flag(False, doc="Any groups, exact reports and punctures, and free control")
+    urllc_grants: str | None = choice(
+        None, ("runs", "any"), doc="One run of interleaved groups, or on the ideal link any groups"
+    )
+    cqi: str | None = choice(
+        None, ("two_bit", "four_bit", "exact"), doc="A subband's report; exact on the ideal link"
+    )
+    preemption: str | None = choice(
+        None, ("ignore", "erase", "exact"), doc="What users do with the indication of punctures"
+    )
+    control: str | None = choice(
+        None, ("cces", "free"), doc="Whether grants take CCEs and can fail; free on the ideal link"
+    )
+    code_block_groups: int = choice(8, (1, 2, 4, 6, 8), doc="That go again apart, under punctures")
+    nack_error: Real = number(1e-3, 0, 1, doc="The chance that a NACK is read as an ACK")
+    silence_error: Real = number(1e-2, 0, 1, doc="The chance that silence is read as an ACK")
 
     ignores: ClassVar = (
         *("embb_power_share", "embb_numerology", "urllc_numerology"),
@@ -92,6 +131,15 @@ class Nr(Phy):
             f"{self.numerology} (TS 38.101-1, table 5.3.2-1)",
         )
         _check_frame(self._frame(), self.tdd_pattern)
+        if not self.ideal:
+            _check_deployable(self._frame(), self.tdd_pattern)
+        checks.require(
+            self.control_symbols > 0 or self.has_free_control(),
+            'control_symbols = 0 leaves no CCEs for grants: set control = "free", or ideal = true',
+        )
+        if self.fixed_mcs is not None:
+            top = len(standard.MCS[self.mcs_table]) - 1
+            checks.at_most("fixed_mcs", self.fixed_mcs, "the table's highest", top)
         if "S" not in self._frame().pattern:
             unset = self.special_downlink_symbols is None and self.special_uplink_symbols is None
             checks.require(unset, "the special symbols need a tdd_pattern with an S slot")
@@ -111,12 +159,43 @@ class Nr(Phy):
             f"blocks = {scenario.blocks} is {carrier.prbs} PRBs at numerology {self.numerology}, "
             f"and an NR carrier has {MAX_PRBS} at most",
         )
-        checks.at_most("embb_group_prbs", carrier.embb_group, "the carrier's PRBs", carrier.prbs)
+        checks.at_most("embb_group_prbs", carrier.embb_group, "the band's PRBs", carrier.in_blocks)
         return checks.require(
             carrier.embb_group % carrier.urllc_group == 0,
             f"urllc_group_prbs ({carrier.urllc_group}) must divide embb_group_prbs "
             f"({carrier.embb_group})",
         )
+
+    def way(self, name: str) -> str:
+        """What holds for `urllc_grants`, `cqi`, `preemption` or `control`."""
+        return getattr(self, name) or _WAYS[name][not self.ideal]
+
+    def is_tdd(self) -> bool:
+        return self._frame().pattern != "D"
+
+    def has_free_control(self) -> bool:
+        return self.way("control") == "free"
+
+    def without_effect(self) -> dict[str, str]:
+        unused: dict[str, str] = {}
+        if self.has_free_control():
+            unused |= dict.fromkeys(("nack_error", "silence_error"), "while control is free")
+        if self.way("preemption") == "exact":
+            unused["code_block_groups"] = "while punctures are exact"
+        return unused
+
+    def rules(self, site: Site, lane: tuple[bool, bool], lanes: Collection[Any]) -> Rules:
+        """Where both clocks run, each is sure of half the CCEs. No lane has less than one."""
+        (mini_slots, up), carrier = lane, self._carrier(site.blocks)
+        is_shared, cces = (not mini_slots, up) in lanes, 0
+        if not self.has_free_control():
+            cces = control.pool(carrier, self._frame(), any(each[1] for each in lanes))
+            cces = max((cces + mini_slots) // 2 if is_shared else cces, 1)
+        if mini_slots:
+            bundle = 2 if carrier.urllc_group == 1 else 1
+            return Rules(bundle=bundle * (self.way("urllc_grants") == "runs"), cces=cces)
+        is_cut = is_shared and self.way("preemption") != "exact"
+        return Rules(code_block_groups=self.code_block_groups * is_cut, cces=cces)
 
     def init(self, key: Array, link: Link) -> State:
         clocks = self.report_period_ms, self.report_delay_ms
@@ -125,6 +204,9 @@ class Nr(Phy):
     @cells_last
     def report(self, state: State, gain: Array, link: Link) -> tuple[State, Array]:
         clocks = self.report_period_ms, self.report_delay_ms
+        if self._has_cqi(link):
+            is_due = (link.slot % self.report_period_ms == 0) | ~state.reports.started
+            gain = rarely(is_due, functools.partial(self._quantised, gain, link), lambda: gain)
         latest = reports.updated(state.reports, gain, link.slot, *clocks)
         return state._replace(reports=latest), latest.known
 
@@ -148,11 +230,11 @@ class Nr(Phy):
     def embb_blocks(self, state: State, owner: Array, sinr: Array, link: Link) -> EmbbBlocks:
         sizes = self._embb_sizes(link)
         length: Any = 0
-        if len(sizes.bits) > 1:
+        if sizes.length_at.any():
             tti = link.slot % len(sizes.length_at) * link.ticks + link.tick
             length = take(shared(sizes.length_at.ravel()), tti)
         believed = sinr * of_owner(_trust(state, link)[:, None], owner)
-        return embb.chosen(owner, believed, link.users, length, sizes, link.tables.blocks)
+        return embb.chosen(owner, believed, length, link, sizes, link.tables.blocks)
 
     @cells_last
     def decode_embb(
@@ -166,28 +248,28 @@ class Nr(Phy):
         """
         blocks: Any = sent.blocks
         sizes, target = self._embb_sizes(link), self.embb_block_error
-        error = jnp.minimum(embb.error(sent, blocks, link.tables.efficiency, sizes), blocks.error)
-        luck = draws.uniform(key, 1, link.users)[0] * blocks.error
-        undecoded, first = (
-            (blocks.bits > 0) & (luck < error),
-            (blocks.bits > 0) & (blocks.attempts == 0),
-        )
+        got, is_sent = self._attempt(key, sent, link), blocks.bits > 0
+        undecoded, blamed = is_sent & got.failed, is_sent & got.is_blamed
+        first = is_sent & (blocks.attempts == 0)
         rate_mbps = jnp.where(undecoded, 0, blocks.bits * (link.ticks / 1000))
 
         entries = sizes.bits.shape[-1]
         covered = count(_in_range(state, state.reports.known, link), 1) > 0
-        wasted = (undecoded & (blocks.attempts + 1 >= self.harq_attempts)) * blocks.attempts
-        excess = jnp.where(covered, first * (undecoded - target), -target) + wasted * (1 - target)
-        moved_db = state.offset_db + self.outer_loop_step_db * excess / (1 - target)
+        wasted = (blamed & (blocks.attempts + 1 >= self.harq_attempts)) * blocks.attempts
+        excess = jnp.where(covered, first * (blamed - target), -target) + wasted * (1 - target)
+        step_db = self.outer_loop_step_db * (self.fixed_mcs is None)
+        moved_db = state.offset_db + step_db * excess / (1 - target)
         is_held = first & (blocks.mcs % entries == entries - 1) | ~covered
         floor_db = jnp.where(is_held, jnp.minimum(state.offset_db, 0), -_LARGEST_OFFSET_DB)
         counts = count(first, 0), count(first & undecoded, 0)
-        decoded = EmbbDecoded(rate_mbps[None], *counts, undecoded, error)
+        decoded = EmbbDecoded(
+            rate_mbps[None], *counts, undecoded, got.error, got.groups, got.resent
+        )
         return state._replace(offset_db=jnp.maximum(moved_db, floor_db)), decoded
 
     @cells_last
     def urllc_offer(self, gain: Array, link: Link) -> UrllcOffer:
-        even_w, efficiency, tables = link.tables
+        even_w, efficiency, tables, *_ = link.tables
         sinr = gain * (even_w * efficiency * 10 ** (-self.urllc_margin_db / 10))
         sizes = self._urllc_sizes(link)
         given = link.packet_bytes, link.band.usable, link.full_power_prbs
@@ -198,48 +280,63 @@ class Nr(Phy):
         return urllc.error(sent, link.tables.efficiency, self._urllc_sizes(link))
 
     @cells_last
+    def grants(self, reported: Array | None, sinr: Array, link: Link) -> Grants:
+        """From the downlink's [users, groups] SINRs, as reported, if they are, and in truth."""
+        efficiency, usable = self._efficiency(), link.band.usable
+        believed = sinr = urllc.over_band(sinr * efficiency, usable)
+        if reported is not None:
+            believed = urllc.over_band(reported * efficiency, usable)
+        if link.slice == "urllc":
+            believed *= 10 ** (-self.urllc_margin_db / 10)
+        cces = control.level(believed, link.tables.grant_sinr, link.cces)
+        return Grants(cces, control.missed(sinr, cces))
+
+    @cells_last
     def tables(self, link: Link) -> Tables:
-        usable = link.band.usable
+        usable, efficiency, cqi_sinr = link.band.usable, self._efficiency(), None
         blocks: Any
         if link.slice == "urllc":
-            target = link.scenario.block_error
-            blocks = urllc.tables(self._urllc_sizes(link), link.packet_bytes, target, usable)
+            target, in_runs = link.scenario.block_error, self.way("urllc_grants") == "runs"
+            sizes = self._urllc_sizes(link)
+            blocks = urllc.tables(sizes, link.packet_bytes, target, usable, in_runs)
+            efficiency *= link.scenario.uplink.repetitions if link.up else 1
+            if self._has_cqi(link):
+                cqi_sinr = reports.cqi_sinrs(urllc.TABLE)
         else:
-            blocks = embb.tables(self._embb_sizes(link), self.embb_block_error)
+            target = control.USUAL_ERROR
+            blocks = embb.tables(self._embb_sizes(link), self.embb_block_error, self.fixed_mcs)
+            if self._has_cqi(link):  # the lowest CQI has no MCS of its own
+                cqi_sinr = jnp.maximum(reports.cqi_sinrs(self.mcs_table), 1.01 * blocks.lowest_sinr)
         even_w = link.band.budget_w / jnp.maximum(count(usable, 0), 1)
-        return Tables(even_w, 10 ** (-self.implementation_loss_db / 10), blocks)
+        grant_sinr = control.required_sinr(target) if link.cces else None
+        return Tables(even_w, efficiency, blocks, cqi_sinr, grant_sinr)
 
     def timing(self, mini_slots: bool = True) -> Timing:
         return frame.timing(self._frame(), mini_slots)
 
     def uplink_timing(self, mini_slots: bool, uplink: Uplink) -> Timing:
         """`timing` for a lane in which users send."""
-        times = self._frame(up=True)._replace(request_period_ms=uplink.request_period_ms)
-        return frame.timing(times, mini_slots)
+        return frame.timing(self._uplink_frame(uplink), mini_slots)
 
     def uplink_grid(self, site: Any, config: Split) -> Grid:
         """`grid` for the uplink, at a nominal power of 1 W. Under FDD it has a carrier apart."""
         site = site.unchecked(power_w=1.0, noise_figure_db=site.uplink.station_noise_figure_db)
-        grid = lay_out(self._carrier(site.blocks), self._frame(up=True), site, config)
-        apart_mhz = _DUPLEX_MHZ * (self._frame().pattern == "D")
+        grid = lay_out(self._carrier(site.blocks), self._uplink_frame(site.uplink), site, config)
+        apart_mhz = _DUPLEX_MHZ * (not self.is_tdd())
         embb, urllc = (x._replace(center_mhz=x.center_mhz + apart_mhz) for x in grid[:2])
         return grid._replace(embb=embb, urllc=urllc)
 
-    def check_uplink(self, mini_slots: bool) -> None:
+    def check_uplink(self, mini_slots: bool, uplink: Uplink) -> None:
         """Refuse a frame that a station which also listens could not use."""
-        times, typed = self._frame(up=True), f"tdd_pattern {self.tdd_pattern!r}"
-        down, up = times.directions()
-        checks.require(
-            times.pattern == "D" or not (down & np.roll(up, -1)).any(),
-            f"{typed} has no guard between downlink and uplink, which takes an S slot with a "
-            "symbol for neither",
-        )
-        checks.require(
-            _FRAME_MS * times.ttis % len(times.pattern) == 0,
-            f"{typed} lasts {len(times.pattern) / times.ttis:g} ms, which must divide {_FRAME_MS}",
-        )
+        times = self._uplink_frame(uplink)
+        _check_deployable(times, self.tdd_pattern)
+        if mini_slots:
+            checks.at_most("repetitions x urllc_symbols", times.block_symbols, "a slot", 14)
         has_room = (times.urllc_starts() >= 0) if mini_slots else times.embb_mask()
-        checks.require(has_room.any(), f"{typed} has no uplink stretch that holds a block")
+        checks.require(
+            has_room.any(),
+            f"tdd_pattern {self.tdd_pattern!r} has no uplink stretch that holds a block",
+        )
 
     def usual_fading(self) -> Model:
         return Tdl()
@@ -248,10 +345,7 @@ class Nr(Phy):
         return max(_SETTLING_SLOTS, 2 * (self.report_period_ms + self.report_delay_ms))
 
     def fixed_blocks(self) -> int | None:
-        if self.bandwidth_mhz is None:
-            return None
-        column = standard.BANDWIDTHS_MHZ.index(self.bandwidth_mhz)
-        return standard.CARRIER_PRBS[self.numerology][column] // self._prbs_per_block()
+        return None if self.bandwidth_mhz is None else self._prbs(0) // self._prbs_per_block()
 
     def fixed_numerology(self) -> int:
         return self.numerology
@@ -268,6 +362,41 @@ class Nr(Phy):
     def grid(self, site: Site, config: Split, shape: Shape) -> Grid:
         return lay_out(self._carrier(site.blocks), self._frame(), site, config)
 
+    def _has_cqi(self, link: Link) -> bool:
+        """In the uplink the station measures for itself."""
+        return self.way("cqi") != "exact" and not link.up
+
+    def _quantised(self, gain: Array, link: Link) -> Array:
+        carrier, tables = self._carrier(link.scenario.blocks), link.tables
+        group = carrier.urllc_group if link.slice == "urllc" else carrier.embb_group
+        width = max(_by_band(standard.SUBBAND_PRBS, carrier.prbs) // group, 1)
+        heard_w = jnp.maximum(tables.even_w * tables.efficiency, 1e-20)
+        given = link.band.usable, tables.cqi_sinr, width, self.way("cqi") == "two_bit"
+        return reports.quantised(gain * heard_w, *given) / heard_w
+
+    def _attempt(self, key: Array, sent: EmbbSent, link: Link) -> code_blocks.Decoded:
+        """How the blocks fare. The error is the chance that this attempt and all earlier fail."""
+        blocks: Any = sent.blocks
+        sinr, sizes = sent.sinr[0] * link.tables.efficiency, self._embb_sizes(link)
+        if (cuts := sent.cuts) is None:
+            seen = embb.reception(sinr, 1 - sent.punctured[0], sent, link, sizes)
+            error = jnp.minimum(embb.error(seen), blocks.error)
+            failed = draws.uniform(key, 1, link.users)[0] * blocks.error < error
+            return code_blocks.Decoded(None, error, failed, failed, None)  # type: ignore[arg-type]
+        # A station that cancels a part of a user's block knows exactly which.
+        is_marked = self.way("preemption") == "erase" and not link.up
+        seen, luck = (
+            embb.reception(sinr, 1.0, sent, link, sizes),
+            draws.uniform(key, self.code_block_groups, link.users),
+        )
+        hit = code_blocks.marked(cuts.hit, sent.owner) if is_marked else cuts.hit
+        taken = code_blocks.shares_by_user(hit, sent.owner, link.band.widths, seen)
+        got = code_blocks.decoded(blocks.groups, seen, taken, cuts, luck, is_marked or link.up)
+        return got._replace(error=got.error * blocks.error)
+
+    def _efficiency(self) -> Any:
+        return 10 ** (-self.implementation_loss_db / 10)
+
     def _embb_sizes(self, link: Link) -> embb.Sizes:
         carrier = self._carrier(link.scenario.blocks)
         return embb.sizes(carrier, self._frame(link.up), self.mcs_table, self.embb_pilots_per_prb)
@@ -279,11 +408,21 @@ class Nr(Phy):
     def _prbs_per_block(self) -> int:
         return 4 >> self.numerology
 
+    def _prbs(self, blocks: int) -> int:
+        if self.bandwidth_mhz is None:
+            return blocks * self._prbs_per_block()
+        column = standard.BANDWIDTHS_MHZ.index(self.bandwidth_mhz)
+        return standard.CARRIER_PRBS[self.numerology][column]
+
     def _carrier(self, blocks: int) -> Carrier:
-        prbs = blocks * self._prbs_per_block()
-        usual = next((group for most, group in standard.GROUP_PRBS.items() if prbs <= most), 1)
-        group = self.embb_group_prbs or min(usual, prbs)
-        return Carrier(prbs, group, self.urllc_group_prbs or (1 if group % 4 else group // 4))
+        prbs, in_blocks = self._prbs(blocks), blocks * self._prbs_per_block()
+        group = self.embb_group_prbs or min(_by_band(standard.GROUP_PRBS, prbs), prbs)
+        part = self.urllc_group_prbs or (1 if group % 4 else group // 4)
+        return Carrier(prbs, in_blocks, group, part)
+
+    def _uplink_frame(self, uplink: Uplink) -> frame.Frame:
+        own = {name: getattr(uplink, name) for name in ("request_period_ms", "repetitions")}
+        return self._frame(up=True)._replace(**own)
 
     def _frame(self, up: bool = False) -> frame.Frame:
         pattern = "D" if self.tdd_pattern is None else self.tdd_pattern.strip().upper()
@@ -300,7 +439,13 @@ class Nr(Phy):
             self.capability,
             self.harq_attempts,
             up,
+            marked_symbols=2 if self.way("preemption") == "erase" and not up else 1,
         )
+
+
+def _by_band(sizes: dict[int, int], prbs: int) -> int:
+    """The entry for a band of so many PRBs, of a table by the widest band for each."""
+    return next((size for most, size in sizes.items() if prbs <= most), 1)
 
 
 def _trust(state: State, link: Link) -> Array:
@@ -330,3 +475,17 @@ def _check_frame(times: frame.Frame, typed: str | None) -> None:
         times.urllc_starts().max() >= 0, f"tdd_pattern {typed!r} has no downlink mini-slot"
     )
     checks.require(times.directions()[1].any(), f"tdd_pattern {typed!r} has no uplink for feedback")
+
+
+def _check_deployable(times: frame.Frame, typed: str | None) -> None:
+    down, up = times.directions()
+    checks.require(
+        times.pattern == "D" or not (down & np.roll(up, -1)).any(),
+        f"tdd_pattern {typed!r} has no guard between downlink and uplink, which takes an S slot "
+        "with a symbol for neither",
+    )
+    checks.require(
+        _FRAME_MS * times.ttis % len(times.pattern) == 0,
+        f"tdd_pattern {typed!r} lasts {len(times.pattern) / times.ttis:g} ms, which must divide "
+        f"{_FRAME_MS}",
+    )

@@ -117,6 +117,7 @@ class Shannon(Phy):
                 prb_at=jnp.where(inside, (subband - 4 * first) >> numerology, -1),
                 subbands=jnp.minimum(quarters, len(subband) - 1),
                 width=1 << numerology,
+                portion=prb_mhz / (site.blocks * BLOCK_MHZ),
             )
 
         embb = band(shape.embb_prbs, embb_mu, 0, start + shared, config.embb_power_share)
@@ -131,6 +132,7 @@ class Shannon(Phy):
             embb=embb,
             urllc=urllc,
             urllc_above=jnp.clip(urllc.prb_at[embb.subbands[:1]], 0, shape.urllc_prbs - 1),
+            above_share=jnp.ones((1, shape.embb_prbs)),
             embb_beneath=jnp.clip(embb.prb_at[urllc.subbands], 0, shape.embb_prbs - 1),
             tti_weight=tti_weight,
             overlap=ticks[None].astype(float) / MINI_SLOTS,

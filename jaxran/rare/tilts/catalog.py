@@ -24,6 +24,8 @@ def tilts_of(scenario: Scenario) -> dict[str, type[Tilt]]:
     kinds = {name: _TILTS[type(x)] for name, x in _models(scenario).items() if type(x) in _TILTS}
     if not any(home.lanes == ("urllc",) for home in structure_of(scenario).homes):
         kinds.pop("fading", None)  # flows by slot share these users' channel
+    if scenario.blockage is not None:
+        kinds.pop("fading", None)  # its gains would take the place of those that are blocked
     return kinds
 
 
@@ -45,6 +47,7 @@ def _models(scenario: Scenario) -> dict[str, Any]:
     models = {
         "traffic": scenario.all_flows()["urllc"].model,
         "fading": scenario.fading,
+        "blockage": scenario.blockage,
         "interference": scenario.interferers,
         "channel": scenario.channel if scenario.layout is None else None,
     }
