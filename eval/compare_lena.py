@@ -2,7 +2,7 @@
 
 The figures are from one run each of 5G-LENA 4.1.1 on ns-3.46: 53 PRBs at 30 kHz, DDDSU, four users
 with no fading, round robin and MCS table 2. D and U slots have 13 data symbols, and S has 12 down.
-Pilots take one subcarrier of a PRB. jaxran has the 51 PRBs of a 20 MHz carrier, so rates are scaled.
+Pilots take one subcarrier of a PRB. jaxran has the 51 PRBs of 20 MHz, so rates are scaled.
 """
 
 from typing import Any

@@ -10,66 +10,24 @@ from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
-import numpy as np
 from jax import Array
 
-from jaxran.cell import air, control, delivery, harq, requests, rounds, shares, ticks, uplink
-from jaxran.cell.draw import Drawn, Keys
+from jaxran.cell import control, delivery, harq, requests, rounds, shares, ticks
 from jaxran.cell.exposure import Exposure
 from jaxran.cell.lanes import Lane
+from jaxran.cell.mini_air import decode, on_air, passed_on, powers_w
+from jaxran.cell.mini_turns import Given, Turn, tti_of
 from jaxran.cell.referee import UrllcVerdict
-from jaxran.cell.setup import LaneSetup, Setup
 from jaxran.cell.state import LaneState
 from jaxran.cell.ticks import Attempts, Packets
-from jaxran.ops import draws
-from jaxran.ops.cells import MaybeNone, each_cell, for_all_cells, on_cells, shared, width
+from jaxran.ops.cells import MaybeNone, for_all_cells, width
 from jaxran.ops.compiler import in_turn, rarely
-from jaxran.ops.sums import add_up, count, greatest, of_holder, of_owner, row_of, total
+from jaxran.ops.sums import add_up, count, greatest, of_holder, total
 from jaxran.radio.grid import MINI_SLOTS
-from jaxran.radio.model import Link, hook
-from jaxran.radio.phy import Grants, Sizing, UrllcOffer, UrllcSent
+from jaxran.radio.model import hook
+from jaxran.radio.phy import Sizing
 from jaxran.schedulers import calling
 from jaxran.schedulers.problems import NOBODY, UrllcProblem
-
-
-class Beneath(NamedTuple):
-    """What the lane of slots sends. Each array has a leading axis of that lane's ticks."""
-
-    owner: Array  # [prbs] one of its users beneath each PRB, or -1
-    power_w: Array | MaybeNone  # what `uplink.emitted` gives, for coupled cells
-    exposure: Exposure | MaybeNone  # unless the scheduler does without
-    reserved: Array | MaybeNone  # [slices, prbs]
-    held: Array | MaybeNone  # [slices, prbs] where each slice sends
-    cces: Array | MaybeNone = None  # [ttis] that it left of its own
-
-
-class Given(NamedTuple):
-    """What a slot's mini-slots have in common."""
-
-    own: LaneSetup
-    setup: Setup
-    link: Link
-    drawn: Drawn
-    offer: UrllcOffer
-    beneath: Beneath
-    overlap: Array  # [ttis, 7] the share of a TTI that a mini-slot punctures
-    listen: air.Listener | MaybeNone
-    grants: Grants | MaybeNone = None  # if control is not free
-    prepared: Any = None
-
-
-class Turn(NamedTuple):
-    """What differs between a slot's mini-slots."""
-
-    key: Array
-    tick: Array  # with no axis of cells
-    arrived: Array  # [rows]
-    sizes: Array | MaybeNone  # [rows]
-    luck: Array | MaybeNone  # [rows + 1] uniform draws: to decode each block, then for HARQ's hop
-    clock: dict[str, Array]
-    start: Array | MaybeNone = None  # [] of the runs, if each grant must be one
-    control_luck: Array | MaybeNone = None  # [rows] uniform draws, if control is not free
-    cces: Array | MaybeNone = None  # [] of its TTI if it is the first there, and else -1
 
 
 class Carried(NamedTuple):
@@ -109,43 +67,6 @@ class MiniSlot(NamedTuple):
     attempts: Attempts | MaybeNone  # under a link whose errors are drawn
     packets: Packets
     carrier_w: Array | MaybeNone  # [subbands] all that a coupled cell passed on
-
-
-def offer_of(reported: Array, link: Link) -> UrllcOffer:
-    """What the phy makes of the reports."""
-
-    def arrays(phy: Any, *args: Any) -> UrllcOffer:
-        return phy.urllc_offer(*args)._replace(prbs_needed=None, packets_on=None)
-
-    phy = link.scenario.phy
-    direct = for_all_cells(phy.urllc_offer)
-    offer = direct(reported, link) if direct else each_cell(arrays, phy, reported, link)
-    sizing = Sizing.of(offer.capacity)
-    return offer._replace(
-        prbs_needed=offer.prbs_needed or sizing.prbs_needed,
-        packets_on=offer.packets_on or sizing.packets_on,
-    )
-
-
-def turns(keys: Keys, given: Given) -> Turn:
-    """[7] the slot's turns."""
-    own, drawn, beneath = given.own, given.drawn, given.beneath
-    lane, rows = own.lane, MINI_SLOTS * (1 + bool(own.lane.rules.cces))
-    luck: Any = None
-    if lane.draws_errors:
-        luck = draws.fine_uniform(keys.decoding, rows, lane.rows + 1)
-    tick, clocks = jnp.arange(MINI_SLOTS, dtype=jnp.int32), ticks.clocks(lane, given.link.slot)
-    turn = Turn(keys.scheduler, tick, drawn.arrived, drawn.sizes, luck, clocks)
-    if own.order is not None:
-        start = own.order.start(greatest(beneath.owner) >= 0, given.link.band.usable, luck[0, -1])
-        turn = turn._replace(start=jnp.stack([start] * MINI_SLOTS))
-    if lane.rules.cces:
-        tti = ttis_of(lane, given.link.slot, len(given.overlap))
-        is_first = jnp.diff(tti, axis=0, prepend=-1) > 0
-        left = 0 if beneath.cces is None else row_of(beneath.cces[:, None], tti)
-        cces = jnp.where(is_first, lane.rules.cces + left, -1)
-        turn = turn._replace(luck=luck[:MINI_SLOTS], control_luck=luck[MINI_SLOTS:, :-1], cces=cces)
-    return turn
 
 
 def opening(state: LaneState, given: Given) -> Carried:
@@ -292,15 +213,15 @@ def commit(
     if due is not None:
         resent = UrllcVerdict(due.owner, due.prbs, 0, False)  # type: ignore[arg-type]
         blocks, sent = harq.merged(blocks, due), sent.joined(resent)
-    sinr, carrier_w = _on_air(sent.owner, turn.tick, given)
+    sinr, carrier_w = on_air(sent.owner, turn.tick, given)
     again, attempts, span = None, None, None
     if lane.draws_errors:
         too_old = queues.too_old(queue, clock.retry_after)
-        again, attempts, span = _decode(blocks, sinr, turn, seen, (ledger, too_old), given)
+        again, attempts, span = decode(blocks, sinr, turn, seen.room, (ledger, too_old), given)
     known = seen.eligible, None, by_age, seen.unheard, seen.blocked
     packets = Packets(None, None, None, *known)  # type: ignore[arg-type]
     kept = problem._replace(prepared=None, sizing=None) if given.setup.keeps_record else None
-    sent = sent._replace(power_w=add_up(_powers_w(sent.owner, given)) if lane.up else None)  # type: ignore[arg-type]
+    sent = sent._replace(power_w=add_up(powers_w(sent.owner, given)) if lane.up else None)  # type: ignore[arg-type]
     record = MiniSlot(kept, sent, attempts, packets, carrier_w if lane.up else None)
     carried = Carried(state._replace(queue=queue), slack_mbps, spare_cces)
     return carried, Sent(record, state.pending and again, span, size > 0)
@@ -324,18 +245,6 @@ def settle(
     state = state._replace(queue=queue, ledger=ledger, pending=pending)
     packets = sent.record.packets._replace(admitted=admitted, fate=fate)
     return carried._replace(state=state), sent.record._replace(packets=packets)
-
-
-def tti_of(tick: Any, ttis: int) -> Any:
-    """The decision of the lane of slots that is in force when a mini-slot starts."""
-    return tick * ttis // MINI_SLOTS if ttis > 1 else 0
-
-
-def ttis_of(lane: Lane, slot: Array, ttis: int) -> Array:
-    """[7] the TTI in which each mini-slot's block lies."""
-    tti = shared(np.arange(MINI_SLOTS) * ttis // MINI_SLOTS)
-    is_later = lane.timing.in_next_tti
-    return tti + lane.timing.in_slot(is_later, slot) if any(is_later) else tti
 
 
 def with_exposure(
@@ -395,10 +304,10 @@ def _completed(record: MiniSlot, before: LaneState, all_turns: Turn, given: Give
         )
     if given.own.lane.up:
         return record._replace(packets=packets)
-    power_w, carrier_w = jax.vmap(functools.partial(_powers_w, given=given))(sent.owner), None
+    power_w, carrier_w = jax.vmap(functools.partial(powers_w, given=given))(sent.owner), None
     if given.listen is not None:
-        passed_on = jax.vmap(functools.partial(_passed_on, given=given))
-        carrier_w = passed_on(sent.owner, power_w, all_turns.tick)
+        in_each = jax.vmap(functools.partial(passed_on, given=given))
+        carrier_w = in_each(sent.owner, power_w, all_turns.tick)
     sent = sent._replace(power_w=add_up(power_w, 1))
     return record._replace(sent=sent, packets=packets, carrier_w=carrier_w)
 
@@ -434,22 +343,6 @@ def _most_units(state: LaneState, clock: ticks.Clock, given: Given) -> tuple[Arr
     return known, bits == 0
 
 
-def _powers_w(owner: Array, given: Given) -> Array:
-    """[prbs] of the blocks. In the uplink, a user's power may be spread."""
-    power_w, room = of_holder(given.offer.power_w, owner), given.drawn.headroom
-    return power_w if room is None else power_w * room.share(owner)
-
-
-def _passed_on(owner: Array, power_w: Array, tick: Array, given: Given) -> Array:
-    """[subbands] of all that a coupled cell sends. A puncture replaces what lies beneath."""
-    own_w, beneath_w = (
-        uplink.emitted(given.own, given.drawn.headroom, owner, power_w),
-        given.beneath.power_w,
-    )
-    sent_w = jnp.where(own_w > 0, own_w, beneath_w[tti_of(tick, len(beneath_w))])
-    return given.listen.passed_on(sent_w)
-
-
 def _power_w(due: harq.Blocks, given: Given) -> Array:
     if given.offer.power_w.shape[1] == 1:
         return add_up(due.prbs * given.offer.power_w[:, 0])
@@ -473,38 +366,3 @@ def _allowed(problem: UrllcProblem, due: Any, turn: Turn, given: Given) -> Array
         used, dedicated = used + count(own & problem.usable, 1), 0.0
     floor = jnp.clip(demand, dedicated, limits.least * prbs) - used
     return shares.regions(floor, limits.most * prbs - used, demand, is_open, tick).allowed | own
-
-
-def _on_air(owner: Array, tick: Array, given: Given) -> tuple[Array, Any]:
-    """[prbs] the SINR at each PRB's owner, and what a coupled cell passes on."""
-    power_w, drawn = _powers_w(owner, given), given.drawn
-    sent_w = given.listen and _passed_on(owner, power_w, tick, given)
-    others = drawn.interference_w, given.listen, sent_w
-    return air.sinr_at(owner, power_w, drawn.gain, *others, given.own.per_noise_w), sent_w
-
-
-def _decode(
-    before: harq.Blocks, sinr: Array, turn: Turn, seen: Seen, books: tuple[Any, Any], given: Given
-) -> Any:
-    """The phy's error is that of still failing, so this attempt's is its ratio to the last one.
-
-    `books` are the ledger, and the first packets that another attempt could still save.
-    """
-    lane, link, floor, heard = given.own.lane, given.link, given.drawn.failure_floor, None
-    blocks = before._replace(sinr=before.sinr + sinr, attempts=before.attempts + 1)
-    sent = UrllcSent(blocks.owner, blocks.sinr, blocks.prbs, blocks.size, blocks.mcs)
-    error = jnp.minimum(on_cells(link.scenario.phy, "urllc_error", sent, link), blocks.error)
-    chance = now = jnp.where(blocks.size > 0, error / jnp.maximum(blocks.error, 1e-37), 0)
-    blocks = blocks._replace(error=error)
-    if seen.room is not None:
-        missing = jnp.where(blocks.size > 0, seen.room.missing, 0)
-        heard = control.heard(missing, now, turn.control_luck, link)
-        is_missed = functools.partial(of_owner, jnp.int32(heard.missed)[:, None], blocks.owner)
-        summed = rarely(
-            heard.missed, lambda: jnp.where(is_missed(), before.sinr, sent.sinr), lambda: sent.sinr
-        )
-        blocks = blocks._replace(sinr=summed, error=jnp.where(heard.missed, before.error, error))
-    if floor is not None:
-        retry = ticks.after_decoding(blocks, now, now > 0, lane, *books)[1].retry
-        chance = jnp.where(retry & (now > 0), jnp.maximum(now, floor), now)
-    return ticks.after_decoding(blocks, now, turn.luck[:-1] <= chance, lane, *books, heard)

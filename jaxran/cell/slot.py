@@ -10,7 +10,7 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
-from jaxran.cell import air, mini_slots, reception, shares, ttis, uplink
+from jaxran.cell import air, mini_slots, mini_turns, reception, shares, ttis, uplink
 from jaxran.cell.draw import Drawn, Keys, draw, keys_of, listener
 from jaxran.cell.exposure import Exposure, exposure
 from jaxran.cell.lanes import by_lane, one_way
@@ -90,19 +90,19 @@ def _play_one_way(
             link = link._replace(full_power_prbs=room.prbs)
         beneath = _by_block(_beneath(sent, emitted_w, setup), now.slot, setup)
         beneath = beneath._replace(cces=sent and sent.spare_cces)
-        in_minis = mini_slots.Given(
+        in_minis = mini_turns.Given(
             own=setup.lanes["urllc"],
             setup=setup,
             link=link,
             drawn=drawn["urllc"],
-            offer=mini_slots.offer_of(reported["urllc"], link),
+            offer=mini_turns.offer_of(reported["urllc"], link),
             beneath=beneath,
             overlap=overlap,
             listen=_listener(now, keys, "urllc", setup),
             grants=grants.get("urllc"),
         )
         lanes["urllc"], minis = mini_slots.play(
-            lanes["urllc"], mini_slots.turns(keys["urllc"], in_minis), in_minis
+            lanes["urllc"], mini_turns.turns(keys["urllc"], in_minis), in_minis
         )
     carrier_w, sent_w = _coupled(now, beneath_w, minis, time, overlap, up)
     if sent is not None:
@@ -167,12 +167,12 @@ def _on_carrier(
     return jnp.stack(emitted_w), jnp.stack([*map(passed_on, emitted_w)])
 
 
-def _by_block(beneath: mini_slots.Beneath, slot: Array, setup: Setup) -> mini_slots.Beneath:
+def _by_block(beneath: mini_turns.Beneath, slot: Array, setup: Setup) -> mini_turns.Beneath:
     """What lies beneath each mini-slot's block, if some block is not in the TTI of its start."""
     lane, decisions = setup.lanes["urllc"].lane, len(beneath.owner)
     if decisions == 1 or not any(lane.timing.in_next_tti):
         return beneath
-    tti = mini_slots.ttis_of(lane, slot, decisions)
+    tti = mini_turns.ttis_of(lane, slot, decisions)
 
     def by_block(values: Array) -> Array:
         return jnp.stack([row_of(values, each) for each in tti])
@@ -183,15 +183,15 @@ def _by_block(beneath: mini_slots.Beneath, slot: Array, setup: Setup) -> mini_sl
     return moved._replace(exposure=exposed._replace(beneath=by_block(exposed.beneath)))
 
 
-def _beneath(sent: ttis.Tti | None, power_w: Array | None, setup: Setup) -> mini_slots.Beneath:
+def _beneath(sent: ttis.Tti | None, power_w: Array | None, setup: Setup) -> mini_turns.Beneath:
     grid, is_told = setup.grid, not does_without(setup.lanes["urllc"].scheduler, "slack")
     exposed = exposure_of(sent, setup) if is_told else None
     if sent is None:
         nobody = jnp.full((1, len(grid.urllc.usable), 1), NOBODY, jnp.int32)
-        return mini_slots.Beneath(nobody, power_w, exposed, None, None)
+        return mini_turns.Beneath(nobody, power_w, exposed, None, None)
     owner = jnp.stack([air.owner_beneath(grid, each) for each in sent.sent.owner])
     if sent.seen.reserved is None:
-        return mini_slots.Beneath(owner, power_w, exposed, None, None)
+        return mini_turns.Beneath(owner, power_w, exposed, None, None)
 
     def by_slice(reserved: Array, owner: Array) -> tuple[Array, Array]:
         lane = setup.lanes["embb"].lane
@@ -200,7 +200,7 @@ def _beneath(sent: ttis.Tti | None, power_w: Array | None, setup: Setup) -> mini
             lane, held_by(owner, lane.rows), len(under)
         ) > 0
 
-    return mini_slots.Beneath(
+    return mini_turns.Beneath(
         owner, power_w, exposed, *jax.vmap(by_slice)(sent.seen.reserved, owner)
     )
 

@@ -68,8 +68,8 @@ def run(args: Args) -> None:
     steps = planner(args.key(), scenario, sla, *searched, embb, urllc, **options)
     if others := [name for name, flow in scenario.all_flows().items() if flow.is_up]:
         args.note(
-            f"The SLA does not cover the uplink ({', '.join(others)}), which takes the same config. "
-            "Judge it by giving the saved scenario to reliability."
+            f"The SLA does not cover the uplink ({', '.join(others)}), which takes the same "
+            "config. Judge it by giving the saved scenario to reliability."
         )
     if isinstance(steps, Planner) and args.budget != BUDGET:
         is_slow = changes_slowly(scenario, steps.slots_for(scenario))

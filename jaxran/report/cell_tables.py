@@ -6,10 +6,10 @@ import jax
 import numpy as np
 
 from jaxran.cell import summary, users
-from jaxran.cell.lanes import CLOCKS, LANES
+from jaxran.cell.lanes import LANES, clock_of, is_up
 from jaxran.cell.metrics import Metrics
 from jaxran.cell.record import CAUSES
-from jaxran.radio.grid import BLOCK_MHZ, noise_dbw
+from jaxran.radio.grid import BLOCK_MHZ, Band
 from jaxran.report import advice, console
 from jaxran.run.intervals import Interval
 from jaxran.scenario import Scenario
@@ -20,31 +20,31 @@ PERCENTILES = (5, 50, 95, 99)
 
 def describe_grid(scenario: Scenario, config: SliceConfig) -> dict[str, dict[str, Any]]:
     """What the config gives each lane. Under NR a PRB here is a group of `group_prbs`."""
-    shape = shape_of(config, scenario)
-    grid = jax.device_get(jax.jit(make_grid, static_argnums=2)(scenario, config, shape))
-    lanes = {
-        name: {
-            "users": scenario.users_by(mini_slots=name == "urllc"),
+    shape, config = shape_of(config, scenario), config.fitted(scenario)
+
+    @jax.jit
+    def bands(scenario: Any, config: SliceConfig) -> list[Band]:
+        down = make_grid(scenario, config, shape)
+        up = scenario.phy.uplink_grid(scenario, config)[:2] if has_uplink else ()
+        return [*down[:2], *up]
+
+    def described(name: str, band: Band) -> dict[str, Any]:
+        user_w = is_up(name) and 10 ** (float(scenario.uplink.user_power_dbm) / 10 - 3)
+        return {
+            "users": scenario.users_by(clock_of(name) == "urllc", is_up(name)),
             "numerology": int(band.numerology),
             "prbs": int(band.usable.sum()),
             "shared_prbs": int(band.shared.sum()),
             "prb_khz": round(1000 * float(band.prb_mhz)),
-            "power_w": float(band.budget_w),
+            "power_w": user_w or float(band.budget_w),
             "noise_dbm_per_prb": float(band.noise_dbw) + 30,
             "group_prbs": round(float(band.prb_mhz) / BLOCK_MHZ * (4 >> int(band.numerology))),
         }
-        for name, band in (("embb", grid.embb), ("urllc", grid.urllc))
-    }
-    for clock in CLOCKS:
-        if rows := scenario.users_by(clock == "urllc", up=True):
-            station = scenario.replace(noise_figure_db=scenario.uplink.station_noise_figure_db)
-            change_db = float(noise_dbw(station, 1.0) - noise_dbw(scenario, 1.0))
-            lanes[f"{clock}_up"] = lanes[clock] | {
-                "users": rows,
-                "power_w": 10 ** (float(scenario.uplink.user_power_dbm) / 10 - 3),
-                "noise_dbm_per_prb": lanes[clock]["noise_dbm_per_prb"] + change_db,
-            }
-    return lanes
+
+    has_uplink = any(flow.is_up for flow in scenario.all_flows().values())
+    each = zip(LANES, jax.device_get(bands(scenario, config)), strict=False)
+    lanes = {name: described(name, band) for name, band in each}
+    return {name: lane for name, lane in lanes.items() if lane["users"] or not is_up(name)}
 
 
 def show_grid(grid: dict[str, dict[str, Any]], scenario: Scenario) -> None:

@@ -108,6 +108,8 @@ def read(source: str | Path | Mapping[str, Any]) -> SweepFile:
                     settings[name] = known[name].checked(name, value)
         return stack, settings
 
+    notices: dict[str, None] = {}
+
     def set_up(point: dict[str, Any], columns: tasks.Columns, most: int) -> tasks.Task:
         stack, own = starting_from(point.pop("preset", values.get("preset")))
         own = own | {name: point[name] for name in point if name.partition(".")[0] in own}
@@ -116,6 +118,7 @@ def read(source: str | Path | Mapping[str, Any]) -> SweepFile:
         if kind.TABLES:
             options = {"paper": values["paper"], "fitted": False, "logs": logs}
             cell = scenario_file.build(*stack, others, last_amends=True, **options)
+            notices.update(dict.fromkeys(scenario_file.notices(cell[0], *stack, others)))
             given = {*tables, *point, *scenario_file.run_table("schedulers", *stack)}
             usual = catalog.defaults(cell[0])
             own |= {name: usual[name] for name in usual if name in own and name not in given}
@@ -149,7 +152,7 @@ def read(source: str | Path | Mapping[str, Any]) -> SweepFile:
         max_core_days=values["max_core_days"],
         file=file,
         named=[*named, *_weights_and_modules(sweep)],
-        ignored=(*accounts, *[_SLICES_IGNORED] * has_slices),
+        ignored=(*notices, *accounts, *[_SLICES_IGNORED] * has_slices),
     )
 
 

@@ -16,7 +16,7 @@ RULES = {"embb": schedulers.nr_fair, "urllc": schedulers.earliest_deadline}
 
 
 def cell(snr_db, flows, **phy):
-    phy = radio.Nr(bandwidth_mhz=20, **phy)
+    phy = radio.Nr(**{"bandwidth_mhz": 20} | phy)
     return Scenario(phy=phy, flows=flows, channel=Partial(at_snr, snr_db), fading=flat)
 
 
@@ -53,17 +53,11 @@ def test_no_tti_serves_more_users_than_its_cces_allow():
 
 @pytest.mark.parametrize("mini_slots", [False, True])
 def test_a_dynamic_grant_is_missed_at_the_rate_of_its_code_and_a_configured_one_never(mini_slots):
-    """The highest level that fits is 8, which needs -5.8 dB for 1 %."""
+    """The highest level that fits in 24 PRBs is 4, which needs -2.7 dB for 1 %."""
     packets = {"users": 1, "packets_per_ms": 0.05, "packet_bytes": 2, "mini_slots": mini_slots}
     flows = {"asks": Flow(**packets), "stands": Flow(**packets, grant="configured")}
-    link = {"harq_attempts": 1, "cqi": "exact", "urllc_margin_db": 10, "embb_block_error": 1e-3}
-    found = losses(
-        cell(-6.3, flows, **link, **({} if mini_slots else {"outer_loop_step_db": 0})).replace(
-            **{"phy.embb_block_error": 0.5}
-        ),
-        3000,
-    )
-    missing = error(10**-0.63 * 50 / 51, 64, 54 * 8, 2)
+    found = losses(cell(-3.3, flows, bandwidth_mhz=10, harq_attempts=1, cqi="exact"), 3000)
+    missing = error(10**-0.33, 64, 54 * 4, 2)
     drawn, expected = found["asks"]["grant"]
     assert 0.02 < missing == pytest.approx(expected, rel=0.02) and drawn == pytest.approx(
         missing, rel=0.3
@@ -72,9 +66,9 @@ def test_a_dynamic_grant_is_missed_at_the_rate_of_its_code_and_a_configured_one_
 
 
 def test_a_failure_that_is_read_as_a_success_ends_the_attempts():
-    """At the highest MCS and 16 dB, every first attempt fails and every second one is decoded."""
+    """At the highest MCS and 14 dB, every first attempt fails and the second is decoded."""
     flows = {"one": Flow(users=1, mini_slots=True, packets_per_ms=0.1, deadline_ms=3)}
-    found = losses(cell(17.0, flows, urllc_margin_db=-20, nack_error=0.2), 1500)["one"]
+    found = losses(cell(14.2, flows, urllc_margin_db=-20, nack_error=0.2), 1500)["one"]
     assert found.pop("feedback") == pytest.approx([0.2, 0.2], rel=0.12)
     assert np.sum([*found.values()]) < 0.01
 

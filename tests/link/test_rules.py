@@ -109,11 +109,27 @@ def test_the_indication_marks_pairs_of_symbols_on_half_the_band():
     )
 
 
-def test_a_blocked_user_loses_its_packets_for_its_share_of_the_time():
-    flow = Flow(users=4, mini_slots=True, packets_per_ms=1, deadline_ms=0.2, survival_ms=5)
-    blockage = radio.Blockage(depth_db=80, rate_hz=10, duration_ms=25)
-    scenario = Scenario(flows={"one": flow}, radius_m=40, blockage=blockage)
-    found = jaxran.simulate_cells(KEY, scenario, SliceConfig(), 64, 500, urllc=first_come).flows[
-        "one"
-    ]
-    assert found.lost.sum() / found.arrived.sum() > 0.15
+def test_a_blocked_user_is_silent_for_its_share_of_the_time():
+    blockage = radio.Blockage(depth_db=100, rate_hz=10, duration_ms=25)
+    scenario = Scenario(embb_users=1, urllc_users=0, radius_m=40, blockage=blockage)
+    cells = jaxran.simulate_cells(KEY, scenario, SliceConfig(), 256, 200, embb=schedulers.max_rate)
+    assert cells.embb_ssr.mean() == pytest.approx(0.8, abs=0.025)  # 100 ms clear, then 25 blocked
+    # A two-state chain that forgets in 20 ms has this variance over 200 slots.
+    assert cells.embb_ssr.var() == pytest.approx(2 * 0.16 * 0.1 * (1 - 0.1), rel=0.3)
+
+
+def test_repetitions_add_their_sinrs_and_their_symbols():
+    packets = {"mini_slots": True, "grant": "configured", "packets_per_ms": 0.3, "deadline_ms": 2}
+    traffic = radio.Periodic(jitter_ms=0, offset_ms=1)
+    flow = Flow(users=1, direction="up", distances_m=[1000], traffic=traffic, **packets)
+    phy = radio.Nr(bandwidth_mhz=10, urllc_margin_db=-20, harq_attempts=1)
+    bits = nr.transport_block_bits(table=3, mcs=28, prbs=4, symbols=2, dmrs_per_prb=6) + 16
+    # With alpha = 1, P0 is the power that arrives in 180 kHz, where the noise is -116.45 dBm.
+    uplink = radio.Uplink(p0_dbm=-116.45 + 10.4, alpha=1, repetitions=4)
+    link = {"phy": phy, "uplink": uplink, "fading": flat, "shadowing_db": 0}
+    scenario = Scenario(flows={"one": flow}, pathloss_db_at_1km=90, **link)
+    one = jaxran.simulate(KEY, scenario, SliceConfig(), 30).flows["one"]
+    expected = twin.error(4 * 10**1.04, bits, 72, 6)
+    assert 0.01 < expected == pytest.approx(float(one.expected_lost[0] / one.arrived[0]), rel=0.03)
+    once = scenario.replace(**{"uplink.repetitions": 1}).unloaded_latency_ms("one")
+    assert scenario.unloaded_latency_ms("one").min() - once.min() == pytest.approx(6 / 28)

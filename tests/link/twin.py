@@ -77,7 +77,7 @@ class Way:
         self.waiting = [[[], []] for _ in gains]
         self.again = [[[], []] for _ in gains]  # by cell and clock: the blocks of each tick
         self.recalled = np.full((2, len(gains), PRBS), 0.0 if up else 1 / PRBS)
-        self.measured, self.waits, self.lost, self.arrived, self.retried = [], [], 0, 0, 0
+        self.measured, self.fates = [], {}
 
     def fits(self, start, symbols):
         return (FRAME[np.arange(start, start + symbols) % 70] == self.letter).all()
@@ -102,7 +102,7 @@ class Way:
         )
 
     def unwanted(self, cell, user, air):
-        """Noise and interference, from what each cell sends or, in the uplink, each station gets."""
+        """Noise and interference, from what each cell sends or, going up, each station gets."""
         others = np.where(np.array(self.cells) == cell, 0, self.gains[cell, user])
         return self.noise_w + (air[cell] if self.up else np.tensordot(others, air, 1))
 
@@ -223,8 +223,7 @@ class Way:
 
     def send_mini(self, cell, tick, first):
         for queue in self.waiting[cell]:
-            queue += [tick] * (packets := self.rng.poisson(self.load / 7))
-            self.arrived += packets
+            queue += [tick] * self.rng.poisson(self.load / 7)
         if (start := self.start_of(tick)) is None:
             return []
         again, new = self.due(cell, 1, start), []
@@ -268,18 +267,19 @@ class Way:
     def decode_mini(self, cell, tick, sent):
         failed, start = [], self.start_of(tick)
         for block in sent:
-            unwanted = self.unwanted(cell, block.user, self.air()[:, start % 28])
+            fates = self.fates.setdefault((cell, block.user), [])
+            unwanted = self.unwanted(cell, block.user, self.air()[:, start % 28 + (not self.up)])
             block.sinr += (self.wanted(cell, block.user, tick // 7) / unwanted)[block.prbs]
             block.tries, block.ready = block.tries + 1, self.ready(start + 2, 2)
             if block.luck >= error(eesm(block.sinr, block.beta)[0], *block.code):
-                self.waits += [tick - arrival for arrival in block.packets]
+                fates += [(arrival, tick, tick - arrival < LIFE) for arrival in block.packets]
                 continue
-            self.retried += block.tries == 1 and len(block.packets)
             retry = next(
                 t for t in range(tick, tick + 99) if (self.start_of(t) or 0) >= block.ready
             )
             alive = [t for t in block.packets if retry - t < LIFE and block.tries < 4]
-            self.lost, block.packets = self.lost + len(block.packets) - len(alive), alive
+            fates += [(arrival, tick, False) for arrival in block.packets if arrival not in alive]
+            block.packets = alive
             failed += [block] * bool(alive)
         self.again[cell][1].append(failed)
 
@@ -289,4 +289,9 @@ def run(rng, gains, up, margin_db, load, slots):
     way = Way(rng, gains, up, margin_db, load)
     for slot in range(slots):
         way.slot(slot)
-    return way.bits / slots / 1000, way.lost / way.arrived, np.mean(way.waits)
+    waits, packets = [], 0
+    for fates in way.fates.values():  # a packet is handed on after all the earlier ones
+        arrival, settled, is_in_time = np.transpose(sorted(fates))
+        settled = np.maximum.accumulate(np.minimum(settled, arrival + LIFE - 1))
+        waits, packets = [*waits, *(settled - arrival)[is_in_time > 0]], packets + len(fates)
+    return way.bits / slots / 1000, 1 - len(waits) / packets, np.mean(waits)

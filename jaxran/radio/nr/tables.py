@@ -104,3 +104,8 @@ def special_symbols(pattern: str) -> tuple[int, int]:
         if len(known) == len(pattern) and pattern in 2 * known:
             return symbols
     return _USUAL_SPECIAL_SYMBOLS
+
+
+def for_band(sizes: dict[int, int], prbs: int) -> int:
+    """The entry for a band of so many PRBs, of a table by the widest band for each."""
+    return next((size for most, size in sizes.items() if prbs <= most), 1)
