@@ -132,6 +132,23 @@ def nr_cell() -> Cells:
     return Cells(scenario, jaxran.SliceConfig(embb_blocks=0, urllc_blocks=0), chosen)
 
 
+def urban(array: str = "8x8x2/32") -> Cells:
+    """The preset: 57 coupled sectors, with beams and four layers unless the array is "none"."""
+    return _with_array("urban", array)
+
+
+def xr(array: str = "4x4x2") -> Cells:
+    """The preset: 12 coupled cells with queues, likewise."""
+    return _with_array("xr", array)
+
+
+def _with_array(name: str, array: str) -> Cells:
+    import jaxran
+
+    preset = jaxran.preset(name)
+    return _of_file(preset._replace(scenario=preset.scenario.replace(**{"layout.array": array})))
+
+
 def factory() -> Cells:
     """The preset: six coupled NR cells, with HARQ and deadlines on both clocks."""
     import jaxran

@@ -118,8 +118,12 @@ class Listener(NamedTuple):
 
     def is_light(self) -> bool:
         """Whether it pays to work out only what each PRB's owner hears."""
-        is_plain = type(self.link.scenario.interferers) is Coupled
-        return is_plain and self.link.band.subbands.shape[-1] == 1 and self.cells <= _FEW_CELLS
+        return is_plain(self.link.scenario, self.link.band) and self.cells <= _FEW_CELLS
+
+
+def is_plain(scenario: Any, band: Band) -> bool:
+    """Whether coupling is the built-in one, among cells that have the same PRBs."""
+    return type(scenario.interferers) is Coupled and band.subbands.shape[-1] == 1
 
 
 def sinr_at(
@@ -129,12 +133,18 @@ def sinr_at(
     heard_w: Any,
     listen: Any,
     sent_w: Any,
-    per_noise_w: Array,
+    own: Any,
+    beneath: Any = None,
 ) -> Array:
-    """[prbs] the SINR at each PRB's owner.
+    """[prbs] the SINR at each PRB's owner, in the lane whose setup is `own`.
 
-    The interference is what `listen` makes of each cell's `sent_w`, or else `heard_w`.
+    The interference is what `listen` makes of each cell's `sent_w`, or else `heard_w`. With arrays,
+    a PRB that has no owner in the lane is on the beam that `beneath` gives, or on an unknown one.
     """
+    per_noise_w = own.per_noise_w
+    if listen is not None and own.steering is not None:
+        used = own.steering.used(owner, beneath), on_band(own.link.band, sent_w)
+        heard_w, listen = own.steering.heard_w(owner, *used), None
     if listen is not None and listen.is_light():
         twice_w = _twice(widened(on_band(listen.link.band, sent_w), gain.shape[-1]))
         return _sinr_among_few(owner, power_w, gain, listen.gains, twice_w, per_noise_w)
@@ -148,6 +158,14 @@ def told(link: Link, sent_w: Array, cells: int) -> Link:
     every_w = jnp.broadcast_to(every_w, (subbands, cells, cells, lanes // cells))
     every_w = on_band(link.band, every_w.reshape(subbands, cells, lanes))
     return link._replace(power_w=every_w.swapaxes(0, 1))
+
+
+def remembered(before_w: Array, now_w: Array, slots: int) -> Array:
+    """[2, ...] a moving mean and a fading peak. Senders come and go, so one slot would mislead."""
+    if slots == 1:
+        return now_w
+    mean_w = before_w[0] + (now_w[0] - before_w[0]) / slots
+    return jnp.stack([mean_w, jnp.maximum(now_w[1], before_w[1] * (1 - 1 / slots))])
 
 
 def with_interference(snr: Array, interference_w: Array | None, per_noise_w: Array) -> Array:

@@ -133,7 +133,11 @@ def listener(now: Dynamics, key: Array, own: LaneSetup, setup: Setup) -> Any:
 
 def per_watt(gain_db: Array, own: LaneSetup) -> Array:
     """[rows] mean SNR per watt. The clip keeps float32 finite, far outside any real link."""
-    return 10 ** (jnp.clip(gain_db - own.link.band.noise_dbw, -200, 200) / 10)
+    gain = 10 ** (jnp.clip(gain_db - own.link.band.noise_dbw, -200, 200) / 10)
+    if own.link.scenario.layout is None or (beams := own.link.channel.beams) is None:
+        return gain
+    # The fades are summed over the user's antennas, and in the uplink the station's ports count.
+    return gain * (beams.ports / own.link.scenario.antennas if own.lane.up else beams.gain)
 
 
 @functools.cache
@@ -173,7 +177,7 @@ def _blockage(now: Dynamics, key: Array, home: Home, setup: Setup) -> tuple[Any,
 def _interference(
     now: Dynamics, key: Array, own: LaneSetup, room: Any, setup: Setup
 ) -> tuple[Any, Any]:
-    """Under coupling, users measure the last slot's mean power, or in mini-slots its peak."""
+    """Under coupling, users measure the recent mean power, or in mini-slots its peak."""
     model, state = setup.scenario.interferers, now.lanes[own.lane.name].interference
     if model is None:
         return state, None

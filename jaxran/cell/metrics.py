@@ -44,6 +44,9 @@ class Metrics(NamedTuple):
     network_cells: Any = 1.0  # cells that make one independent sample
     extra: Any = None  # the results of the scenario's own meter, by name
     flows: Any = None  # each flow's `FlowMetrics`, by name
+    blocks_by_mcs: Any = None  # [entries] the downlink's first attempts in flows by slot, under NR
+    blocks_by_rank: Any = None  # [layers] likewise, if there can be more than one layer
+    uplink_blocks_by_mcs: Any = None
 
     def flow(self, name: str) -> FlowMetrics:
         """`flows[name]`, or results with an empty axis of users if there is no such entry."""
@@ -102,6 +105,9 @@ def summarise(totals: Totals, valid: checks.Flag) -> Metrics:
         urllc_user_lost=urllc.lost,
         extra=contents.meter and contents.meter.finish(total.get(METER, {})),
         flows=flows,
+        blocks_by_mcs=by_slot.get("by_mcs"),
+        blocks_by_rank=by_slot.get("by_rank"),
+        uplink_blocks_by_mcs=total.get("embb_up", {}).get("by_mcs"),
     )
     if lane is not None:
         counts, bins_ms = urllc.latency_counts.sum(axis=-1), flows.latency_bins_ms("urllc")

@@ -35,7 +35,8 @@ def on_air(owner: Array, tick: Array, given: Given) -> tuple[Array, Any]:
     power_w, drawn = powers_w(owner, given), given.drawn
     sent_w = given.listen and passed_on(owner, power_w, tick, given)
     others = drawn.interference_w, given.listen, sent_w
-    return air.sinr_at(owner, power_w, drawn.gain, *others, given.own.per_noise_w), sent_w
+    beneath = None if (beams := given.beneath.beam) is None else beams[tti_of(tick, len(beams))]
+    return air.sinr_at(owner, power_w, drawn.gain, *others, given.own, beneath), sent_w
 
 
 def decode(

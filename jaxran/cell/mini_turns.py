@@ -28,6 +28,7 @@ class Beneath(NamedTuple):
     reserved: Array | MaybeNone  # [slices, prbs]
     held: Array | MaybeNone  # [slices, prbs] where each slice sends
     cces: Array | MaybeNone = None  # [ttis] that it left of its own
+    beam: Array | MaybeNone = None  # [prbs] on which it sends, where neighbours hear that
 
 
 class Given(NamedTuple):

@@ -8,6 +8,7 @@ import jax.numpy as jnp
 from jax import Array
 
 from jaxran.cell import air
+from jaxran.cell.beams import Steering
 from jaxran.cell.lanes import Lane, Structure, clock_of, is_up, one_way
 from jaxran.cell.links import Reader, Rows, Source
 from jaxran.cell.margin import puncture_margin
@@ -36,6 +37,7 @@ class LaneSetup(NamedTuple):
     gains: Array | MaybeNone  # from the other cells, as `air.Listener` or the uplink takes them
     power_offset_db: Any = 0.0  # [] in the uplink, what the station's own power adds to its gains
     order: Order | MaybeNone = None  # if each grant must be one run
+    steering: Steering | MaybeNone = None  # if its users hear coupled cells through their beams
 
 
 class Setup(NamedTuple):
@@ -100,6 +102,7 @@ def set_up(
         if is_harmed and not lane.mini_slots:
             margin = each_cell(puncture_margin, scenario, grid, rows.min_rate_mbps)
         offset_db: Any = 0.0
+        steering = None
         if structure.cells and lane.up:
             gains = plain.channel.neighbours
             offsets_db = each_cell(lambda layout: layout.power_offsets_db(), scenario.layout)
@@ -110,6 +113,8 @@ def set_up(
                 )
         elif structure.network_cells:
             gains = air.arranged(plain.channel.neighbours, structure.network_cells)
+            if plain.channel.beams is not None and air.is_plain(scenario, band):
+                steering = Steering.of(plain.channel.beams)
         return LaneSetup(
             lane=lane,
             link=on(band, plain, scenario.phy),
@@ -122,6 +127,7 @@ def set_up(
             gains=gains,
             power_offset_db=offset_db,
             order=Order.of(band, lane.rules.bundle) if lane.rules.bundle else None,
+            steering=steering,
         )
 
     return setup._replace(

@@ -104,7 +104,8 @@ def _play_one_way(
         lanes["urllc"], minis = mini_slots.play(
             lanes["urllc"], mini_turns.turns(keys["urllc"], in_minis), in_minis
         )
-    carrier_w, sent_w = _coupled(now, beneath_w, minis, time, overlap, up)
+    memory = setup.scenario.phy.remembered_slots(up)
+    carrier_w, sent_w = _coupled(now, beneath_w, minis, time, overlap, memory)
     if sent is not None:
         owner, hit = sent.sent.owner, None
         punctured = jnp.zeros((len(overlap), *owner.shape[1:]))
@@ -190,8 +191,10 @@ def _beneath(sent: ttis.Tti | None, power_w: Array | None, setup: Setup) -> mini
         nobody = jnp.full((1, len(grid.urllc.usable), 1), NOBODY, jnp.int32)
         return mini_turns.Beneath(nobody, power_w, exposed, None, None)
     owner = jnp.stack([air.owner_beneath(grid, each) for each in sent.sent.owner])
+    steering = setup.lanes["embb"].steering
+    beam = steering and jnp.stack([steering.used(each) for each in owner])
     if sent.seen.reserved is None:
-        return mini_turns.Beneath(owner, power_w, exposed, None, None)
+        return mini_turns.Beneath(owner, power_w, exposed, None, None, beam=beam)
 
     def by_slice(reserved: Array, owner: Array) -> tuple[Array, Array]:
         lane = setup.lanes["embb"].lane
@@ -201,7 +204,7 @@ def _beneath(sent: ttis.Tti | None, power_w: Array | None, setup: Setup) -> mini
         ) > 0
 
     return mini_turns.Beneath(
-        owner, power_w, exposed, *jax.vmap(by_slice)(sent.seen.reserved, owner)
+        owner, power_w, exposed, *jax.vmap(by_slice)(sent.seen.reserved, owner), beam=beam
     )
 
 
@@ -212,7 +215,7 @@ def _listener(now: Dynamics, keys: dict[str, Keys], name: str, setup: Setup) -> 
 
 
 def _coupled(
-    now: Dynamics, beneath_w: Any, minis: Any, time: Array, overlap: Array, up: bool
+    now: Dynamics, beneath_w: Any, minis: Any, time: Array, overlap: Array, memory: int
 ) -> tuple[Any, Any]:
     """[ttis or 1, subbands] what a coupled cell passes on, and [2, subbands] its mean and peak."""
     if beneath_w is None:
@@ -224,9 +227,7 @@ def _coupled(
         peak_w = jnp.maximum(peak_w, greatest(minis.carrier_w))
     sending = add_up(time)
     mean_w = add_up(time[:, None] * carrier_w) / jnp.maximum(sending, 1e-9)
-    measured_w = jnp.stack([mean_w, peak_w])
-    if up:
-        measured_w = uplink.remembered(now.sent_w, measured_w)
+    measured_w = air.remembered(now.sent_w, jnp.stack([mean_w, peak_w]), memory)
     return carrier_w, jnp.where(sending > 0, measured_w, now.sent_w)
 
 
@@ -244,15 +245,11 @@ def _heard(
 
 def _sinr(sent: ttis.Tti, gain: Array, others: list[Any], setup: Setup) -> Array:
     """[ttis or 1, prbs] the true SINR at each PRB's owner."""
-    owners, powers_w, per_noise_w = (
-        sent.sent.owner,
-        sent.sent.power_w,
-        setup.lanes["embb"].per_noise_w,
-    )
+    owners, powers_w = sent.sent.owner, sent.sent.power_w
 
     def in_tti(tti: int) -> Array:
         owner, power_w = owners[tti % len(owners)], powers_w[tti % len(owners)]
         heard_w, listen, sent_w = others[tti % len(others)]
-        return air.sinr_at(owner, power_w, gain, heard_w, listen, sent_w, per_noise_w)
+        return air.sinr_at(owner, power_w, gain, heard_w, listen, sent_w, setup.lanes["embb"])
 
     return jnp.stack([in_tti(tti) for tti in range(max(len(owners), len(others)))])

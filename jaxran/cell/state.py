@@ -10,19 +10,21 @@ from jax import Array
 from jaxran.cell import delivery, harq, queues, requests
 from jaxran.cell.lanes import LANES, Home, Lane, structure_of
 from jaxran.cell.links import Reader
+from jaxran.network.arrays import Beams, every_beam
 from jaxran.ops import draws
 from jaxran.ops.cells import MaybeNone
 from jaxran.radio.model import Link, hook, init_state
 from jaxran.scenario import Scenario
 
 # The place of each key among those that a cell starts with. It fixes what a seed draws.
-_RUN, _CELLS, _KEYS = 0, 6, 22
+_RUN, _CELLS, _KEYS = 0, 6, 26
 _PLACES = {
     "embb": {"channel": 1, "fading": 2, "others": 7, "traffic": 9, "blockage": 18},
     "urllc": {"channel": 3, "fading": 4, "others": 8, "traffic": 5, "blockage": 19},
     "embb_up": {"channel": 10, "fading": 11, "others": 12, "traffic": 13, "blockage": 20},
     "urllc_up": {"channel": 14, "fading": 15, "others": 16, "traffic": 17, "blockage": 21},
 }
+_PLACES = {name: own | {"beams": 22 + n} for n, (name, own) in enumerate(_PLACES.items())}
 
 
 class Placement(NamedTuple):
@@ -34,6 +36,7 @@ class Placement(NamedTuple):
     position_m: Array  # [users, 2]
     in_sight: Array  # [users] of their own cell
     present: Array | MaybeNone  # [users] false for a row that holds nobody, if there can be one
+    beams: Beams | MaybeNone = None  # if stations have arrays. The gains above are of one port.
 
 
 class Users(NamedTuple):
@@ -66,7 +69,7 @@ class Dynamics(NamedTuple):
     warm_slots: Array  # [] the slots of the warm-up, in which the mean channel stands still
     users: dict[str, Users]  # by home
     lanes: dict[str, LaneState]
-    sent_w: Array | MaybeNone  # [2, subbands] a coupled cell's mean and peak power in the last slot
+    sent_w: Array | MaybeNone  # [2, subbands] a coupled cell's recent mean and peak power
     reached_w: Array | MaybeNone = None  # [2, subbands] likewise, what its station recalls hearing
 
     def sent_by(self, up: bool) -> Array | MaybeNone:
@@ -92,7 +95,8 @@ def start(key: Array, scenario: Scenario) -> tuple[Dynamics, Array]:
         return fresh(key, scenario, channels), jnp.bool_(True)
 
     def place(key: Array, cell: Array, users: dict[str, Any]) -> tuple[Dynamics, Array]:
-        channels = {name: _placement(cell, *each) for name, each in users.items()}
+        own = {name: _keys(key)[_PLACES[name]["beams"]] for name in users}
+        channels = {k: _placement(own[k], scenario, cell, *each) for k, each in users.items()}
         filled = jnp.array([True, *(drop.filled for drop, _ in users.values())]).all()
         return fresh(key, scenario, channels), filled
 
@@ -223,8 +227,14 @@ def _dropped(key: Array, scenario: Scenario, home: Home, cell: Any = None) -> tu
     return jax.tree.map(joined, *(part(k, *flow) for k, flow in zip(keys, home.flows, strict=True)))
 
 
-def _placement(cell: Array, drop: Any, present: Array | None) -> Placement:
+def _placement(
+    key: Array, scenario: Scenario, cell: Array, drop: Any, present: Array | None
+) -> Placement:
     own = jnp.arange(drop.gain_db.shape[-1]) == cell
     neighbours = jnp.where(own, 0, 10 ** (drop.gain_db / 10))
     served = drop.gain_db[:, cell], neighbours, drop.position_m, drop.in_sight[:, cell]
-    return Placement(cell.astype(jnp.int32), *served, present)
+    beams = scenario.layout.beams(key, drop, cell, scenario.antennas)
+    if beams is not None and scenario.network_cells:
+        gains = every_beam(scenario.layout.steered(), drop.direction_deg, drop.in_sight)
+        beams = beams._replace(heard=neighbours[..., None] * gains)
+    return Placement(cell.astype(jnp.int32), *served, present, beams)

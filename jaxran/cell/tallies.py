@@ -50,6 +50,7 @@ def quantities(lane: Lane) -> dict[str, Quantity]:
         kinds |= {"rate_mbps": "mean", "short": "mean", "surplus_mbps": "mean"}
         others |= dict.fromkeys(("blocks", "failed"), Quantity("count", ()))
         others["punctured"] = Quantity("mean", ())
+        others |= {name: Quantity("count", (length,)) for name, length in _codings(lane).items()}
     if lane.some("has_packets"):
         kinds |= {"arrived": "count", "unserved": "mean", "backlog": "mean"}
         kinds |= {"chance": "sum", "drawn": "count"}
@@ -180,7 +181,9 @@ def _of_slots(played: Played, after: LaneState, own: LaneSetup, setup: Setup) ->
         kept = add_up(kept)[None]
     each = zip(ttis.sent.owner, kept, strict=True)
     held = sum(total_by_user(owner, share, own.lane.rows) for owner, share in each)
+    codings = {name: getattr(received, name) for name in _codings(own.lane)}
     return {
+        **{name: shared(0) if x is None else add_up(x) for name, x in codings.items()},
         "prbs": held * band.portion,
         "violations": add_up(jnp.int32(ttis.sent.violation)),
         "time": add_up(played.time),
@@ -191,6 +194,12 @@ def _of_slots(played: Played, after: LaneState, own: LaneSetup, setup: Setup) ->
         "failed": add_up(received.failed),
         "punctured": add_up(add_up(time * punctured) * widths) / prbs,
     }
+
+
+def _codings(lane: Lane) -> dict[str, int]:
+    """The lengths of the counts of first attempts."""
+    lengths = {"by_mcs": lane.rules.mcs_entries, "by_rank": lane.rules.layers}
+    return {name: length for name, length in lengths.items() if length > 1}
 
 
 def _in_system(state: LaneState, own: LaneSetup) -> Array:

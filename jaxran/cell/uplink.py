@@ -20,8 +20,6 @@ from jaxran.ops.sums import add_up, count_by_user, held_by, of_owner, selected
 from jaxran.radio.grid import Band
 from jaxran.radio.model import Link
 
-_REMEMBERED_SLOTS = 16  # that have an uplink, over which a station measures interference
-
 
 class Headroom(NamedTuple):
     """What power control gives a lane's users. Both fields are [rows]."""
@@ -50,6 +48,7 @@ def grant_sinr(gain_db: Array, own: LaneSetup, downlink: Band) -> Array:
     unwanted = 10 ** (downlink.noise_dbw / 10) / (downlink.portion * own.link.scenario.power_w)
     if own.gains is not None:
         unwanted += add_up(own.link.channel.neighbours, 1)
+        unwanted /= 1 if own.link.channel.beams is None else own.link.channel.beams.gain
     return 10 ** (jnp.clip(gain_db, -300, 100) / 10) / unwanted
 
 
@@ -79,12 +78,6 @@ def emitted(own: LaneSetup, room: Headroom | None, owner: Array, power_w: Array)
 @kernel
 def _reach(gains: Array, owner: Array, power_w: Array) -> Array:
     return power_w * selected(gains[:, :, None], owner[None])
-
-
-def remembered(before_w: Array, now_w: Array) -> Array:
-    """[2, ...] a moving mean and a fading peak. Users come and go, so one slot would mislead."""
-    mean_w = before_w[0] + (now_w[0] - before_w[0]) / _REMEMBERED_SLOTS
-    return jnp.stack([mean_w, jnp.maximum(now_w[1], before_w[1] * (1 - 1 / _REMEMBERED_SLOTS))])
 
 
 class Station(NamedTuple):

@@ -94,6 +94,7 @@ def _placed(keys: Array, scenario: Scenario) -> dict[str, Placed]:
         where = cells.users[flow.home].channel
         unwanted = where.neighbours.sum(axis=-1) + noise_w / scenario.power_w
         sinr_db, rows = where.gain_db - 10 * jnp.log10(unwanted), np.arange(flow.rows) + flow.first
+        sinr_db += 0 if where.beams is None else 10 * jnp.log10(where.beams.gain)
         return Placed(where.position_m[..., rows, :], sinr_db[..., rows])
 
     return {x.name: users(x) for lane in structure_of(scenario).lanes for x in lane.members}

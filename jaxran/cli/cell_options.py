@@ -59,6 +59,8 @@ class ModelFlags(_ModelNames):
 
     stations: Annotated[Path | None, _text("FILE")] = None
     """Your own layout: a list of stations in CSV or GeoJSON."""
+    array: Annotated[str | None, _text("SIZE")] = None
+    """Each station's rows x columns x polarisations / ports, as 8x8x2/32; or none."""
     near: Annotated[tuple[float, float] | None, _text("LAT LON")] = None
     """Take the stations around this place; X Y if the list has no degrees."""
     within_m: Annotated[float | None, _text("X")] = None
@@ -101,7 +103,9 @@ class ModelFlags(_ModelNames):
             tables["layout"] = {"model": self.layout or "stations", "file": str(self.stations)}
             if (name := (self.layout or "").lower().replace("-", "_")) in PROPAGATION:
                 tables["layout"] |= {"model": "stations", "environment": name}
-        tables["layout"] |= {name: flags[name] for name in Picking._fields if name in flags}
+        tables["layout"] |= {
+            name: flags[name] for name in ("array", *Picking._fields) if name in flags
+        }
         if self.where is not None:
             tables["layout"]["where"] = _pairs("--where", self.where)
         if self.column_names is not None:
@@ -121,7 +125,7 @@ class WithScenario(Seeded):
     file: tyro.conf.Positional[Path | None] = None
     """A scenario file (TOML). Flags override it."""
     preset: Annotated[str | None, _text("NAME")] = None
-    """Start from a built-in scenario file: factory, urban or paper. `jaxran preset` prints them."""
+    """Start from a built-in scenario file: factory, urban, xr or paper. See `jaxran preset`."""
     paper: bool = False
     """Start from Setayesh et al.'s noise: -110 dBm of noise on every PRB."""
     scenario: ScenarioFlags = ScenarioFlags()  # type: ignore[valid-type]

@@ -9,7 +9,7 @@ import jax
 import numpy as np
 
 from jaxran import checks
-from jaxran.cell import flow_summary, summary, users
+from jaxran.cell import flow_summary, spectrum, summary, users
 from jaxran.cell.batch import MAX_CELLS, cell_keys, cells_per_sample, samples_for, simulate_cells
 from jaxran.cell.lanes import structure_of
 from jaxran.cell.metrics import Metrics
@@ -23,7 +23,7 @@ from jaxran.slices import COUNTS, SliceConfig, pick
 
 FORMAT_VERSION = 2
 FILES = ("cells.nc", "cells.csv", "scenario.toml", "users.csv")
-PLOTS = ("distributions.png", "slot.png", "latency.png", "rates.png", "map.png")
+PLOTS = ("distributions.png", "slot.png", "latency.png", "rates.png", "map.png", "blocks.png")
 _SIZES = {"cells": 1024, "slots": 1000}
 _BUSY_BY = 100  # slots after which queues are pictured, if the first slot has nothing to show
 
@@ -103,7 +103,7 @@ def _save_cells(
 ) -> None:
     import xarray as xr
 
-    from jaxran.report.cell_plots import plot_distributions
+    from jaxran.report.cell_plots import plot_blocks, plot_distributions
     from jaxran.report.flow_plots import plot_cells
 
     per_cell = summary.per_cell(metrics, scenario.block_error, scenario.meter)
@@ -111,13 +111,20 @@ def _save_cells(
     per_cell |= {name: values[name] for name in of_flows}
     fields = summary.fields_of(scenario.meter) | of_flows
     cells = {"cell": np.arange(len(metrics.violations))}
+    coordinates = dict(cells)
     variables = {name: ("cell", per_cell[name], {"units": fields[name].unit}) for name in per_cell}
     for name, field in scenario.meter.fields.items() if scenario.meter else ():
         if field.axes:
             axes = (a if isinstance(a, str) else f"{name}_{i}" for i, a in enumerate(field.axes))
             variables[name] = (("cell", *axes), metrics.extra[name], {"units": field.unit})  # type: ignore[assignment]
-    files.write_netcdf(folder / "cells.nc", xr.Dataset(variables, cells, attributes))
+    for name in ("blocks_by_mcs", "blocks_by_rank", "uplink_blocks_by_mcs"):
+        if (counts := getattr(metrics, name)) is not None:
+            axis = name.rpartition("_")[2]
+            variables[name] = (("cell", axis), counts, {"units": "blocks"})  # type: ignore[assignment]
+            coordinates[axis] = np.arange(counts.shape[1]) + (axis == "rank")
+    files.write_netcdf(folder / "cells.nc", xr.Dataset(variables, coordinates, attributes))
     files.write_csv(folder / "cells.csv", cells | per_cell)
+    plot_blocks(folder / "blocks.png", spectrum.describe(metrics, scenario))
     if scenario.flows is None:
         plot_distributions(folder / "distributions.png", per_cell)
     else:
@@ -154,7 +161,8 @@ def _save_slot(
     """Picture a slot of whichever of the first few cells punctures most in it, or sends most."""
     from jaxran.report.cell_plots import plot_slot
 
-    how: dict[str, Any] = dict(zip(("embb", "urllc"), args.schedulers(), strict=True))
+    embb, urllc = args.schedulers()
+    how: dict[str, Any] = {"embb": embb, "urllc": urllc}
     keys = cell_keys(args.key(), 0, 1 if scenario.network_cells else min(cells, 8))
     states = [init(key, scenario, **how) for key in keys]
     for number in (0, _BUSY_BY):

@@ -49,7 +49,7 @@ def _under_stations(kept: dict[str, Any], later: Mapping[str, Any]) -> dict[str,
         old = find("layout", kept["model"])
         if name := {MODELS["layout"][each]: each for each in PROPAGATION}.get(old):
             kept["environment"] = name
-    yielding = {"file": ("carrier_ghz", "tilt_deg"), "band_mhz": ("carrier_ghz",)}
+    yielding = {"file": ("carrier_ghz", "tilt_deg", "array"), "band_mhz": ("carrier_ghz",)}
     for name in (name for key in yielding.keys() & later for name in yielding[key]):
         if name in kept:
             kept[INHERITED] = kept.get(INHERITED, {}) | {name: kept.pop(name)}

@@ -12,7 +12,7 @@ from jaxran.scenario import Scenario
 from jaxran.schedulers import EmbbScheduler, UrllcScheduler, catalog
 from jaxran.slices import SliceConfig
 
-NAMES = ("factory", "urban", "paper")
+NAMES = ("factory", "urban", "xr", "paper")
 
 
 class Preset(NamedTuple):
@@ -28,7 +28,7 @@ def preset(name: str) -> Preset:
     """A built-in scenario, with its config and its schedulers.
 
     Args:
-        name: "factory" or "urban", which have coupled NR cells, or "paper".
+        name: "factory", "urban" or "xr", which have coupled NR cells, or "paper".
 
     Example:
         factory = preset("factory")

@@ -9,12 +9,15 @@ from jax import Array, lax
 
 from jaxran import checks
 from jaxran.errors import InputError, unknown
+from jaxran.network.arrays import every_beam
 from jaxran.network.layout import Layout
 from jaxran.network.layouts import LAYOUTS
 from jaxran.network.propagation import PROPAGATION
 
 MAX_GEOMETRY_USERS = 10_000_000
-NOISE_DBM_PER_HZ, NOISE_FIGURE_DB = -174.0, 9.0
+NOISE_DBM_PER_HZ = -174.0
+# The antennas with which ITU-R M.2412's layouts were calibrated (3GPP RP-180524)
+_ARRAYS = {"inh": "1x1x2", "dense_urban": "4x8x2", "rma": "8x1x2/2"}
 _USERS_AT_ONCE = 2048
 
 
@@ -38,14 +41,16 @@ def geometry(
 ) -> Geometry:
     """Coupling gain, SINR and SIR of users spread evenly over a layout, without fast fading.
 
+    With arrays, a user has its best beam and every other cell uses a random one.
+
     Args:
         key: A random key.
-        layout: A layout, or one of "uma", "umi", "inf_sl", "inf_dl", "inf_sh" and "inf_dh".
+        layout: A layout, or the name of a standard one as 3GPP calibrated it.
         users: Users in the whole network.
-        carrier_ghz: Unset, a layout's own. For a name, 6 if urban and 3.5 in a factory.
+        carrier_ghz: Unset, a layout's own. For a name, the calibration's.
         power_dbm: Each cell's power, or the strongest's if they have their own. Unset, that own
-            power, or else 49 for UMa, 44 for UMi and 30 in a factory.
-        bandwidth_mhz: The band that noise fills. Unset, 20 if urban and 100 in a factory.
+            power, or else the calibration's, such as 49 for UMa and 30 in a factory.
+        bandwidth_mhz: The band that noise fills. Unset, the calibration's.
 
     Example:
         median_db = jnp.median(geometry(jax.random.key(0), "uma", users=20_000).sinr_db)
@@ -54,7 +59,7 @@ def geometry(
         name = layout.strip().lower().replace("-", "_")
         if name not in PROPAGATION:
             raise unknown("standard layout", layout, PROPAGATION)
-        layout = LAYOUTS[name](carrier_ghz=PROPAGATION[name].carrier_ghz)
+        layout = LAYOUTS[name](carrier_ghz=PROPAGATION[name].carrier_ghz, array=_ARRAYS.get(name))
     if not isinstance(layout, Layout):
         raise InputError(f"layout must be a layout or its name, got {layout!r}")
     if carrier_ghz is not None:
@@ -66,7 +71,8 @@ def geometry(
     users = checks.size("users", users, 1, MAX_GEOMETRY_USERS)
     valid = checks.in_range("power_dbm", power_dbm, -50, 100)
     valid &= checks.in_range("bandwidth_mhz", bandwidth_mhz, 0.01, 10_000)
-    noise_dbm = NOISE_DBM_PER_HZ + 10 * jnp.log10(1e6 * bandwidth_mhz) + NOISE_FIGURE_DB
+    noise_dbm = NOISE_DBM_PER_HZ + 10 * jnp.log10(1e6 * bandwidth_mhz)
+    noise_dbm += layout.propagation.noise_figure_db
     result = _geometry(key, layout, users, noise_dbm - power_dbm)
     if not checks.is_traced(result) and jnp.isnan(result.coupling_gain_db).any():
         raise InputError("the layout leaves users hardly any room: widen its area")
@@ -79,9 +85,18 @@ def _geometry(key: Array, layout: Layout, users: int, noise_gain_db: Array) -> G
 
     def some_users(key: Array) -> Geometry:
         drop = layout.anywhere(key, at_once)
-        own_db = drop.gain_db.max(axis=1)
-        is_own = drop.gain_db.argmax(axis=1, keepdims=True) == jnp.arange(layout.cells)
-        others = jnp.where(is_own, 0, 10 ** ((drop.gain_db - own_db[:, None]) / 10)).sum(axis=1)
+        own_db, cell, gain_db = drop.gain_db.max(axis=1), drop.gain_db.argmax(axis=1), drop.gain_db
+        if (arrays := layout.steered()) is not None:
+            own_db += 10 * jnp.log10(layout.beams(jax.random.fold_in(key, 2), drop, cell).gain)
+            gains, panel = every_beam(arrays, drop.direction_deg, drop.in_sight), arrays.panel
+            row, column = (
+                jax.random.randint(jax.random.fold_in(key, n), gain_db.shape, 0, most)
+                for n, most in enumerate((panel.port_rows, panel.columns), 3)
+            )
+            beam = (row * arrays.grid[1] + column)[..., None]
+            gain_db += 10 * jnp.log10(jnp.take_along_axis(gains, beam, axis=-1)[..., 0])
+        is_own = cell[:, None] == jnp.arange(layout.cells)
+        others = jnp.where(is_own, 0, 10 ** ((gain_db - own_db[:, None]) / 10)).sum(axis=1)
         noise = 10 ** ((noise_gain_db - own_db) / 10)
         sinr_db, sir_db = -10 * jnp.log10(others + noise), -10 * jnp.log10(others)
         return Geometry(own_db, sinr_db, sir_db, drop.position_m)

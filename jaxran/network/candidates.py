@@ -9,6 +9,7 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
+from jaxran.network.arrays import port_gain_db
 from jaxran.network.drop import Candidates
 from jaxran.network.propagation import LINK_DRAWS, USER_DRAWS, Surroundings, sector_gain_db
 from jaxran.ops import draws
@@ -46,6 +47,7 @@ class Area(Protocol):
     @property
     def antennas(self) -> Antennas | None: ...
     def power_offsets_db(self) -> Any: ...
+    def steered(self) -> Any: ...
     def stations(self) -> Stations: ...
     def place(self, uniform: Array) -> tuple[Array, Any]: ...
     def shortest(self, east_m: Array, north_m: Array) -> tuple[Array, Array]: ...
@@ -64,8 +66,13 @@ def draw_candidates(layout: Area, key: Array, serials: Array) -> Candidates:
     point_m, allowed = _first_allowed(layout, places, masts, user)
     paths = _paths(layout, point_m, masts, user)
     loss_db, seen = _loss_db(layout, _uniform(link_key, link_rows, serials), paths, masts, user)
-    gain_db = -loss_db
-    if antennas:
+    gain_db, in_sight, direction_deg = -loss_db, jnp.repeat(seen, per_mast, axis=0).T, None
+    if (arrays := layout.steered()) is not None:
+        by_cell = _Paths(*(jnp.repeat(values, per_mast, axis=0).T for values in paths))
+        off_deg = by_cell.bearing_deg - jnp.nan_to_num(stations.bearing_deg)
+        direction_deg = jnp.stack([off_deg, jnp.degrees(by_cell.below_rad)], axis=-1)
+        gain_db = gain_db.repeat(per_mast, 0) + port_gain_db(arrays, direction_deg, in_sight).T
+    elif antennas:
         bearing_deg = stations.bearing_deg.reshape(-1, per_mast, 1)
         tilt_deg = antennas.tilt_deg
         tilt_deg = tilt_deg.reshape(bearing_deg.shape) if jnp.ndim(tilt_deg) else tilt_deg
@@ -79,8 +86,7 @@ def draw_candidates(layout: Area, key: Array, serials: Array) -> Candidates:
     gain_db = gain_db.reshape(layout.cells, -1).T
     if (offsets_db := layout.power_offsets_db()) is not None:
         gain_db += offsets_db
-    in_sight = jnp.repeat(seen, per_mast, axis=0).T
-    return Candidates(gain_db, point_m.T, user.indoors, allowed, in_sight)
+    return Candidates(gain_db, point_m.T, user.indoors, allowed, in_sight, direction_deg)
 
 
 @kernel

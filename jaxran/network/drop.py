@@ -1,7 +1,7 @@
 """Dropping users until each group has its share, in arrays of fixed shapes."""
 
 from collections.abc import Callable
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -16,6 +16,7 @@ class Drop(NamedTuple):
     indoors: Array  # [cells, users]
     filled: Array  # [cells] false if users are missing; their gains and positions are NaN
     in_sight: Array  # [cells, users, cells] whether the path from each cell is direct
+    direction_deg: Any = None  # [cells, users, cells, 2] off each array's bearing, and downwards
 
 
 class Candidates(NamedTuple):
@@ -26,6 +27,7 @@ class Candidates(NamedTuple):
     indoors: Array  # [candidates]
     allowed: Array  # [candidates] inside the area, and not too near a mast
     in_sight: Array  # [candidates, cells]
+    direction_deg: Any = None  # [candidates, cells, 2] if there are arrays
 
 
 def collect(
@@ -44,13 +46,12 @@ def collect(
     """
     serials, draw = lax.iota(jnp.uint32, batch), jax.jit(draw)  # traced once for both uses
     like = jax.eval_shape(draw, serials)
-    empty = Drop(
-        gain_db=jnp.full((groups, users, like.gain_db.shape[1]), jnp.nan, like.gain_db.dtype),
-        position_m=jnp.full((groups, users, 2), jnp.nan, like.position_m.dtype),
-        indoors=jnp.zeros((groups, users), bool),
-        filled=jnp.full(groups, users == 0),
-        in_sight=jnp.zeros((groups, users, like.gain_db.shape[1]), bool),
-    )
+
+    def blank(like: Array) -> Array:
+        nothing = False if like.dtype == bool else jnp.nan
+        return jnp.full((groups, users, *like.shape[1:]), nothing, like.dtype)
+
+    empty = Drop(*jax.tree.map(blank, like))._replace(filled=jnp.full(groups, users == 0))
     if users == 0:
         return empty
 
@@ -65,13 +66,9 @@ def collect(
         member = group[:, None] == jnp.arange(groups)
         running = counts + jnp.cumsum(member, axis=0, dtype=counts.dtype)
         place = group, jnp.sum(member * (running - 1), axis=1)
-        drop = Drop(
-            gain_db=drop.gain_db.at[place].set(new.gain_db, mode="drop"),
-            position_m=drop.position_m.at[place].set(new.position_m, mode="drop"),
-            indoors=drop.indoors.at[place].set(new.indoors, mode="drop"),
-            filled=running[-1] >= users,
-            in_sight=drop.in_sight.at[place].set(new.in_sight, mode="drop"),
-        )
+        kept, added = drop._replace(filled=None), Drop(*new)._replace(filled=None)  # type: ignore[arg-type]
+        drop = jax.tree.map(lambda old, more: old.at[place].set(more, mode="drop"), kept, added)
+        drop = drop._replace(filled=running[-1] >= users)
         return tried + batch, running[-1], drop
 
     start = jnp.uint32(0), jnp.zeros(groups, jnp.int32), empty

@@ -1,4 +1,4 @@
-"""Indoor factories: a grid of isotropic stations in a hall. TR 38.901, clause 7.8.4."""
+"""Factories and offices: a grid of stations in a hall. TR 38.901, clause 7.8.4 and table 7.2-2."""
 
 from typing import Any, ClassVar
 
@@ -6,9 +6,9 @@ import jax.numpy as jnp
 from jax import Array
 
 from jaxran import checks
-from jaxran.network.layout import MAX_CELLS, Layout, Stations, check_cells
-from jaxran.network.propagation import PROPAGATION, Factory, Urban
-from jaxran.settings import number, size
+from jaxran.network.layout import MAX_CELLS, Layout, Stations, array_field, check_cells
+from jaxran.network.propagation import PROPAGATION, Propagation
+from jaxran.settings import Real, number, size
 
 
 def _length(default: float) -> Any:
@@ -32,12 +32,12 @@ class _Hall(Layout):
         return self.columns * self.rows
 
     @property
-    def propagation(self) -> Urban | Factory:
+    def propagation(self) -> Propagation:
         return PROPAGATION[self.model]
 
     def check(self) -> checks.Flag:
         check_cells("columns x rows", self.cells)
-        least_m = 2 * self.propagation.nearest_m  # any closer, and users would have no room
+        least_m = 2 * max(self.propagation.nearest_m, 1)  # any closer, and users would have no room
         advice = f"must be at least {least_m:g} m, the least spacing of stations"
         valid = super().check()
         valid &= checks.require(self.width_m >= least_m * self.rows, f"width_m / rows {advice}")
@@ -89,3 +89,14 @@ class FactoryDH(_Hall):
     """InF-DH: dense clutter, and stations above it."""
 
     model: ClassVar = "inf_dh"
+
+
+class IndoorHotspot(_Hall):
+    """InH: an open office, with twelve stations on its ceiling."""
+
+    carrier_ghz: Real = number(4.0, 0.5, 100, doc="Carrier frequency")
+    array: str | None = array_field("4x4x2")
+    width_m: Any = _width(50.0)
+    rows: int = size(2, 1, MAX_CELLS, doc="Stations across the hall's width")
+
+    model: ClassVar = "inh"

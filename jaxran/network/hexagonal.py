@@ -1,4 +1,4 @@
-"""Urban sites on a hexagonal grid, with three sectors and wrap-around: TR 38.901, clause 7.8.1.
+"""Outdoor sites on a hexagonal grid, with three sectors and wrap-around: TR 38.901, clause 7.8.1.
 
 With wrap-around every sector has the same surroundings. So a user of any sector, moved and turned
 with the whole network, is a user of any other, and a drop need not wait for each to get its share.
@@ -9,13 +9,14 @@ import functools
 import math
 from typing import Any, ClassVar, NamedTuple
 
+import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
 from jaxran.network.drop import Drop
-from jaxran.network.layout import Antennas, Layout, Stations, jit_for_users
-from jaxran.network.propagation import PROPAGATION, Factory, Urban
+from jaxran.network.layout import Antennas, Layout, Stations, array_field, jit_for_users
+from jaxran.network.propagation import PROPAGATION, Propagation
 from jaxran.settings import Real, choice, number
 
 SECTORS = 3
@@ -74,7 +75,7 @@ class _Sites(Layout):
         return SECTORS * self.sites
 
     @property
-    def propagation(self) -> Urban | Factory:
+    def propagation(self) -> Propagation:
         return PROPAGATION[self.model]
 
     @property
@@ -110,9 +111,13 @@ class _Sites(Layout):
     def _every_cell(self, key: Array, users: int) -> Drop:
         cell = jnp.repeat(jnp.arange(self.cells), users)
         drop = self._move(self._anywhere(key, len(cell)), cell)
-        by_cell = (x.reshape(self.cells, users, *x.shape[1:]) for x in drop if x is not drop.filled)
-        gain_db, position_m, indoors, in_sight = by_cell
-        return Drop(gain_db, position_m, indoors, jnp.full(self.cells, drop.filled), in_sight)
+
+        def by_cell(values: Array) -> Array:
+            if not values.ndim:
+                return jnp.full(self.cells, values)
+            return values.reshape(self.cells, users, *values.shape[1:])
+
+        return jax.tree.map(by_cell, drop)
 
     @jit_for_users
     def _one_cell(self, key: Array, users: int, cell: Array) -> Drop:
@@ -129,9 +134,9 @@ class _Sites(Layout):
         turn = (cell - strongest) % SECTORS * (math.tau / SECTORS)
         cos, sin = jnp.cos(turn), jnp.sin(turn)
         east_m, north_m = cos * east_m - sin * north_m, sin * east_m + cos * north_m
+        links = {name: getattr(drop, name) for name in ("gain_db", "in_sight", "direction_deg")}
         return drop._replace(
-            gain_db=jnp.take_along_axis(drop.gain_db, source, axis=1),
-            in_sight=jnp.take_along_axis(drop.in_sight, source, axis=1),
+            **jax.tree.map(lambda values: values[jnp.arange(len(source))[:, None], source], links),
             position_m=self._wrap(station_m[cell] + jnp.stack([east_m, north_m], axis=-1)),
         )
 
@@ -158,3 +163,25 @@ class MicroSites(_Sites):
     spacing_m: Real = number(200.0, 50, 2000, doc="Distance between neighbouring sites")
 
     model: ClassVar = "umi"
+
+
+class DenseUrban(_Sites):
+    """ITU-R M.2412's dense urban: UMa with close sites, and the outdoor users in cars."""
+
+    carrier_ghz: Real = number(4.0, 0.5, 100, doc="Carrier frequency")
+    array: str | None = array_field("8x8x2/32")
+    spacing_m: Real = number(200.0, 100, 2000, doc="Distance between neighbouring sites")
+
+    model: ClassVar = "dense_urban"
+
+
+class RuralSites(_Sites):
+    """RMa as in ITU-R M.2412: masts of 35 m, and the outdoor users in cars."""
+
+    carrier_ghz: Real = number(0.7, 0.5, 30, doc="Carrier frequency")
+    array: str | None = array_field("8x4x2/8")
+    spacing_m: Real = number(1732.0, 200, 6000, doc="Distance between neighbouring sites")
+    indoor_share: Real = number(0.5, 0, 1, doc="Share of users inside buildings")
+    tilt_deg: Real = number(10.0, -30, 60, doc="Electrical tilt of the antennas below the horizon")
+
+    model: ClassVar = "rma"

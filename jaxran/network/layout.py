@@ -10,13 +10,11 @@ from jax import Array
 
 from jaxran import checks
 from jaxran.errors import InputError
+from jaxran.network import arrays
 from jaxran.network.candidates import Antennas, Stations, draw_candidates
 from jaxran.network.drop import Drop, collect
-from jaxran.network.propagation import (
-    Factory,
-    Urban,
-)
-from jaxran.settings import Real, Settings, number
+from jaxran.network.propagation import Indoor, Office, Propagation
+from jaxran.settings import Real, Settings, number, text
 
 MAX_CELLS = 256
 MAX_GAINS = 2**25  # in one drop: cells x users x cells
@@ -30,6 +28,11 @@ _TRIES_PER_USER, _SPARE_USERS = 500, 8
 jit_for_users: Any = functools.partial(jax.jit, static_argnames="users")
 
 
+def array_field(default: str | None) -> Any:
+    """A layout's field `array`."""
+    return text(default, doc="Rows x columns x polarisations / ports, as 8x8x2/32; or none")
+
+
 class Layout(Settings):
     """Base class of layouts. Each method that takes a key is pure, and suits `jit` and `vmap`.
 
@@ -37,6 +40,10 @@ class Layout(Settings):
     """
 
     carrier_ghz: Real = number(3.5, 0.5, 100, doc="Carrier frequency")
+    array: str | None = array_field(None)
+    row_spacing: Real = number(
+        None, 0.1, 4, doc="Of an array, in wavelengths; unset, 0.8 outdoors and 0.5 indoors"
+    )
 
     @property
     def cells(self) -> int:
@@ -44,7 +51,7 @@ class Layout(Settings):
         raise NotImplementedError
 
     @property
-    def propagation(self) -> Urban | Factory:
+    def propagation(self) -> Propagation:
         """The model of losses."""
         raise NotImplementedError
 
@@ -64,7 +71,51 @@ class Layout(Settings):
 
     def without_effect(self) -> dict[str, str]:
         """The fields that cannot change a drop, each with the reason."""
-        return {}
+        return {} if self.panels else {"row_spacing": "with no array"}
+
+    @property
+    def panels(self) -> arrays.Panel | None:
+        """[cells or 1] the sizes of the arrays, or None if the antennas are fixed."""
+        is_fixed = self.array is None or self.array.strip().lower() == "none"
+        return None if is_fixed else arrays.panels_of(self.array)
+
+    def steered(self) -> arrays.Arrays | None:
+        """Each cell's array. Indoors with no bearings, they face down from the ceiling."""
+        if (panel := self.panels) is None:
+            return None
+        model, sectors = self.propagation, self.antennas
+        is_indoors, element = isinstance(model, Indoor), arrays.ISOTROPIC
+        if sectors is not None:
+            is_omni = False if sectors.isotropic is None else sectors.isotropic > 0
+            element = jax.tree.map(functools.partial(jnp.where, is_omni), element, arrays.SECTOR)
+        elif isinstance(model, Office):
+            element = arrays.CEILING
+        spacing = (0.5 if is_indoors else 0.8) if self.row_spacing is None else self.row_spacing
+        by_cell = panel, element, 0.0 if sectors is None else sectors.tilt_deg, spacing
+        return arrays.Arrays(
+            *jax.tree.map(lambda values: jnp.broadcast_to(values, self.cells), by_cell),
+            spread_deg=model.spread_deg,
+            direct_share=1 / (1 + 10 ** (-model.k_factor_db / 10)),
+            faces_down=is_indoors and sectors is None,
+            grid=(int(panel.port_rows.max()), int(panel.columns.max())),
+        )
+
+    def beams(self, key: Array, drop: Drop, cell: Array, antennas: int | None = None) -> Any:
+        """The `Beams` of one group of users, whose cells are [users] or []; None with no arrays.
+
+        With no `antennas`, the gains are means over the fades.
+        """
+        if (each := self.steered()) is None:
+            return None
+        own = jnp.arange(users := len(drop.gain_db)), jnp.broadcast_to(cell, users)
+        keys, each, in_sight = jax.random.split(key), each.of(own[1]), drop.in_sight[own]
+        beams = arrays.own_beams(keys[0], each, drop.direction_deg[own], in_sight)
+        return arrays.precoded(keys[1], beams, each, in_sight, antennas) if antennas else beams
+
+    def check(self) -> checks.Flag:
+        count = 1 if self.panels is None else len(self.panels.rows)
+        checks.require(count in (1, self.cells), f"array lists {count} for {self.cells} cells")
+        return super().check()
 
     def delay_spread_ns(self) -> Any:
         """The RMS delay spread of scattered paths. A hall of no stated size is 120 x 60 m."""

@@ -9,7 +9,7 @@ from jax import Array
 from jaxran import checks
 from jaxran.errors import InputError
 from jaxran.network.layout import MAX_CELLS, Antennas, Layout, Stations, check_cells
-from jaxran.network.propagation import PROPAGATION, Factory, Urban
+from jaxran.network.propagation import PROPAGATION, Factory, Indoor, Propagation
 from jaxran.radio.channel.urban import FARTHEST_M, USER_HEIGHT_M
 from jaxran.settings import Real, choice, number, series
 
@@ -20,7 +20,7 @@ ONE_MAST_M, ONE_BEARING_DEG = 1.0, 1.0  # any closer counts as the same
 class OwnStations(Layout):
     """Stations at given places. `jaxran.io.stations.load_stations` reads them from a list.
 
-    Under an urban model users are within `margin_m` of a mast. Under a factory model they are in a
+    Under an outdoor model users are within `margin_m` of a mast. Under an indoor one they are in a
     rectangular hall whose walls are `margin_m` beyond the outermost stations.
     """
 
@@ -45,7 +45,7 @@ class OwnStations(Layout):
         return np.shape(self.x_m)[-1]
 
     @property
-    def propagation(self) -> Urban | Factory:
+    def propagation(self) -> Propagation:
         return PROPAGATION[self.environment]
 
     @property
@@ -61,14 +61,16 @@ class OwnStations(Layout):
         return None if self.powers_w is None else 10 * jnp.log10(self.powers_w / self.power_w)
 
     def without_effect(self) -> dict[str, str]:
-        reasons = {}
+        reasons = super().without_effect()
         if self.bearing_deg is None:
             reason = "on isotropic stations, which have no bearings"
-            reasons = dict.fromkeys(("tilt_deg", "tilts_deg"), reason)
+            reasons |= dict.fromkeys(("tilt_deg", "tilts_deg"), reason)
         elif self.tilts_deg is not None:
             reasons["tilt_deg"] = "while each sector has its own tilt"
-        if isinstance(self.propagation, Factory):
-            reasons["indoor_share"] = "in a factory"
+        if isinstance(self.propagation, Indoor):
+            reasons["indoor_share"] = (
+                "in a factory" if isinstance(self.propagation, Factory) else "in an office"
+            )
         return reasons
 
     def check(self) -> checks.Flag:
@@ -108,14 +110,16 @@ class OwnStations(Layout):
         if self.margin_m is not None:
             return jnp.asarray(self.margin_m)
         model, apart_m = self.propagation, self._apart_m()
-        next_m = jnp.where(apart_m < 2 * model.nearest_m, jnp.inf, apart_m).min(axis=1)
+        next_m = jnp.where(apart_m < 2 * max(model.nearest_m, ONE_MAST_M), jnp.inf, apart_m).min(
+            axis=1
+        )
         spacing_m = jnp.median(jnp.where(jnp.isinf(next_m), model.spacing_m, next_m))
-        return jnp.minimum(spacing_m * (0.5 if isinstance(model, Factory) else 0.75), FARTHEST_M)
+        return jnp.minimum(spacing_m * (0.5 if isinstance(model, Indoor) else 0.75), FARTHEST_M)
 
     def place(self, uniform: Array) -> tuple[Array, Any]:
         stations, margin_m = self.stations(), self.user_margin_m()
         station_m = stations.position_m.T
-        if isinstance(self.propagation, Factory):
+        if isinstance(self.propagation, Indoor):
             low_m = station_m.min(axis=1, keepdims=True) - margin_m
             high_m = station_m.max(axis=1, keepdims=True) + margin_m
             return low_m + uniform[1:] * (high_m - low_m), True

@@ -15,6 +15,7 @@ USER_DRAWS, LINK_DRAWS = 7, 3  # uniform draws that a model may use
 SECTOR_DBI = 18.0  # the peak of `sector_gain_db`, with no tilt
 _INDOOR_SHADOWING_DB = 7.0
 _FACTORY_IN_SIGHT = Law(31.84, 21.5, 19.0, shadowing_db=4.3)
+_OFFICE = Law(32.4, 17.3, 20.0, shadowing_db=3.0), Law(17.3, 38.3, 24.9, shadowing_db=8.03)
 _CEILING_M = 10.0
 
 
@@ -24,7 +25,7 @@ class Surroundings(NamedTuple):
     indoors: Array  # [users]
     height_m: Any = USER_HEIGHT_M
     depth_m: Any = 0.0  # from the outer wall of the user's building
-    building_loss_db: Any = 0.0
+    building_loss_db: Any = 0.0  # or that of its car
 
 
 class Urban(NamedTuple):
@@ -33,9 +34,13 @@ class Urban(NamedTuple):
     channel: type[UrbanMacro] | type[UrbanMicro]
     spacing_m: float
     nearest_m: float  # the least ground distance from a mast, outside the user's building
-    power_dbm: float  # this and the next two are the calibration's
+    spread_deg: tuple[float, float]  # of departures out of sight, in azimuth and elevation
+    power_dbm: float  # this and the next three are the calibration's
     bandwidth_mhz: float = 20.0
     carrier_ghz: float = 6.0
+    noise_figure_db: float = 9.0
+    high_loss_share: float = 0.5  # of the walls
+    has_cars: bool = False  # for all who are not indoors
     k_factor_db: float = 9.0  # the mean in line of sight (table 7.5-6)
 
     @property
@@ -55,12 +60,10 @@ class Urban(NamedTuple):
         indoors = inside < indoor_share
         floors_up = jnp.floor(floor * (4 + jnp.floor(5 * storeys)))
         depth_m = 25 * jnp.minimum(depth, other_depth)
-        concrete_db = 5 + 4 * carrier_ghz
-        low_db = _wall_db(0.3, 2 + 0.2 * carrier_ghz, concrete_db) + 4.4 * _normal(spread)
-        high_db = _wall_db(0.7, 23 + 0.3 * carrier_ghz, concrete_db) + 6.5 * _normal(spread)
-        loss_db = jnp.where(wall < 0.5, low_db, high_db) + 0.5 * depth_m
+        loss_db = _wall_db(wall >= 1 - self.high_loss_share, carrier_ghz, spread) + 0.5 * depth_m
+        loss_db = jnp.where(indoors, loss_db, _car_db(spread) if self.has_cars else 0)
         height_m = USER_HEIGHT_M + 3 * floors_up * indoors
-        return Surroundings(indoors, height_m, depth_m * indoors, loss_db * indoors)
+        return Surroundings(indoors, height_m, depth_m * indoors, loss_db)
 
     def loss_db(
         self, uniform: Array, carrier_ghz: Any, distance_m: Array, mast_m: Array, user: Surroundings
@@ -86,6 +89,93 @@ class Urban(NamedTuple):
         ), seen & ~user.indoors
 
 
+class Rural(NamedTuple):
+    """RMa: buildings of 5 m on streets of 20 m. The fields are as for `Urban`."""
+
+    mast_m: float = 35.0
+    spacing_m: float = 1732.0
+    nearest_m: float = 10.0
+    spread_deg: tuple[float, float] = (9.0, 1.5)
+    power_dbm: float = 46.0
+    bandwidth_mhz: float = 10.0
+    carrier_ghz: float = 0.7
+    noise_figure_db: float = 7.0
+    k_factor_db: float = 7.0
+
+    def delay_spread_ns(self, carrier_ghz: Any, floor_m: tuple[Any, Any]) -> Any:
+        """The median out of sight (table 7.5-6)."""
+        return 10 ** (9 - 7.43) + 0 * carrier_ghz
+
+    def surroundings(self, uniform: Array, carrier_ghz: Any, indoor_share: Any) -> Surroundings:
+        """Users are on the ground floor behind a wall of low loss, or in cars."""
+        inside, _, _, depth, other_depth, _, spread = uniform
+        indoors, depth_m = inside < indoor_share, 10 * jnp.minimum(depth, other_depth)
+        wall_db = _wall_db(False, carrier_ghz, spread) + 0.5 * depth_m
+        loss_db = jnp.where(indoors, wall_db, _car_db(spread))
+        return Surroundings(indoors, USER_HEIGHT_M, depth_m * indoors, loss_db)
+
+    def pathloss_db(
+        self, carrier_ghz: Any, distance_m: Array, mast_m: Any, seen: Any
+    ) -> tuple[Array, Array]:
+        """The path loss and the deviation of its shadowing (table 7.4.1-1)."""
+        range_m, log = jnp.hypot(distance_m, mast_m - USER_HEIGHT_M), jnp.log10
+        break_m = 2 * math.pi * mast_m * USER_HEIGHT_M * carrier_ghz / 0.3
+        is_near = distance_m <= break_m
+        near_m = jnp.where(is_near, range_m, break_m)
+        seen_db = 20 * log(40 * math.pi * near_m * carrier_ghz / 3) + 0.478 * log(near_m) - 0.701
+        seen_db += 0.0014 * near_m + 40 * log(range_m / near_m)
+        hidden_db = (
+            157.045 - (24.37 - 3.7 * (5 / mast_m) ** 2) * log(mast_m) + 20 * log(carrier_ghz)
+        )
+        hidden_db += (43.42 - 3.1 * log(mast_m)) * (log(range_m) - 3)
+        loss_db = jnp.where(seen, seen_db, jnp.maximum(seen_db, hidden_db))
+        return loss_db, jnp.where(seen, jnp.where(is_near, 4, 6), 8)
+
+    def loss_db(
+        self, uniform: Array, carrier_ghz: Any, distance_m: Array, mast_m: Array, user: Surroundings
+    ) -> tuple[Array, Array]:
+        """As `Urban.loss_db`."""
+        sight, shadow, _ = uniform
+        seen = sight < jnp.exp((10 + user.depth_m - distance_m) / 1000)
+        path_db, shadowing_db = self.pathloss_db(carrier_ghz, distance_m, mast_m, seen)
+        shadowing_db = jnp.where(user.indoors, 8, shadowing_db) * _normal(shadow)
+        return path_db + user.building_loss_db + shadowing_db, seen & ~user.indoors
+
+
+class Office(NamedTuple):
+    """InH: an open office. The fields are as for `Urban`."""
+
+    mast_m: float = 3.0
+    spacing_m: float = 20.0
+    nearest_m: float = 0.0
+    spread_deg: tuple[float, float] = (42.0, 12.0)
+    power_dbm: float = 21.0
+    bandwidth_mhz: float = 10.0
+    carrier_ghz: float = 4.0
+    noise_figure_db: float = 7.0
+    k_factor_db: float = 7.0
+
+    def delay_spread_ns(self, carrier_ghz: Any, floor_m: tuple[Any, Any]) -> Any:
+        """The median out of sight (table 7.5-6)."""
+        return 10 ** (9 - 7.173) * (1 + jnp.maximum(carrier_ghz, 6)) ** -0.28
+
+    def surroundings(self, uniform: Array, carrier_ghz: Any, indoor_share: Any) -> Surroundings:
+        """As for a factory."""
+        return Surroundings(indoors=jnp.ones(uniform.shape[1:], bool))
+
+    def loss_db(
+        self, uniform: Array, carrier_ghz: Any, distance_m: Array, mast_m: Array, user: Surroundings
+    ) -> tuple[Array, Array]:
+        """As `Urban.loss_db`."""
+        sight, shadow, _ = uniform
+        near, far = jnp.exp((5 - distance_m) / 70.8), 0.54 * jnp.exp((49 - distance_m) / 211.7)
+        seen = sight < jnp.where(distance_m <= 49, near, far)
+        range_m = jnp.maximum(jnp.hypot(distance_m, mast_m - user.height_m), 1)
+        seen_db, hidden_db = (law.loss_db(range_m, carrier_ghz) for law in _OFFICE)
+        shadowing_db = jnp.where(seen, *(law.shadowing_db for law in _OFFICE)) * _normal(shadow)
+        return jnp.where(seen, seen_db, jnp.maximum(seen_db, hidden_db)) + shadowing_db, seen
+
+
 class Clutter(NamedTuple):
     """The machines and shelves of a factory (table 7.8-7)."""
 
@@ -103,9 +193,11 @@ class Factory(NamedTuple):
     spacing_m: float
     least_hidden: Law = _FACTORY_IN_SIGHT  # another loss that the one out of sight never undercuts
     nearest_m: float = 1.0
-    power_dbm: float = 30.0  # this and the next two are the calibration's
+    spread_deg: tuple[float, float] = (37.0, 16.0)
+    power_dbm: float = 30.0  # this and the next three are the calibration's
     bandwidth_mhz: float = 100.0
     carrier_ghz: float = 3.5
+    noise_figure_db: float = 9.0
     k_factor_db: float = 7.0  # the mean in line of sight (table 7.5-6)
 
     def delay_spread_ns(self, carrier_ghz: Any, floor_m: tuple[Any, Any]) -> Any:
@@ -147,9 +239,19 @@ _DL = Law(18.6, 35.7, 20.0, shadowing_db=7.2)
 _SH = Law(32.4, 23.0, 20.0, shadowing_db=5.9)
 _DH = Law(33.63, 21.9, 20.0, shadowing_db=4.0)
 
-PROPAGATION: dict[str, Urban | Factory] = {
-    "uma": Urban(UrbanMacro, spacing_m=500, nearest_m=35, power_dbm=49),
-    "umi": Urban(UrbanMicro, spacing_m=200, nearest_m=10, power_dbm=44),
+_UMA = Urban(UrbanMacro, spacing_m=500, nearest_m=35, spread_deg=(26, 3), power_dbm=49)
+_DENSE_URBAN = _UMA._replace(spacing_m=200, nearest_m=10, high_loss_share=0.2, has_cars=True)
+
+Indoor = Factory | Office
+Propagation = Urban | Rural | Indoor
+PROPAGATION: dict[str, Propagation] = {
+    "uma": _UMA,
+    "umi": Urban(UrbanMicro, spacing_m=200, nearest_m=10, spread_deg=(24, 1), power_dbm=44),
+    "dense_urban": _DENSE_URBAN._replace(
+        power_dbm=41, bandwidth_mhz=10, carrier_ghz=4, noise_figure_db=7
+    ),
+    "rma": Rural(),
+    "inh": Office(),
     "inf_sl": Factory(_SPARSE, _SL, mast_m=1.5, spacing_m=20),
     "inf_dl": Factory(_DENSE, _DL, mast_m=1.5, spacing_m=50, least_hidden=_SL),
     "inf_sh": Factory(_SPARSE, _SH, mast_m=8.0, spacing_m=50),
@@ -171,9 +273,17 @@ def _normal(uniform: Array) -> Array:
     return math.sqrt(2) * lax.erf_inv(2 * uniform - 1)
 
 
-def _wall_db(glass_share: float, glass_db: Any, concrete_db: Any) -> Array:
+def _wall_db(is_high: Any, carrier_ghz: Any, uniform: Array) -> Array:
+    """The loss of a wall of glass and concrete, of the low kind or the high one."""
+    glass_share = jnp.where(is_high, 0.7, 0.3)
+    glass_db = jnp.where(is_high, 23 + 0.3 * carrier_ghz, 2 + 0.2 * carrier_ghz)
+    concrete_db = 5 + 4 * carrier_ghz
     through = glass_share * 10 ** (-glass_db / 10) + (1 - glass_share) * 10 ** (-concrete_db / 10)
-    return 5 - 10 * jnp.log10(through)
+    return 5 - 10 * jnp.log10(through) + jnp.where(is_high, 6.5, 4.4) * _normal(uniform)
+
+
+def _car_db(uniform: Array) -> Array:
+    return 9 + 5 * _normal(uniform)
 
 
 def _upper_floor_term(distance_m: Array, height_m: Array) -> Array:

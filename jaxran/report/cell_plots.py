@@ -112,3 +112,17 @@ def _by_flow(flows: Structure) -> tuple[Styles, dict[str, dict[str, Any]]]:
 
     hatched = {"(puncturing)": {"fc": "0.5", "ec": "white", "hatch": "////"}}
     return styles, legend | (hatched if len(flows.lanes) > 1 else {})
+
+
+def plot_blocks(path: Path, spectrum: dict[str, Any]) -> None:
+    """The shares of transport blocks by rank and by MCS, from `spectrum.describe`."""
+    kinds = {"ranks": ("Rank", 1), "mcs": ("MCS", 0)}
+    drawn = [(way, kind) for way in spectrum for kind in kinds if kind in spectrum[way]]
+    if not drawn:
+        return
+    with figure(path, 1, len(drawn)) as panels:
+        for axes, (way, kind) in zip(panels, drawn, strict=True):
+            (label, first), shares = kinds[kind], 100 * np.array(spectrum[way][kind])
+            axes.bar(first + np.arange(len(shares)), shares)
+            axes.set(xlabel=f"{label} in the {way}", ylabel="First attempts (%)")
+            axes.locator_params("x", integer=True)

@@ -5,7 +5,7 @@ from typing import Any
 import jax
 import numpy as np
 
-from jaxran.cell import summary, users
+from jaxran.cell import spectrum, summary, users
 from jaxran.cell.lanes import LANES, clock_of, is_up
 from jaxran.cell.metrics import Metrics
 from jaxran.cell.record import CAUSES
@@ -79,6 +79,7 @@ def describe_cells(metrics: Metrics, scenario: Scenario, slots: int) -> dict[str
 
         results["urllc_loss"]["high_in_these_drops"] = limit_of_none(metrics, scenario, slots)
     return results | {
+        "spectrum": spectrum.describe(metrics, scenario),
         "urllc_loss_by_cause": {cause: results[f"urllc_loss_{cause}"]["mean"] for cause in CAUSES},
         "urllc_latency_ms": summary.latency_ms(metrics, "urllc"),
         "urllc_worst_users": users.worst(metrics, "urllc"),
@@ -98,8 +99,26 @@ def show_cells(results: dict[str, Any], scenario: Scenario, config: SliceConfig)
     console.show_table(("Metric", "Mean", "95 % interval", *(f"p{p}" for p in PERCENTILES)), rows)
     samples = "networks" if scenario.network_cells else "cells"
     console.say(f"Intervals are across {samples}, and percentiles across cells.")
+    _show_spectrum(results["spectrum"])
     if results["urllc_arrived"]["mean"] > 0 and scenario.flows is None:
         _show_urllc(results, scenario, config, samples)
+
+
+def _show_spectrum(spectrum: dict[str, Any]) -> None:
+    for direction, each in spectrum.items():
+        cell = Interval(**each["cell_bps_per_hz"])
+        console.say(
+            f"\nSpectral efficiency of the {direction}, bit/s/Hz while it sends: {cell.mean:.3g} "
+            f"({console.span(cell)}) a cell, {each['p5_user_bps_per_hz']:.3g} for the p5 user"
+        )
+        if "ranks" in each:
+            shares = (f"{n}: {100 * x:.0f} %" for n, x in enumerate(each["ranks"], 1))
+            console.say(f"  Blocks by rank, {', '.join(shares)}; mean {each['mean_rank']:.2f}")
+        if "mcs" in each:
+            levels = (5, 25, 50, 75, 95)
+            found = np.searchsorted(np.cumsum(each["mcs"]), np.divide(levels, 100))
+            figures = ", ".join(f"p{p} {mcs}" for p, mcs in zip(levels, found, strict=True))
+            console.say(f"  Blocks by MCS, {figures}; mean {each['mean_mcs']:.1f}")
 
 
 def _row(name: str, results: dict[str, Any]) -> list[Any]:

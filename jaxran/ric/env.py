@@ -147,7 +147,7 @@ class SlicingEnv:
         """
         params, configs = self.default_params, self._given["configs"]
         if isinstance(preset := changes.get("scenario"), Preset):
-            schedulers = {"embb": preset.embb, "urllc": preset.urllc}
+            schedulers: dict[str, Any] = {"embb": preset.embb, "urllc": preset.urllc}
             changes = schedulers | changes | {"scenario": preset.scenario}
         blocks = getattr(changes.get("scenario"), "blocks", params.scenario.blocks)
         if configs is not None and blocks != params.scenario.blocks:

@@ -29,9 +29,10 @@ LATER_SETTINGS = {
     ),
     "Nr": (
         *("fixed_mcs", "ideal", "urllc_grants", "cqi", "preemption", "control"),
-        *("code_block_groups", "nack_error", "silence_error"),
+        *("code_block_groups", "nack_error", "silence_error", "max_layers", "interference_ms"),
     ),
     "Periodic": ("offset_ms",),
+    "Layout": ("array", "row_spacing"),
     "OwnStations": ("tilts_deg", "powers_w", "isotropic"),
 }
 FORMERLY = {("Nr", "ideal"): True}

@@ -24,7 +24,7 @@ NAMES = {
     ),
     "urllc": ("serve_first", "attention", "earliest_deadline", "slack_first", "rp", "drra"),
 }
-_BASELINES: dict[tuple[str, str], Callable[..., Any]] = {
+_BASELINES: dict[tuple[str, str], Any] = {
     ("embb", "drra"): baselines.drra_embb,
     ("urllc", "drra"): baselines.drra_urllc,
     ("urllc", "rp"): baselines.resource_proportional,

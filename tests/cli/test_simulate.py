@@ -136,9 +136,10 @@ def test_a_network_on_nr_reports_and_saves_its_users(jaxran_cli, tmp_path):
     (tmp_path / "stations.csv").write_text("X;Y;Height\n0;0;8\n30,5;0;8\n")
     (tmp_path / "hall.toml").write_text(
         '[layout]\nmodel = "stations"\nfile = "stations.csv"\nenvironment = "inf_sh"\n'
+        'array = "1x2x2"\n'
     )
-    hall = "--preset factory --bandwidth-mhz 10 --antennas 1 --embb-users 3 --urllc-users 3"
-    words = f"{hall} --deadline-ms 0.5 --tdd-pattern DDDSU --cells 3 --slots 20".split()
+    hall = "--preset urban --bandwidth-mhz 10 --antennas 2 --embb-users 3 --urllc-users 3"
+    words = f"{hall} --deadline-ms 0.5 --cells 3 --slots 20".split()
     code, text, error = jaxran_cli(
         "simulate", tmp_path / "hall.toml", *words, "--out", tmp_path / "o"
     )
@@ -158,7 +159,10 @@ def test_a_network_on_nr_reports_and_saves_its_users(jaxran_cli, tmp_path):
         result["urllc_worst_users"][0]["loss"]
     )
     assert users.rate_mbps.sum() / 4 == pytest.approx(result["embb_throughput_mbps"]["mean"])
-    assert all((tmp_path / f"o/{name}.png").exists() for name in ("map", "latency", "rates"))
+    assert all(
+        (tmp_path / f"o/{name}.png").exists() for name in ("map", "latency", "rates", "blocks")
+    )
+    assert sum(result["spectrum"]["downlink"]["ranks"]) == pytest.approx(1) and "by MCS" in text
 
     (tmp_path / "stations.csv").unlink()
     again = jaxran_cli(

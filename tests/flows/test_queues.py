@@ -87,7 +87,9 @@ def test_packets_span_blocks_and_meet_their_deadlines_as_in_a_twin(deadline_ms, 
     got = state.metrics().flows["data"]
     room = state.metrics().flows["data"].throughput_mbps[0] * 1000 if not deadline_ms else 1003.37
     latencies, late, refused = one_by_one(arrivals, size, float(room), deadline_ms or 1e9, buffer)
-    np.testing.assert_allclose(got.lost_by_cause[:, 0], [late, 0, 0, 0, refused, 0], atol=1)
+    np.testing.assert_allclose(
+        got.lost_by_cause[:, 0], [late, 0, 0, 0, refused, 0, 0, 0, 0], atol=1
+    )
     assert got.delivered[0] == pytest.approx(len(latencies), abs=2)
     assert got.mean_latency_ms[0] == pytest.approx(latencies.mean(), rel=0.01)
     assert got.max_latency_ms[0] == pytest.approx(latencies.max(), rel=0.02)
@@ -165,7 +167,9 @@ class Coin(radio.Nr):
 @pytest.mark.parametrize(("deadline_ms", "attempts"), [(2.5, 2), (20, 3)])
 def test_a_ttis_block_goes_again_while_attempts_and_the_deadline_last(deadline_ms, attempts):
     flow = Flow(users=1, traffic="periodic", packets_per_ms=0.2, deadline_ms=deadline_ms)
-    scenario = steady({"data": flow.replace(packet_bytes=100)}, phy=Coin(harq_attempts=3))
+    scenario = steady(
+        {"data": flow.replace(packet_bytes=100)}, phy=Coin(harq_attempts=3, control="free")
+    )
     got = many(scenario, 64, 1000).flows["data"]
     assert got.lost.sum() / got.arrived.sum() == pytest.approx(0.5**attempts, rel=0.06)
     assert got.expected_lost.sum() / got.arrived.sum() == pytest.approx(0.5**attempts, rel=0.05)

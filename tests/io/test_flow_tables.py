@@ -75,7 +75,7 @@ def test_layers_merge_by_flow_and_the_pairs_keys_set_their_flow():
     assert built(PLANT, flags, "[flows.urllc]\nusers = 7").urllc_users == 7
 
 
-@pytest.mark.parametrize("preset", ["factory", "paper"])
+@pytest.mark.parametrize("preset", ["urban", "paper"])
 def test_flows_over_a_preset_replace_its_users_or_amend_them(preset):
     tables, pair = presets.tables(preset), jaxran.preset(preset).scenario.all_flows()
     assert list(built(tables, "[flows.phones]\nusers = 2").flows) == ["phones"]

@@ -35,7 +35,11 @@ def test_rates_losses_and_waits_agree(up):
             "alarms": Flow(users=2, packets_per_ms=LOAD, **packets, **way),
         },
         phy=radio.Nr(
-            bandwidth_mhz=40, tdd_pattern="DDDSU", control="free", urllc_margin_db=MARGIN_DB[up]
+            interference_ms=None if up else 1,
+            bandwidth_mhz=40,
+            tdd_pattern="DDDSU",
+            control="free",
+            urllc_margin_db=MARGIN_DB[up],
         ),
         uplink=radio.Uplink(p0_dbm=-60, alpha=0.6, user_power_dbm=40),
         layout=network.OwnStations(x_m=[0, 70, 140], y_m=[0, 10, 0], environment="inf_sl"),

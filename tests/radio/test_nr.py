@@ -94,7 +94,9 @@ def test_a_carrier_fixes_the_band_and_its_groups():
     grid = make_grid(scenario, config, shape_of(config, scenario))
     assert [int(mask.sum()) for mask in (grid.embb.usable, grid.embb.shared)] == [14, 3]
     assert [int(mask.sum()) for mask in (grid.urllc.usable, grid.urllc.shared)] == [24, 12]
-    assert (grid.embb.budget_w, grid.urllc.budget_w) == pytest.approx((14, 6))
+    assert (grid.embb.budget_w, grid.urllc.budget_w) == pytest.approx(
+        17 * np.array([224, 96]) / 273
+    )
     # URLLC takes symbols 0, 1, 4, 5, 8, 9, 12 and 13 of the first TTI, whose symbol 0 is control.
     np.testing.assert_allclose(13 * grid.overlap[0, 0], [1, 2, 2, 2, 0, 0, 0], atol=1e-5)
 

@@ -74,9 +74,10 @@ def test_the_command_warns_of_the_frame_and_saves_a_file_that_repeats_it(jaxran_
 def test_reliability_counts_what_the_frame_alone_loses(jaxran_cli, cell):
     near = ("--radius-m", 40, "--shadowing-db", 0, "--urllc-margin-db", 10)
     code, out, _ = jaxran_cli("reliability", cell, *near, "--cells", 2, "--json")
-    loss = json.loads(out)["flows"]["status"]["loss"]
-    assert code == 0 and loss["method"] == "counted"
-    assert loss["low"] < 4 / 35 < loss["high"]  # two mini-slots after each uplink stretch
+    status = json.loads(out)["flows"]["status"]
+    assert code == 0 and status["loss"]["method"] == "counted"
+    # two mini-slots after each uplink stretch, to three deviations of the count
+    assert status["loss_by_cause"]["timing"] == pytest.approx(4 / 35, abs=0.004)
 
 
 def test_power_control_is_an_axis_of_a_sweep(cell):

@@ -118,7 +118,7 @@ def test_coupled_uplinks_match_a_numpy_twin():
 @pytest.mark.parametrize(("pattern", "is_one"), [("DDDSU", True), (None, False)])
 def test_a_devices_two_directions_share_a_channel_under_tdd_alone(pattern, is_one):
     flows = {"down": Flow(users=1, distances_m=[800]), "up": Flow(devices="down", direction="up")}
-    phy = radio.Nr(bandwidth_mhz=20, tdd_pattern=pattern)
+    phy = radio.Nr(bandwidth_mhz=20, tdd_pattern=pattern, cqi="exact")
     scenario = Scenario(phy=phy, flows=flows, shadowing_db=0, power_w=40)
     slot = jaxran.next_slot(jaxran.init(KEY, scenario), scenario, SliceConfig())
     down, up = slot.embb_problem.gain[0], slot.up.embb_problem.gain[0]

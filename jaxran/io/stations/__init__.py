@@ -32,7 +32,7 @@ __all__ = ["Picking", "StationList", "load_stations", "read_stations"]
 MAX_BYTES = 500_000_000
 _SAMPLE = 1000  # rows that show how the file writes its numbers
 _SUMMARIES = ("total", "totals", "sum", "average", "mean")
-_NOUNS = {"height_m": "height", "tilts_deg": "tilt", "powers_w": "power"}
+_NOUNS = {"height_m": "height", "tilts_deg": "tilt", "powers_w": "power", "array": "array"}
 
 
 class StationList(NamedTuple):
@@ -59,8 +59,8 @@ def load_stations(path: str | Path, **options: Any) -> OwnStations:
     """The layout that a CSV or GeoJSON file describes. It warns of what it leaves out or assumes.
 
     Args:
-        path: A file with positions and, if it has them, heights, bearings, tilts, powers and
-            frequencies. Lengths are in metres unless a name says otherwise, as in `x (km)`.
+        path: A file with positions and, if it has them, heights, bearings, tilts, powers, arrays
+            and frequencies. Lengths are in metres unless a name says otherwise, as in `x (km)`.
         **options: What to take (`near`, `within_m`, `band_mhz`, `where`, `column_names`,
             `power_unit`, `skip_faulty`), and fields of `OwnStations`, which override the file.
 
@@ -95,7 +95,8 @@ def _read(
 ) -> StationList:
     settings = defaults | fields
     known = {key: settings[key] for key in ("environment", "carrier_ghz") if key in settings}
-    blank = OwnStations(x_m=[0], y_m=[0], **known)
+    array = settings.get("array")
+    blank = OwnStations(x_m=[0], y_m=[0], array=array and str(array).split(",")[0], **known)
     cells, header, every_row = _opened(text, picking)
     faults = cells.faults
     picked = pick(cells, header, every_row, picking)
@@ -104,7 +105,7 @@ def _read(
     rows, mhz, on_others = bands.choose(cells, picked.rows, picking.band_mhz, carrier_mhz)
     filtered = {position_of(name, header) for name in picking.where}
     bands.refuse_several_networks(cells, rows, mhz, filtered)
-    antennas = Antennas(cells, rows, blank.propagation, picking.power_unit, fields)
+    antennas = Antennas(cells, rows, blank, picking.power_unit, fields)
     series, faulty = antennas.read(), faults.lines()
     sound = np.array([row.line not in faulty for row in rows], bool)
     rows, series = list(itertools.compress(rows, sound)), {k: v[sound] for k, v in series.items()}
@@ -120,6 +121,7 @@ def _read(
     if faults.causes and not picking.skip_faulty:
         raise InputError("\n".join([*faults.sentences(), "Mend these, or set skip_faulty."]))
     own = _fields(metres[kept], {name: values[kept] for name, values in series.items()})
+    own |= {"array": antennas.spelled(own["array"])} if "array" in own else {}
     notes = [*picked.notes, *(f"left out: {each}" for each in faults.sentences()), *antennas.notes]
     if mhz is not None:
         own["carrier_ghz"] = mhz / 1000

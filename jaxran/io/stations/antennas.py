@@ -1,4 +1,4 @@
-"""Each station's height, bearing, tilt and power, and the rows that repeat one antenna."""
+"""Each station's height, bearing, tilt, power and array, and the rows that repeat one antenna."""
 
 import functools
 import math
@@ -10,8 +10,9 @@ import numpy as np
 from jaxran.errors import InputError
 from jaxran.io.stations.cells import CellError, Cells, Row
 from jaxran.io.stations.columns import WATTS
+from jaxran.network.arrays import SECTOR, Panel, panel_of
 from jaxran.network.own_stations import ONE_BEARING_DEG, ONE_MAST_M, OwnStations
-from jaxran.network.propagation import SECTOR_DBI, Factory, Urban
+from jaxran.network.propagation import SECTOR_DBI, Factory
 
 _DIPOLE_DBI = 2.15
 _OMNI = ("omni", "omnidirectional", "isotropic", "nd")
@@ -27,12 +28,16 @@ class Antennas:
         self,
         cells: Cells,
         rows: list[Row],
-        model: Urban | Factory,
+        blank: OwnStations,
         power_unit: str | None,
         given: Collection[str],
     ) -> None:
-        self.cells, self.rows, self.model, self.power_unit = cells, rows, model, power_unit or ""
+        """`blank` has the surroundings, and the array of stations that give none."""
+        self.cells, self.rows, self.power_unit = cells, rows, power_unit or ""
+        self.model = model = blank.propagation
+        self.usual = blank.panels and Panel(*(sizes[0] for sizes in blank.panels))
         self.readers: dict[str, Callable[[Row], float]] = {}
+        self.panels: dict[Panel, int] = {}  # each with the number that stands for it in a series
         self.used: set[str] = set()  # quantities
         self.notes: list[str] = []
         if "height_m" not in given and cells.has(rows, "height"):
@@ -45,6 +50,8 @@ class Antennas:
             self._use("bearing_deg", self._bearing_deg)
             if not {"tilt_deg", "tilts_deg"}.intersection(given):
                 self._find_tilts(sectors)
+        if "array" not in given and cells.has(rows, "array"):
+            self._use("array", self._array, "array", "ports")
         if "powers_w" not in given:
             self._find_powers()
 
@@ -54,6 +61,12 @@ class Antennas:
             name: np.array([self.cells.tried(row, read) for row in self.rows], float)
             for name, read in self.readers.items()
         }
+
+    def spelled(self, numbers: np.ndarray) -> str:
+        """The field `array`, from its series."""
+        panels = list(self.panels)
+        each = (panels[int(number)] for number in numbers)
+        return ",".join(f"{x.rows}x{x.columns}x{x.polarisations}/{x.ports}" for x in each)
 
     def _use(self, field: str, read: Callable[[Row], float], *quantities: str) -> None:
         self.readers[field] = read
@@ -129,6 +142,20 @@ class Antennas:
         tilt_deg *= -1 if parts == ["elevation"] else 1
         return _within(given[0], tilt_deg, "tilts_deg", "degrees below the horizon")
 
+    def _array(self, row: Row) -> float:
+        return self.panels.setdefault(self._panel(row), len(self.panels))
+
+    def _panel(self, row: Row) -> Panel:
+        text, ports = (self.cells.text(row, quantity) for quantity in ("array", "ports"))
+        if not text:
+            raise CellError("array", "; give every station one. A fixed sector is about 8x1x1/1")
+        if ports and "/" not in text:
+            text += f"/{self.cells.value(row, 'ports'):g}"
+        try:
+            return panel_of(text)
+        except InputError as error:
+            raise CellError("array", f": {str(error).partition(', got')[0]}") from error
+
     def _power_w(self, quantity: str, row: Row) -> float:
         value, unit = self.cells.measure(row, quantity)
         if (unit := unit or self.power_unit) not in WATTS or not unit:
@@ -136,7 +163,10 @@ class Antennas:
         power_w = WATTS[unit] * (10 ** (min(value, 300) / 10) if unit.startswith("db") else value)
         if quantity != "power":
             is_sector = "bearing_deg" in self.readers and not self._is_omni(row)
-            power_w *= 10 ** ((_DIPOLE_DBI * (quantity == "erp") - SECTOR_DBI * is_sector) / 10)
+            peak_dbi = SECTOR_DBI * is_sector
+            if panel := self._panel(row) if "array" in self.readers else self.usual:
+                peak_dbi = SECTOR.peak_dbi * is_sector + 10 * math.log10(panel.rows * panel.columns)
+            power_w *= 10 ** ((_DIPOLE_DBI * (quantity == "erp") - peak_dbi) / 10)
         return _within(quantity, power_w, "powers_w", "W into the antenna")
 
 

@@ -64,6 +64,8 @@ QUANTITIES = {
     "beamwidth": Quantity(
         ("(?:h|horiz|horizontal)?beamwidth|hbw|angulomeiapotenciaantena",), ANGLES
     ),
+    "array": Quantity(("array(?:size)?|panel",)),
+    "ports": Quantity(("(?:num)?(?:ports|txrus?|trx)",)),
     "omni": Quantity(("omni(?:indicator)?",)),
     "tilt": Quantity((f"(?:total)?{_TILT}|neigung|inclinaison",), ANGLES),
     "mechanical_tilt": Quantity((f"m(?:ech|echanical)?{_TILT}|mdt|tiltmec\\w*",), ANGLES),

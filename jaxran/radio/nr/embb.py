@@ -30,10 +30,11 @@ class Sizes(NamedTuple):
     """The blocks of every kind, number of groups and MCS, known before a run.
 
     A kind is a length of TTI. Where the last group can be wider, blocks that hold it follow as
-    further kinds.
+    further kinds. Then all of those come again for each further rank.
     """
 
     table: int
+    kinds: int  # of each rank
     length_at: np.ndarray  # [slots in the frame, ttis] an index into the lengths
     data_share: float  # of all resource elements
     bits: np.ndarray  # [kinds, groups + 1, mcs]
@@ -41,6 +42,10 @@ class Sizes(NamedTuple):
     code_block_bits: np.ndarray
     uses: np.ndarray  # resource elements of each code block
     width: np.ndarray  # [kinds, groups + 1, 1] in groups of the usual size
+
+    def rank(self, blocks: EmbbBlocks) -> Array:
+        """[users] the layers of each block."""
+        return 1 + blocks.mcs // (self.kinds * self.bits.shape[-1])
 
     def entry(self, blocks: EmbbBlocks) -> Array:
         """[users] where each block is in the flattened tables."""
@@ -68,7 +73,7 @@ class Reception(NamedTuple):
 
 
 @functools.cache
-def sizes(carrier: Carrier, frame: Frame, table: int, pilots: int) -> Sizes:
+def sizes(carrier: Carrier, frame: Frame, table: int, pilots: int, layers: int = 1) -> Sizes:
     """The sizes on a carrier."""
     symbols, tails = frame.embb_mask().sum(axis=-1), np.unique([0, carrier.tail])
     lengths, length_at = np.unique(symbols, return_inverse=True)
@@ -76,11 +81,13 @@ def sizes(carrier: Carrier, frame: Frame, table: int, pilots: int) -> Sizes:
     prbs = np.arange(carrier.shape(frame).embb_prbs + 1)[:, None] * carrier.embb_group
     prbs = prbs + (prbs > 0) * np.repeat(tails, len(lengths))[:, None, None]
     mcs = np.arange(len(mcs_table(table).beta))
-    bits, parts, each = block_of(table, mcs, prbs * data_elements(elements))
+    kinds, ranks = len(prbs), np.arange(1, layers + 1).repeat(len(prbs))[:, None, None]
+    prbs, elements = (np.tile(each, (layers, 1, 1)) for each in (prbs, elements))
+    bits, parts, each = block_of(table, mcs, ranks * prbs * data_elements(elements))
     share = float(elements.ravel()[length_at].mean() / (SUBCARRIERS * SYMBOLS_PER_SLOT))
-    length_at, uses = length_at.reshape(symbols.shape), prbs * elements / parts
+    length_at, uses = length_at.reshape(symbols.shape), ranks * prbs * elements / parts
     width = prbs / carrier.embb_group
-    return Sizes(table, length_at, share, bits * (uses > 0), parts, each, uses, width)
+    return Sizes(table, kinds, length_at, share, bits * (uses > 0), parts, each, uses, width)
 
 
 def tables(sizes: Sizes, target: Array, fixed_mcs: int | None) -> EmbbTables:
@@ -93,18 +100,21 @@ def tables(sizes: Sizes, target: Array, fixed_mcs: int | None) -> EmbbTables:
     bound = jnp.where(jnp.isfinite(sinr), shared(sizes.width) * jnp.exp(-sinr / beta), -1)
     if fixed_mcs is not None:
         bound = jnp.where(shared(np.arange(len(beta)) == fixed_mcs), jnp.inf, 0 * bound - 1)
-    return EmbbTables(bound.reshape(-1, *bound.shape[2:]), sinr[-1, -1, 0])
+    return EmbbTables(bound.reshape(-1, *bound.shape[2:]), sinr[sizes.kinds - 1, -1, 0])
 
 
 def chosen(
-    owner: Array, believed: Array, length: Array, link: Link, sizes: Sizes, tables: EmbbTables
+    owner: Array, believed: Array, kind: Array, link: Link, sizes: Sizes, tables: EmbbTables
 ) -> EmbbBlocks:
-    """Each user's block at the highest MCS that meets the target at the [prbs] believed SINRs."""
+    """Each user's block at the highest MCS that meets the target at the [prbs] believed SINRs.
+
+    `kind` is that of each user's block if it does not hold a wider group.
+    """
     beta, widths = shared(mcs_table(sizes.table).beta, believed.dtype), link.band.widths
-    groups, kind = count_by_user(owner, link.users), length
+    groups = count_by_user(owner, link.users)
     sums = total_by_user(owner, _terms(believed, beta, widths), link.users)
     if widths is not None:
-        kind += (held_by(owner[-1], link.users) & (widths[-1] > 1)) * (len(sizes.bits) // 2)
+        kind += (held_by(owner[-1], link.users) & (widths[-1] > 1)) * (sizes.kinds // 2)
     row = kind * sizes.bits.shape[1] + groups
     mcs = _highest(sums, jnp.swapaxes(take(tables.bound, row), 0, 1))
     bits = take(shared(sizes.bits.ravel(), believed.dtype), row * len(beta) + mcs)

@@ -67,6 +67,8 @@ class EmbbDecoded(NamedTuple):
     error: Any = None  # [users] the chance that it and all earlier ones fail
     groups: Any = None  # as in `EmbbBlocks`, after this attempt
     resent: Any = None  # [users] the share of a failed block that goes again, if not all of it
+    by_mcs: Any = None  # [entries] the first attempts with each MCS
+    by_rank: Any = None  # [layers] and with each rank
 
 
 class Rules(NamedTuple):
@@ -75,6 +77,8 @@ class Rules(NamedTuple):
     bundle: int = 0  # PRBs that are interleaved together, if a grant must be one run
     code_block_groups: int = 0  # in a block, if punctures go by code block
     cces: int = 0  # that the lane is sure of in each TTI; 0 if control is free
+    mcs_entries: int = 0  # in the table of a lane that goes by slot, if it has one
+    layers: int = 1  # the most in a block
 
 
 class Grants(NamedTuple):

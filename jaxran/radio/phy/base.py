@@ -93,6 +93,14 @@ class Phy(Settings):
         """Whether both directions take turns on the same frequencies."""
         return False
 
+    def sending_share(self, up: bool) -> float:
+        """The share of the time that belongs to one direction."""
+        return 1.0
+
+    def remembered_slots(self, up: bool) -> int:
+        """Over which a receiver averages what it hears of coupled cells."""
+        return 1
+
     def has_free_control(self) -> bool:
         """Whether grants cost nothing and never fail."""
         return True

@@ -5,6 +5,7 @@ import math
 from typing import Any, NamedTuple
 
 import jax.numpy as jnp
+import numpy as np
 from jax import Array
 
 from jaxran.ops import draws
@@ -12,7 +13,7 @@ from jaxran.ops.cells import cells_last, shared, take
 from jaxran.ops.compiler import rarely
 from jaxran.ops.sums import count, of_owner
 from jaxran.radio.model import Link
-from jaxran.radio.nr import code_blocks, control, embb, reports, urllc
+from jaxran.radio.nr import code_blocks, control, embb, layers, reports, urllc
 from jaxran.radio.nr import tables as standard
 from jaxran.radio.nr.sizes import SYMBOLS_PER_SLOT
 from jaxran.radio.phy import (
@@ -27,7 +28,7 @@ from jaxran.radio.phy import (
 from jaxran.radio.phy.nr_settings import NrSettings
 
 _LARGEST_OFFSET_DB = 20.0
-_GAP_DB = 2.0  # about what LDPC and QAM need over Shannon's limit; it only informs schedulers
+_GAP = 10 ** (2 / 10)  # about what LDPC and QAM need over Shannon's limit; it only informs choices
 
 
 class State(NamedTuple):
@@ -35,6 +36,7 @@ class State(NamedTuple):
 
     reports: reports.Reports
     offset_db: Array  # [users] the outer loop's; it does not move in a lane of mini-slots
+    ranks: Any = None  # `Reports` of [users, 1] ranks, if there can be several layers
 
 
 class Tables(NamedTuple):
@@ -45,10 +47,11 @@ class Tables(NamedTuple):
     blocks: Any  # `embb.EmbbTables` or `urllc.UrllcTables`
     cqi_sinr: Any  # [15] from which each CQI is reported; None if reports are exact
     grant_sinr: Any  # [5] that each aggregation level needs; None if control is free
+    ranks: Any = None  # `layers.Layers` by rank, if there can be several
 
 
 class Nr(NrSettings):
-    """One layer of NR, with late reports, MCS tables, block errors, HARQ and control.
+    """NR, with late reports, layers, MCS tables, block errors, HARQ and control.
 
     The scenario's `block_error` is the error target of a URLLC block's first attempt.
 
@@ -58,14 +61,19 @@ class Nr(NrSettings):
 
     def init(self, key: Array, link: Link) -> State:
         clocks = self.report_period_ms, self.report_delay_ms
-        return State(reports.none_yet(link.users, link.most_prbs, *clocks), jnp.zeros(link.users))
+        ranks = reports.none_yet(link.users, 1, *clocks) if self._layers(link) > 1 else None
+        gains = reports.none_yet(link.users, link.most_prbs, *clocks)
+        return State(gains, jnp.zeros(link.users), ranks)
 
     @cells_last
     def report(self, state: State, gain: Array, link: Link) -> tuple[State, Array]:
         clocks = self.report_period_ms, self.report_delay_ms
-        if self._has_cqi(link):
+        if self._has_cqi(link) or state.ranks is not None:
             is_due = (link.slot % self.report_period_ms == 0) | ~state.reports.started
-            gain = rarely(is_due, functools.partial(self._quantised, gain, link), lambda: gain)
+            idle = gain, state.ranks and jnp.ones_like(gain[:, :1])
+            gain, rank = rarely(is_due, functools.partial(self._reported, gain, link), lambda: idle)
+            ranks = state.ranks and reports.updated(state.ranks, rank, link.slot, *clocks)
+            state = state._replace(ranks=ranks)
         latest = reports.updated(state.reports, gain, link.slot, *clocks)
         return state._replace(reports=latest), latest.known
 
@@ -75,11 +83,16 @@ class Nr(NrSettings):
 
         A group on which no MCS would be decoded has a gain of 0.
         """
-        table, tables = standard.mcs_table(self.mcs_table), link.tables
-        top = 2 ** float(table.modulation_order[-1] * table.rate_x1024[-1] / 1024) - 1
-        trust = _trust(state, link)[:, None]
-        scaled = gain * (trust * 10 ** (-_GAP_DB / 10))
-        scaled = jnp.minimum(scaled, top / jnp.maximum(tables.even_w, 1e-20))
+        trust, even_w = _trust(state, link)[:, None], jnp.maximum(link.tables.even_w, 1e-20)
+        if (own := _reported_layers(state, link)) is None:
+            scaled = jnp.minimum(gain * (trust * (1 / _GAP)), self._top() / even_w)
+        else:
+            each = jnp.minimum(own.each(gain * (trust * even_w)) / _GAP, self._top())
+            # (1 + each)^rank - 1, with the digits of a small value
+            scaled = each
+            for layer in range(1, self._layers(link)):
+                scaled = jnp.where(own.rank > layer, scaled + each + scaled * each, scaled)
+            scaled /= even_w
         share = self._embb_sizes(link).data_share * (1 - self.embb_block_error)
         symbols_per_hz = SYMBOLS_PER_SLOT / 15  # the rest is cyclic prefix
         gain = jnp.where(_in_range(state, gain, link), scaled, 0)
@@ -88,12 +101,15 @@ class Nr(NrSettings):
     @cells_last
     def embb_blocks(self, state: State, owner: Array, sinr: Array, link: Link) -> EmbbBlocks:
         sizes = self._embb_sizes(link)
-        length: Any = 0
+        kind: Any = 0
         if sizes.length_at.any():
             tti = link.slot % len(sizes.length_at) * link.ticks + link.tick
-            length = take(shared(sizes.length_at.ravel()), tti)
+            kind = take(shared(sizes.length_at.ravel()), tti)
         believed = sinr * of_owner(_trust(state, link)[:, None], owner)
-        return embb.chosen(owner, believed, length, link, sizes, link.tables.blocks)
+        if (own := _reported_layers(state, link)) is not None:
+            believed = own.of(owner).each(believed)
+            kind += sizes.kinds * (own.rank[:, 0].astype(jnp.int32) - 1)
+        return embb.chosen(owner, believed, kind, link, sizes, link.tables.blocks)
 
     @cells_last
     def decode_embb(
@@ -124,6 +140,9 @@ class Nr(NrSettings):
         decoded = EmbbDecoded(
             rate_mbps[None], *counts, undecoded, got.error, got.groups, got.resent
         )
+        decoded = decoded._replace(by_mcs=_counted(first, blocks.mcs % entries, entries))
+        if (most := self._layers(link)) > 1:
+            decoded = decoded._replace(by_rank=_counted(first, sizes.rank(blocks) - 1, most))
         return state._replace(offset_db=jnp.maximum(moved_db, floor_db)), decoded
 
     @cells_last
@@ -168,24 +187,45 @@ class Nr(NrSettings):
                 cqi_sinr = jnp.maximum(reports.cqi_sinrs(self.mcs_table), 1.01 * blocks.lowest_sinr)
         even_w = link.band.budget_w / jnp.maximum(count(usable, 0), 1)
         grant_sinr = control.required_sinr(target) if link.cces else None
-        return Tables(even_w, efficiency, blocks, cqi_sinr, grant_sinr)
+        ranks = None
+        if (most := self._layers(link)) > 1:
+            beams = link.channel.beams
+            ranks = layers.by_rank(beams.shares, beams.direct, link.scenario.antennas, most)
+        return Tables(even_w, efficiency, blocks, cqi_sinr, grant_sinr, ranks)
+
+    def _layers(self, link: Link) -> int:
+        return 1 if link.up or link.slice == "urllc" else self.layers(link.scenario)
+
+    def _top(self) -> float:
+        """The SINR at which Shannon's formula gives the highest MCS's rate."""
+        table = standard.mcs_table(self.mcs_table)
+        return 2 ** float(table.modulation_order[-1] * table.rate_x1024[-1] / 1024) - 1
 
     def _has_cqi(self, link: Link) -> bool:
         """In the uplink the station measures for itself."""
         return self.way("cqi") != "exact" and not link.up
 
-    def _quantised(self, gain: Array, link: Link) -> Array:
+    def _reported(self, gain: Array, link: Link) -> tuple[Array, Any]:
+        """A report: the gain as far as its CQIs tell, and the rank for which they hold."""
         carrier, tables = self._carrier(link.scenario.blocks), link.tables
         group = carrier.urllc_group if link.slice == "urllc" else carrier.embb_group
         width = max(standard.for_band(standard.SUBBAND_PRBS, carrier.prbs) // group, 1)
         heard_w = jnp.maximum(tables.even_w * tables.efficiency, 1e-20)
         given = link.band.usable, tables.cqi_sinr, width, self.way("cqi") == "two_bit"
-        return reports.quantised(gain * heard_w, *given) / heard_w
+        if tables.ranks is None:
+            return reports.quantised(gain * heard_w, *given) / heard_w, None
+        rank = layers.best_rank(tables.ranks, gain * heard_w, link.band.usable, _GAP, self._top())
+        if self._has_cqi(link):
+            own = tables.ranks.at(rank)
+            gain = own.single(reports.quantised(own.each(gain * heard_w), *given)) / heard_w
+        return gain, rank.astype(gain.dtype)
 
     def _attempt(self, key: Array, sent: EmbbSent, link: Link) -> code_blocks.Decoded:
         """How the blocks fare. The error is the chance that this attempt and all earlier fail."""
         blocks: Any = sent.blocks
         sinr, sizes = sent.sinr[0] * link.tables.efficiency, self._embb_sizes(link)
+        if (ranks := link.tables.ranks) is not None:
+            sinr = ranks.at(sizes.rank(blocks)[:, None]).of(sent.owner).each(sinr)
         if (cuts := sent.cuts) is None:
             seen = embb.reception(sinr, 1 - sent.punctured[0], sent, link, sizes)
             error = jnp.minimum(embb.error(seen), blocks.error)
@@ -207,7 +247,8 @@ class Nr(NrSettings):
 
     def _embb_sizes(self, link: Link) -> embb.Sizes:
         carrier = self._carrier(link.scenario.blocks)
-        return embb.sizes(carrier, self._frame(link.up), self.mcs_table, self.embb_pilots_per_prb)
+        coding = self.mcs_table, self.embb_pilots_per_prb, self._layers(link)
+        return embb.sizes(carrier, self._frame(link.up), *coding)
 
     def _urllc_sizes(self, link: Link) -> urllc.Sizes:
         carrier = self._carrier(link.scenario.blocks)
@@ -217,6 +258,16 @@ class Nr(NrSettings):
 def _trust(state: State, link: Link) -> Array:
     """[users] the share of a reported SINR that the station counts on."""
     return link.tables.efficiency * jnp.exp(state.offset_db * (-math.log(10) / 10))
+
+
+def _reported_layers(state: State, link: Link) -> layers.Layers | None:
+    """[users, 1] under the ranks that the station knows of."""
+    return state.ranks and link.tables.ranks.at(state.ranks.known.astype(jnp.int32))
+
+
+def _counted(among: Array, values: Array, length: int) -> Array:
+    """[length] how many of the users `among` have each value."""
+    return count(among & (values == shared(np.arange(length)[:, None])), 1)
 
 
 def _in_range(state: State, gain: Array, link: Link) -> Array:

@@ -24,6 +24,7 @@ from jaxran.settings import choice, flag, number, size, text
 MAX_PRBS, MAX_PATTERN = 275, 40
 _DUPLEX_MHZ = 190.0  # between the carriers of FDD, as in band n1
 _FRAME_MS = 20  # that a TDD pattern must divide (TS 38.213, 11.1)
+_REMEMBERED_MS = 16  # a frame of video. TS 38.214 (5.2.2.1) leaves it to the user.
 _SETTLING_SLOTS = 100  # the window of the mean rates, in which an outer loop can move by 10 dB
 
 # The settings that `ideal` decides when they are unset: on the ideal link, and otherwise
@@ -49,7 +50,11 @@ class NrSettings(Phy):
     special_uplink_symbols: int | None = size(None, 0, 13, doc="Of an S slot; usually 2")
     report_period_ms: int = size(4, 1, 320, doc="Time between a user's channel reports")
     report_delay_ms: int = size(2, 0, 20, doc="How late a report is when it is first used")
+    interference_ms: int | None = size(
+        None, 1, 50, doc="Over which reports average interference; 16, or 1 on an ideal downlink"
+    )
     mcs_table: int = choice(2, (1, 2), doc="eMBB's table: up to 64-QAM or 256-QAM")
+    max_layers: int = choice(4, (1, 2, 3, 4), doc="In the downlink, if the antennas allow them")
     embb_block_error: Any = number(0.1, 1e-4, 0.5, doc="What eMBB's outer loop holds")
     outer_loop_step_db: Any = number(0.5, 0, 5, doc="Its step after a failed block")
     urllc_margin_db: Any = number(2.0, -20, 40, doc="Taken off URLLC's reported SINR")
@@ -154,7 +159,19 @@ class NrSettings(Phy):
             bundle = 2 if carrier.urllc_group == 1 else 1
             return Rules(bundle=bundle * (self.way("urllc_grants") == "runs"), cces=cces)
         is_cut = is_shared and self.way("preemption") != "exact"
-        return Rules(code_block_groups=self.code_block_groups * is_cut, cces=cces)
+        coding = len(standard.MCS[self.mcs_table]), 1 if up else self.layers(site)
+        return Rules(0, self.code_block_groups * is_cut, cces, *coding)
+
+    def layers(self, site: Site) -> int:
+        """The most that a downlink block of a whole TTI can have."""
+        panels = getattr(site.layout, "panels", None)
+        return 1 if panels is None else min(self.max_layers, site.antennas, int(panels.ports.max()))
+
+    def remembered_slots(self, up: bool) -> int:
+        return self.interference_ms or (1 if self.ideal and not up else _REMEMBERED_MS)
+
+    def sending_share(self, up: bool) -> float:
+        return float(self._frame().directions()[up].mean())
 
     def timing(self, mini_slots: bool = True) -> Timing:
         return frame.timing(self._frame(), mini_slots)
