@@ -123,7 +123,7 @@ def program(name: str, checkout: Path | None) -> str:
 
     import jaxran
 
-    scenario, config, chosen = ROWS[name].case()
+    scenario, config, chosen, _ = ROWS[name].case()
     keys = jax.random.split(jax.random.key(0), 32 // max(scenario.network_cells, 1))
     states = jax.eval_shape(jax.vmap(lambda key: jaxran.init(key, scenario)), keys)
     advance = jax.vmap(lambda x, n: jaxran.advance(x, scenario, config, n, **chosen), (0, None))
@@ -161,7 +161,7 @@ def gpu_cost(name: str, checkout: Path | None) -> gpu_counts.Cost:
     """What a row's slot would take of an H100."""
     os.environ["JAX_PLATFORMS"] = "cpu"
     start_jax(checkout)
-    return gpu_counts.slot_cost(*ROWS[name].case())
+    return gpu_counts.slot_cost(*ROWS[name].case()[:3])
 
 
 @dataclasses.dataclass

@@ -26,6 +26,7 @@ class Cells(NamedTuple):
     scenario: Any
     config: Any
     schedulers: dict[str, Any]
+    least_slots: int = 2  # more where the drop of users would outweigh a short run
 
     def cells_that_fill_the_devices(self) -> int:
         import jax
@@ -46,7 +47,7 @@ class Cells(NamedTuple):
         cells = -(-cells // whole) * whole
         given = (jax.random.key(0), self.scenario, self.config, cells)
         run = functools.partial(jaxran.simulate_cells, *given, **self.schedulers)
-        return Job(run, cells, 2 if jax.default_backend() == "cpu" else 25)
+        return Job(run, cells, max(self.least_slots, 2 if jax.default_backend() == "cpu" else 25))
 
 
 class Environment:
@@ -146,7 +147,7 @@ def _with_array(name: str, array: str) -> Cells:
     import jaxran
 
     preset = jaxran.preset(name)
-    return _of_file(preset._replace(scenario=preset.scenario.replace(**{"layout.array": array})))
+    return _of_file(preset, **{"layout.array": array})._replace(least_slots=300)
 
 
 def factory() -> Cells:
@@ -191,7 +192,7 @@ def network(sites: int) -> Cells:
     import jaxran
 
     urban = jaxran.preset("urban")
-    layout = urban.scenario.layout.replace(sites=sites)
+    layout = urban.scenario.layout.replace(sites=sites, array=None)
     scenario = urban.scenario.replace(
         layout=layout,
         urllc_users=0,
@@ -227,6 +228,10 @@ ROWS = {
     "factory": Row("the preset, in both directions", factory, of_release=True),
     "downlink": Row("its hall as in 0.2.0", lambda: downlink(ideal=False)),
     "ideal": Row("and on the ideal link", downlink),
+    "urban-fixed": Row("the urban preset with no arrays", lambda: urban("none")),
+    "urban": Row("and with beams and four layers", urban),
+    "xr-fixed": Row("the XR preset with no arrays", lambda: xr("none")),
+    "xr": Row("and with beams and four layers", xr),
     "deadline-2": Row("that, with a deadline of 2 ms", lambda: downlink(deadline_ms=2)),
     "deadline-100": Row("and with one of 100 ms", lambda: downlink(deadline_ms=100)),
     "flows-2": Row("32 users with queues on NR, in two flows", lambda: mixed(2)),

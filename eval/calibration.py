@@ -4,7 +4,8 @@ python eval/calibration.py      # prints the differences and draws docs/images/c
 
 Urban figures are the mean and range of 21 companies at 6 GHz, from 3GPP R1-165974 as tabulated by
 github.com/mjs19971997/handoverlab. Factory figures are the median of four companies at 3.5 GHz,
-from R1-1909704 as quoted by github.com/stjaeckel/quadriga-lib.
+from R1-1909704 as quoted by github.com/stjaeckel/quadriga-lib. Those of ITU-R M.2412's layouts are
+the companies' means in 3GPP RP-180524, under channel model B.
 """
 
 from pathlib import Path
@@ -14,8 +15,9 @@ import jax
 import numpy as np
 import tyro
 from PIL import Image
+from scipy.special import diric
 
-from jaxran.network import geometry
+from jaxran.network import DenseUrban, arrays, geometry
 from jaxran.report.figures import figure
 
 PICTURE = Path(__file__).parent.parent / "docs" / "images" / "calibration.png"
@@ -97,6 +99,35 @@ PUBLISHED = [
 ]
 
 
+# The 5th, 50th and 95th percentiles of coupling gain, and of SINR, by layout and carrier
+IMT_2020 = {
+    ("inh", 4.0): [[-75.7, -68.6, -56.6], [-3.3, 2.3, 14.8]],
+    ("dense_urban", 4.0): [[-116.6, -93.3, -72.5], [2.3, 15.0, 32.3]],
+    ("rma", 0.7): [[-123.4, -100.8, -76.3], [-1.1, 8.5, 25.1]],
+    ("rma", 4.0): [[-138.4, -116.5, -92.7], [-2.2, 7.2, 24.2]],
+}
+
+
+def with_the_companies_beams(key: jax.Array, users: int) -> np.ndarray:
+    """Dense urban's coupling gains when a user takes the best of RP-180524's twelve fixed beams."""
+    layout = DenseUrban(array="1x1x2")
+    drop, element = layout.anywhere(key, users), layout.steered()
+    loss_db = arrays.port_gain_db(element, drop.direction_deg, drop.in_sight) - drop.gain_db
+    offsets_deg = np.append([[0], [0]], arrays.scattered_rays(), axis=1).T * element.spread_deg
+    direct, gains = element.direct_share * np.asarray(drop.in_sight), 0
+    sideways, downwards = np.radians([-56.25, -33.75, -11.25, 11.25, 33.75, 56.25]), (22.5, 67.5)
+    aim_off, aim_below = (x.reshape(-1, 1, 1) for x in np.meshgrid(sideways, np.radians(downwards)))
+    for ray, offset_deg in enumerate(offsets_deg):
+        lone = element._replace(spread_deg=(0.0, 0.0)), drop.direction_deg + offset_deg
+        off, below = np.moveaxis(np.radians(lone[1]), -1, 0)
+        down = 2 * np.pi * 0.8 * (np.sin(below) - np.sin(aim_below))
+        across = np.pi * (np.cos(below) * np.sin(off) - np.cos(aim_below) * np.sin(aim_off))
+        beam = 32 * (diric(down, 4) * diric(across, 8)) ** 2
+        beam *= 10 ** (np.asarray(arrays.port_gain_db(*lone, drop.in_sight)) / 10)
+        gains += beam * (direct if ray == 0 else (1 - direct) / (len(offsets_deg) - 1))
+    return (10 * np.log10(gains) - np.asarray(loss_db)).max(axis=(0, 2))
+
+
 def draw(axes: Any, published: Published, ours_db: np.ndarray) -> None:
     """Our distribution as a line, and the companies' percentiles as marks."""
     shares = np.linspace(0.5, 99.5, 199)
@@ -132,6 +163,12 @@ def main(users: int = 200_000, seed: int = 0, picture: Path = PICTURE) -> None:
         factories[-1].text(0.1, 0.5, note, va="center", linespacing=1.8)
         factories[-1].set_axis_off()
     Image.open(picture).convert("RGB").quantize(128, dither=Image.Dither.NONE).save(picture)
+    key, levels = jax.random.key(seed), [5, 50, 95]
+    for (name, ghz), theirs in IMT_2020.items():
+        found = np.percentile(geometry(key, name, users=users // 5, carrier_ghz=ghz)[:2], levels, 1)
+        print(name, ghz, found.T.round(1).tolist(), "beside", theirs)
+    fixed_db = np.percentile(with_the_companies_beams(key, users // 50), levels)
+    print("dense_urban with the companies' beams", fixed_db.round(1))
 
 
 if __name__ == "__main__":

@@ -36,8 +36,8 @@ class Received(NamedTuple):
     failed: Array  # []
     attempts: Attempts | MaybeNone
     packets: Packets | MaybeNone
-    by_mcs: Array | MaybeNone = None  # as in `EmbbDecoded`
-    by_rank: Array | MaybeNone = None
+    mcs: Array | MaybeNone = None  # as in `EmbbDecoded`
+    rank: Array | MaybeNone = None
 
 
 def receive(
@@ -116,7 +116,7 @@ def _receive(
             for_cces = tti.seen.blocked * fate.expired
             packets = packets._replace(for_cces=for_cces, to_control=attempts.to_control)
     received = Received(rate_mbps, decoded.blocks, decoded.failed, attempts, packets)
-    received = received._replace(by_mcs=decoded.by_mcs, by_rank=decoded.by_rank)
+    received = received._replace(mcs=decoded.mcs, rank=decoded.rank)
     return state._replace(phy=phy, queue=queue, ledger=ledger), held, again, received
 
 

@@ -17,7 +17,15 @@ from jaxran.cell.slot import Played, seen_one_way
 from jaxran.cell.state import Dynamics, LaneState
 from jaxran.cell.ticks import Attempts, Packets
 from jaxran.ops.cells import shared
-from jaxran.ops.sums import add_up, greatest, least, running_sum, total, total_by_user
+from jaxran.ops.sums import (
+    add_up,
+    count_by_user,
+    greatest,
+    least,
+    running_sum,
+    total,
+    total_by_user,
+)
 from jaxran.radio.grid import MINI_SLOTS
 from jaxran.schedulers.problems import SATISFIED_AT
 
@@ -181,9 +189,12 @@ def _of_slots(played: Played, after: LaneState, own: LaneSetup, setup: Setup) ->
         kept = add_up(kept)[None]
     each = zip(ttis.sent.owner, kept, strict=True)
     held = sum(total_by_user(owner, share, own.lane.rows) for owner, share in each)
-    codings = {name: getattr(received, name) for name in _codings(own.lane)}
+    codes = {
+        "by_mcs": received.mcs,
+        "by_rank": None if received.rank is None else received.rank - 1,
+    }
     return {
-        **{name: shared(0) if x is None else add_up(x) for name, x in codings.items()},
+        **{name: _counts(codes[name], length) for name, length in _codings(own.lane).items()},
         "prbs": held * band.portion,
         "violations": add_up(jnp.int32(ttis.sent.violation)),
         "time": add_up(played.time),
@@ -200,6 +211,11 @@ def _codings(lane: Lane) -> dict[str, int]:
     """The lengths of the counts of first attempts."""
     lengths = {"by_mcs": lane.rules.mcs_entries, "by_rank": lane.rules.layers}
     return {name: length for name, length in lengths.items() if length > 1}
+
+
+def _counts(codes: Array | None, length: int) -> Array:
+    """[length] of each of [ticks, rows] codes. A link of one's own may give none."""
+    return shared(0) if codes is None else count_by_user(jax.lax.collapse(codes, 0, 2), length)
 
 
 def _in_system(state: LaneState, own: LaneSetup) -> Array:

@@ -11,6 +11,7 @@ mean. Arrays by cell are on the last axis.
 
 import functools
 import re
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import jax
@@ -27,6 +28,7 @@ from jaxran.radio.nr.layers import MAX_LAYERS
 MAX_SIDE, MAX_PORTS = 32, 128
 OVERSAMPLING = 4  # of the grid from which a user picks, as in TS 38.214, table 5.2.2.2.1-2
 _RAYS = 24
+DRAWS = 2 * _RAYS + 1  # uniform ones for a user's own link
 _PHASING, _SELECTION = 0.12, 0.53  # for `precoded`; fitted to full channel matrices
 _SPELLING = re.compile(r"(\d{1,4})x(\d{1,4})(?:x([12]))?(?:/(\d{1,4}))?")
 
@@ -70,7 +72,7 @@ class Arrays(NamedTuple):
 
     def of(self, cell: Array) -> "Arrays":
         """Those of some cells."""
-        return Arrays(*jax.tree.map(lambda values: values[cell], self[:4]), *self[4:])
+        return self._make((*jax.tree.map(lambda values: values[cell], self[:4]), *self[4:]))
 
 
 class Beams(NamedTuple):
@@ -84,8 +86,13 @@ class Beams(NamedTuple):
     heard: Any = None  # [users, cells, beams + 1] from each other cell's beams, then from its port
 
 
-class _Rays(NamedTuple):
-    power: Array  # [rays, ...] as a port sends it
+class _Links(NamedTuple):
+    direction_deg: Array  # [..., 2] off the bearing, and below the horizon
+    in_sight: Array
+
+
+class _Ray(NamedTuple):
+    power: Array  # as a port sends it
     down: Array  # turns of phase from one row of ports to the next
     across: Array  # likewise for columns
 
@@ -121,21 +128,20 @@ def panel_of(text: str) -> Panel:
 
 def port_gain_db(arrays: Arrays, direction_deg: Array, in_sight: Array) -> Array:
     """The gain of one port, given [..., 2] angles off the bearing and below the horizon."""
-    return 10 * jnp.log10(_rays(arrays, direction_deg, in_sight).power.sum(axis=0))
+    return 10 * jnp.log10(_summed(lambda ray: ray.power, arrays, _Links(direction_deg, in_sight)))
 
 
-def own_beams(key: Array, arrays: Arrays, direction_deg: Array, in_sight: Array) -> Beams:
+def own_beams(uniform: Array, arrays: Arrays, direction_deg: Array, in_sight: Array) -> Beams:
     """Each user's best beam, given its own station's array and its link to it.
 
     Its scattered rays get random powers, as the clusters of TR 38.901 (7.5, step 6) do.
+    `uniform` is [DRAWS - 1, users].
     """
     panel, (rows, columns), users = arrays.panel, arrays.grid, len(in_sight)
-    delay_key, shadow_key = jax.random.split(key)
-    nats = 0.69 * jax.random.normal(shadow_key, (_RAYS, users))
-    weights = jax.nn.softmax(nats - 1.3 * jax.random.exponential(delay_key, nats.shape), axis=0)
-    rays = _rays(arrays, direction_deg, in_sight)
-    rays = rays._replace(power=rays.power.at[1:].multiply(_RAYS * weights))
-    gains = _beam_gains(arrays, rays, OVERSAMPLING)
+    delay, shadow = uniform.reshape(2, _RAYS, users)
+    nats = 1.3 * jnp.log(delay) + 0.69 * np.sqrt(2) * jax.lax.erf_inv(2 * shadow - 1)
+    weights = jax.nn.softmax(nats, axis=0)
+    gains = _beam_gains(arrays, _Links(direction_deg, in_sight), OVERSAMPLING, _RAYS * weights)
     row, column = jnp.divmod(
         gains.reshape(users, -1 if users else 1).argmax(axis=1), gains.shape[2]
     )
@@ -157,7 +163,7 @@ def own_beams(key: Array, arrays: Arrays, direction_deg: Array, in_sight: Array)
     return Beams(best.astype(jnp.int32), strongest[:, 0], 1.0 * panel.ports, shares, direct)
 
 
-def precoded(key: Array, beams: Beams, arrays: Arrays, in_sight: Array, antennas: int) -> Beams:
+def precoded(uniform: Array, beams: Beams, arrays: Arrays, in_sight: Array, antennas: int) -> Beams:
     """With what users gain by picking precoders for their fades of the moment, over the whole band.
 
     The best of several beams is above its mean, the less so with more antennas. A single layer also
@@ -165,7 +171,7 @@ def precoded(key: Array, beams: Beams, arrays: Arrays, in_sight: Array, antennas
     """
     panel, scattered = arrays.panel, 1 - arrays.direct_share * in_sight
     picked = 1 + _SELECTION * scattered / antennas * (1 - 1 / (panel.port_rows * panel.columns))
-    luck = jax.random.exponential(key, in_sight.shape)
+    luck = -jnp.log(uniform)
     phased = 1 + _PHASING * scattered * luck * (panel.polarisations > 1)
     shares = (beams.shares / phased[:, None]).at[:, 0].set(1)
     return beams._replace(gain=beams.gain * picked * phased, shares=shares)
@@ -173,7 +179,7 @@ def precoded(key: Array, beams: Beams, arrays: Arrays, in_sight: Array, antennas
 
 def every_beam(arrays: Arrays, direction_deg: Array, in_sight: Array) -> Array:
     """[users, cells, beams + 1] the gain of each orthogonal beam over a port's, and then 1."""
-    gains = _beam_gains(arrays, _rays(arrays, direction_deg, in_sight), 1)
+    gains = _beam_gains(arrays, _Links(direction_deg, in_sight), 1)
     gains = gains.reshape(*in_sight.shape, arrays.grid[0] * arrays.grid[1])
     return jnp.pad(gains, [(0, 0), (0, 0), (0, 1)], constant_values=1)
 
@@ -185,46 +191,69 @@ def scattered_rays() -> np.ndarray:
     return np.stack([offsets, offsets[(7 * np.arange(_RAYS) + 10) % _RAYS]]) / offsets.std()
 
 
-def _rays(arrays: Arrays, direction_deg: Array, in_sight: Array) -> _Rays:
+def _summed(term: Callable[[_Ray], Any], arrays: Arrays, links: _Links, weights: Any = 1.0) -> Any:
+    """The sum of a term over the links' rays, one at a time so that the work stays in the cache."""
     offsets_deg = np.pad(scattered_rays(), [(0, 0), (1, 0)]) * np.array(arrays.spread_deg)[:, None]
-    by_ray = -1, *[1] * in_sight.ndim
-    off_deg, below_deg = (direction_deg[..., n] + offsets_deg[n].reshape(by_ray) for n in (0, 1))
-    (cos_off, sin_off), (level, down) = unit_circle(off_deg / 360), unit_circle(below_deg / 360)
+    weights = jnp.ones((_RAYS, 1)) * weights / _RAYS
+    direct = arrays.direct_share * links.in_sight
+    angles_deg = jnp.unstack(links.direction_deg, axis=-1)
+
+    def of_ray(ray: Any) -> Any:
+        offset_deg, weight, is_direct = ray
+        share = jnp.where(is_direct, direct, (1 - direct) * weight)
+        return term(_ray(arrays, share, *map(jnp.add, angles_deg, offset_deg)))
+
+    def add(total: Any, ray: Any) -> tuple[Any, None]:
+        return jax.tree.map(jnp.add, total, of_ray(ray)), None
+
+    rays = offsets_deg.T, jnp.pad(weights, [(1, 0), (0, 0)]), np.arange(_RAYS + 1) == 0
+    like = jax.eval_shape(of_ray, jax.tree.map(lambda values: values[0], rays))
+    return jax.lax.scan(add, jax.tree.map(jnp.zeros_like, like), rays)[0]
+
+
+def _ray(arrays: Arrays, share: Array, off_deg: Array, below_deg: Array) -> _Ray:
+    (cos_off, sin_off), (level, down) = (kernel(unit_circle)(x / 360) for x in (off_deg, below_deg))
     across = level * sin_off
     if arrays.faces_down:
         outwards, down = down, level * cos_off
         off_deg = jnp.degrees(jnp.arctan2(across, outwards))
         below_deg = jnp.degrees(jnp.arcsin(jnp.clip(down, -1, 1)))
-    element, panel = arrays.element, arrays.panel
+    (peak_dbi, width_deg, floor_db), panel = arrays.element, arrays.panel
     squares = (off_deg - 360 * jnp.round(off_deg / 360)) ** 2 + below_deg**2
-    element_db = element.peak_dbi - jnp.minimum(
-        12 * squares / element.width_deg**2, element.floor_db
-    )
+    element_db = peak_dbi - jnp.minimum(12 * squares / width_deg**2, floor_db)
     driven, tilt = panel.rows // panel.port_rows, jnp.sin(jnp.radians(arrays.tilt_deg))
-    port = _factor(driven, arrays.row_spacing * (down - tilt)) * jnp.exp(
-        element_db * (np.log(10) / 10)
-    )
-    direct = arrays.direct_share * in_sight
-    share = jnp.where(np.arange(_RAYS + 1).reshape(by_ray) == 0, direct, (1 - direct) / _RAYS)
+    phases = (_phases(driven, arrays.row_spacing * sine) for sine in (down, tilt))
+    port = _factor_between(driven, *phases) * jnp.exp(element_db * (np.log(10) / 10))
     # A slanted element gives each of a user's antennas half of its power.
-    power = share * port / panel.polarisations
-    return kernel(_Rays)(power, driven * arrays.row_spacing * down, across / 2)
+    return _Ray(share * port / panel.polarisations, driven * arrays.row_spacing * down, across / 2)
 
 
-def _beam_gains(arrays: Arrays, rays: _Rays, oversampling: int) -> Array:
+def _beam_gains(arrays: Arrays, links: _Links, oversampling: int, weights: Any = 1.0) -> Array:
     """[..., beams down, beams across] over a port's gain. A smaller array repeats its beams."""
+    by_beam = -1, *[1] * links.in_sight.ndim
+    sizes = arrays.panel.port_rows, arrays.panel.columns
+    steered = [
+        _phases(ports, np.arange(most * oversampling).reshape(by_beam) / (oversampling * ports))
+        for most, ports in zip(arrays.grid, sizes, strict=True)
+    ]
 
-    def factors(most: int, ports: Array, turns: Array) -> Array:
-        steps = np.arange(most * oversampling).reshape(-1, *[1] * turns.ndim)
-        return kernel(_factor)(ports, turns - steps / (oversampling * ports))
+    def term(ray: _Ray) -> tuple[Array, Array]:
+        down, across = map(_factor_between, sizes, map(_phases, sizes, ray[1:]), steered)
+        return ray.power, kernel(jnp.multiply)(ray.power, down)[:, None] * across
 
-    down = factors(arrays.grid[0], arrays.panel.port_rows, rays.down)
-    across = factors(arrays.grid[1], arrays.panel.columns, rays.across)
-    weighted = down * (rays.power / rays.power.sum(axis=0))
-    gains = sum(weighted[:, None, ray] * across[None, :, ray] for ray in range(_RAYS + 1))
-    return jnp.moveaxis(gains, (0, 1), (-2, -1))  # type: ignore[arg-type]
+    port, gains = _summed(term, arrays, links, weights)
+    return jnp.moveaxis(gains / port, (0, 1), (-2, -1))
 
 
-def _factor(count: Array, turns: Array) -> Array:
-    half = jnp.maximum(jnp.abs(turns - jnp.round(turns)), 1e-4) / 2
-    return jnp.maximum((unit_circle(count * half)[1] / unit_circle(half)[1]) ** 2 / count, 1e-10)
+@kernel
+def _phases(count: Array, turns: Array) -> tuple[Array, ...]:
+    """The cosines and sines of pi x and of pi n x."""
+    return *unit_circle(turns / 2), *unit_circle(count * turns / 2)
+
+
+@kernel
+def _factor_between(count: Array, ray: tuple[Array, ...], beam: tuple[Array, ...]) -> Array:
+    """D, from the `_phases` of a ray and of a beam."""
+    one, all_n = (ray[n + 1] * beam[n] - ray[n] * beam[n + 1] for n in (0, 2))
+    is_peak = jnp.abs(one) < 2e-3
+    return jnp.where(is_peak, count, (all_n / jnp.where(is_peak, 1, one)) ** 2 / count + 1e-10)

@@ -14,6 +14,7 @@ from jaxran.network import arrays
 from jaxran.network.candidates import Antennas, Stations, draw_candidates
 from jaxran.network.drop import Drop, collect
 from jaxran.network.propagation import Indoor, Office, Propagation
+from jaxran.ops import draws
 from jaxran.settings import Real, Settings, number, text
 
 MAX_CELLS = 256
@@ -91,9 +92,10 @@ class Layout(Settings):
         elif isinstance(model, Office):
             element = arrays.CEILING
         spacing = (0.5 if is_indoors else 0.8) if self.row_spacing is None else self.row_spacing
-        by_cell = panel, element, 0.0 if sectors is None else sectors.tilt_deg, spacing
+        tilt_deg = 0.0 if sectors is None else sectors.tilt_deg
+        by_cell = {"panel": panel, "element": element, "tilt_deg": tilt_deg, "row_spacing": spacing}
         return arrays.Arrays(
-            *jax.tree.map(lambda values: jnp.broadcast_to(values, self.cells), by_cell),
+            **jax.tree.map(lambda values: jnp.broadcast_to(values, self.cells), by_cell),
             spread_deg=model.spread_deg,
             direct_share=1 / (1 + 10 ** (-model.k_factor_db / 10)),
             faces_down=is_indoors and sectors is None,
@@ -108,9 +110,10 @@ class Layout(Settings):
         if (each := self.steered()) is None:
             return None
         own = jnp.arange(users := len(drop.gain_db)), jnp.broadcast_to(cell, users)
-        keys, each, in_sight = jax.random.split(key), each.of(own[1]), drop.in_sight[own]
-        beams = arrays.own_beams(keys[0], each, drop.direction_deg[own], in_sight)
-        return arrays.precoded(keys[1], beams, each, in_sight, antennas) if antennas else beams
+        each, in_sight = each.of(own[1]), drop.in_sight[own]
+        uniform = draws.uniform(key, arrays.DRAWS, users)
+        beams = arrays.own_beams(uniform[1:], each, drop.direction_deg[own], in_sight)
+        return arrays.precoded(uniform[0], beams, each, in_sight, antennas) if antennas else beams
 
     def check(self) -> checks.Flag:
         count = 1 if self.panels is None else len(self.panels.rows)

@@ -172,7 +172,8 @@ class Office(NamedTuple):
         seen = sight < jnp.where(distance_m <= 49, near, far)
         range_m = jnp.maximum(jnp.hypot(distance_m, mast_m - user.height_m), 1)
         seen_db, hidden_db = (law.loss_db(range_m, carrier_ghz) for law in _OFFICE)
-        shadowing_db = jnp.where(seen, *(law.shadowing_db for law in _OFFICE)) * _normal(shadow)
+        shadowing_db = jnp.where(seen, _OFFICE[0].shadowing_db, _OFFICE[1].shadowing_db)
+        shadowing_db *= _normal(shadow)
         return jnp.where(seen, seen_db, jnp.maximum(seen_db, hidden_db)) + shadowing_db, seen
 
 

@@ -45,7 +45,7 @@ def test_a_beam_has_the_gain_of_its_weights_on_every_element(array):
 def test_the_best_beam_on_a_lone_ray_has_nearly_the_whole_array():
     rng, site = np.random.default_rng(1), lone_ray("4x8x2").of(jnp.zeros(200, int))
     direction, seen = jnp.asarray(rng.uniform(-40, 40, (200, 2))), jnp.ones(200, bool)
-    beams = arrays.own_beams(KEY, site, direction, seen)
+    beams = arrays.own_beams(rng.random((arrays.DRAWS - 1, 200)), site, direction, seen)
     assert np.all((beams.gain > 0.89 * 32) & (beams.gain < 32.01))  # an eighth of a beam off, twice
     np.testing.assert_allclose(beams.shares[:, :2], 1, rtol=1e-5)  # the two polarisations
     every = arrays.every_beam(lone_ray("4x8x2"), direction[:, None], seen[:, None])[:, 0, :-1]

@@ -67,8 +67,8 @@ class EmbbDecoded(NamedTuple):
     error: Any = None  # [users] the chance that it and all earlier ones fail
     groups: Any = None  # as in `EmbbBlocks`, after this attempt
     resent: Any = None  # [users] the share of a failed block that goes again, if not all of it
-    by_mcs: Any = None  # [entries] the first attempts with each MCS
-    by_rank: Any = None  # [layers] and with each rank
+    mcs: Any = None  # [users] the index of a first attempt's, and else -1
+    rank: Any = None  # [users] its layers, and else 0
 
 
 class Rules(NamedTuple):

@@ -5,7 +5,6 @@ import math
 from typing import Any, NamedTuple
 
 import jax.numpy as jnp
-import numpy as np
 from jax import Array
 
 from jaxran.ops import draws
@@ -140,9 +139,9 @@ class Nr(NrSettings):
         decoded = EmbbDecoded(
             rate_mbps[None], *counts, undecoded, got.error, got.groups, got.resent
         )
-        decoded = decoded._replace(by_mcs=_counted(first, blocks.mcs % entries, entries))
-        if (most := self._layers(link)) > 1:
-            decoded = decoded._replace(by_rank=_counted(first, sizes.rank(blocks) - 1, most))
+        decoded = decoded._replace(mcs=jnp.where(first, blocks.mcs % entries, -1))
+        if link.tables.ranks is not None:
+            decoded = decoded._replace(rank=jnp.where(first, sizes.rank(blocks), 0))
         return state._replace(offset_db=jnp.maximum(moved_db, floor_db)), decoded
 
     @cells_last
@@ -263,11 +262,6 @@ def _trust(state: State, link: Link) -> Array:
 def _reported_layers(state: State, link: Link) -> layers.Layers | None:
     """[users, 1] under the ranks that the station knows of."""
     return state.ranks and link.tables.ranks.at(state.ranks.known.astype(jnp.int32))
-
-
-def _counted(among: Array, values: Array, length: int) -> Array:
-    """[length] how many of the users `among` have each value."""
-    return count(among & (values == shared(np.arange(length)[:, None])), 1)
 
 
 def _in_range(state: State, gain: Array, link: Link) -> Array:
