@@ -142,9 +142,7 @@ def own_beams(uniform: Array, arrays: Arrays, direction_deg: Array, in_sight: Ar
     nats = 1.3 * jnp.log(delay) + 0.69 * np.sqrt(2) * jax.lax.erf_inv(2 * shadow - 1)
     weights = jax.nn.softmax(nats, axis=0)
     gains = _beam_gains(arrays, _Links(direction_deg, in_sight), OVERSAMPLING, _RAYS * weights)
-    row, column = jnp.divmod(
-        gains.reshape(users, -1 if users else 1).argmax(axis=1), gains.shape[2]
-    )
+    row, column = jnp.divmod(jax.lax.collapse(gains, 1).argmax(axis=1), gains.shape[2])
     by_turn = gains.reshape(users, rows, OVERSAMPLING, columns, OVERSAMPLING)
     apart = by_turn[jnp.arange(users), :, row % OVERSAMPLING, :, column % OVERSAMPLING]
     exists = (np.arange(rows)[:, None] < panel.port_rows[:, None, None]) & (

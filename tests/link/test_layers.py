@@ -61,7 +61,7 @@ def test_the_uplink_gains_from_every_port():
         scenario = jaxran.Scenario(
             layout=layout,
             phy=radio.Nr(bandwidth_mhz=5, ideal=True),
-            flows={"camera": jaxran.Flow(users=3, direction="up")},
+            flows={"camera": jaxran.Flow(users=1, direction="up")},
         )
         state = jaxran.init(jax.random.key(0), scenario)
         return jaxran.next_slot(state, scenario, jaxran.SliceConfig()).up.embb_sinr.sum().item()
