@@ -117,7 +117,7 @@ class Training:
             scenario = scenario.replace(fading=fading)
         if scenario.phy.is_tdd() and scenario.layout is not None and (tables := self._noted()):
             stored, _ = scenario_file.build(tables | {"phy": tables["phy"] | {"ideal": True}})
-            scenario = stored if stored.layout == scenario.layout else scenario
+            scenario = stored if stored.layout == scenario.layout.replace(array=None) else scenario
         settings = {k: scenario if k == "scenario" else v for k, v in self.settings.items()}
         return dataclasses.replace(self, trainer=self.trainer.under(scenario), settings=settings)
 

@@ -15,6 +15,7 @@ import jaxran
 from jaxran import Controller, Reward, radio
 from jaxran.io import scenario_file
 from jaxran.run import migrations, store
+from jaxran.training import Training
 from tests.fixtures import busy, seeded, stored
 
 FIRST, SECOND = (Path(__file__).parent / "fixtures" / name for name in ("0.1.0", "0.2.0"))
@@ -99,6 +100,23 @@ def test_a_second_checkpoint_under_nr_goes_on_with_its_users_and_its_fading(jaxr
         np.testing.assert_array_equal(new[f"{at}users/{name}/channel"], old[f"{at}{name}/channel"])
         assert new[f"{at}users/{name}/fading"].shape == old[f"{at}{name}/fading"].shape
     assert store.read_settings(folder / "checkpoint.safetensors", "checkpoint")["begun_in"] is None
+
+
+def test_a_second_training_in_the_factory_goes_on_in_the_hall_that_it_stored(
+    jaxran_cli, tmp_path, monkeypatch
+):
+    def found(training, checkpoint_s):
+        scenario = training.trainer.settings["scenario"]
+        raise jaxran.InputError(
+            f"{scenario.deadline_ms} {scenario.phy.ideal} {scenario.layout.array}"
+        )
+
+    monkeypatch.setattr(Training, "_run", found)
+    folder = shutil.copytree(SECOND / "ppo-factory", tmp_path / "run")
+    words = "train ric --preset factory --bandwidth-mhz 10 --slots 2 --intervals 9 --steps 3"
+    words += " --cells 1 --horizon 2 --epochs 1 --minibatches 1 --units 2 --hidden 2"
+    *_, error = jaxran_cli(*words.split(), "--out", folder)
+    assert "goes on with the ideal NR link" in error and "error: 1.0 True None" in error
 
 
 def test_every_state_of_a_second_checkpoint_finds_its_place():
