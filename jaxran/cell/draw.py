@@ -56,6 +56,7 @@ class Drawn(NamedTuple):
     failure_floor: Any = None  # [rows] blocks that can go again fail at least this often
     headroom: uplink.Headroom | MaybeNone = None  # in the uplink
     grant_sinr: Array | MaybeNone = None  # [rows, prbs] there, in the downlink that has its grants
+    usual_w: Array | MaybeNone = None  # [rows, prbs] the interference in reports, if it differs
 
 
 def keys_of(now: Dynamics) -> dict[str, Keys]:
@@ -102,10 +103,10 @@ def draw(now: Dynamics, keys: dict[str, Keys], setup: Setup) -> tuple[Dynamics, 
         gain = _gain(
             per_watt(mean_db, own) if room is None else per_watt(mean_db, own) * room.scale, fast
         )
-        others, heard_w = _interference(now, keys[name].interference, own, room, setup)
+        others, heard_w, usual_w = _interference(now, keys[name].interference, own, room, setup)
         traffic, arrived, sizes = _arrivals(now, keys[name], own)
         lanes[name] = now.lanes[name]._replace(interference=others, traffic=traffic)
-        drawn[name] = Drawn(gain, heard_w, arrived, sizes, headroom=room, grant_sinr=grant_sinr)
+        drawn[name] = Drawn(gain, heard_w, arrived, sizes, None, room, grant_sinr, usual_w)
     return now._replace(users=users, lanes=lanes), drawn
 
 
@@ -176,16 +177,21 @@ def _blockage(now: Dynamics, key: Array, home: Home, setup: Setup) -> tuple[Any,
 
 def _interference(
     now: Dynamics, key: Array, own: LaneSetup, room: Any, setup: Setup
-) -> tuple[Any, Any]:
-    """Under coupling, users measure the recent mean power, or in mini-slots its peak."""
+) -> tuple[Any, Any, Any]:
+    """The model's next state, and `interference_w` and `usual_w`.
+
+    Under coupling, users measure the recent mean power, or in mini-slots its peak.
+    """
     model, state = setup.scenario.interferers, now.lanes[own.lane.name].interference
     if model is None:
-        return state, None
+        return state, None, None
     link, sent_w = own.link._replace(slot=now.slot, tables=None), now.sent_by(own.lane.up)
     if sent_w is not None:
-        return listener(now, key, own, setup).heard(sent_w[int(own.lane.mini_slots)])
+        return *listener(now, key, own, setup).heard(sent_w[int(own.lane.mini_slots)]), None
     link = link if room is None else uplink.mirrored(link, own, room)
-    return on_cells(model, "__call__", key, state, link)
+    averages = hook(model, "usual_w") and setup.scenario.phy.remembered_slots(own.lane.up) > 1
+    usual_w = on_cells(model, "usual_w", link) if averages else None
+    return *on_cells(model, "__call__", key, state, link), usual_w
 
 
 def _arrivals(now: Dynamics, keys: Keys, own: LaneSetup) -> tuple[Any, Any, Any]:

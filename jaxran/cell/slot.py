@@ -131,16 +131,17 @@ def _report(
     lanes, reported, grants = {}, {}, {}
     for name, own in setup.lanes.items():
         state, link = now.lanes[name], own.link._replace(slot=now.slot)
-        measured = air.with_interference(
-            drawn[name].gain, drawn[name].interference_w, own.per_noise_w
+        heard_w, usual_w = drawn[name].interference_w, drawn[name].usual_w
+        measured, true = (
+            widened(air.with_interference(drawn[name].gain, x, own.per_noise_w), width(now.slot))
+            for x in (heard_w if usual_w is None else usual_w, heard_w)
         )
-        measured = widened(measured, width(now.slot))
         phy, reported[name] = on_cells(setup.scenario.phy, "report", state.phy, measured, link)
         lanes[name] = state._replace(phy=phy)
         if own.lane.rules.cces:
             sinrs = [None, drawn[name].grant_sinr]
             if not own.lane.up:
-                sinrs = [each * link.tables.even_w for each in (reported[name], measured)]
+                sinrs = [each * link.tables.even_w for each in (reported[name], true)]
             grants[name] = on_cells(setup.scenario.phy, "grants", *sinrs, link)
     return now._replace(lanes=lanes), reported, grants
 

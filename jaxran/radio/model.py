@@ -22,6 +22,7 @@ A model may also have:
   link)`, the drop's state at a random time. The count of rare losses reads both;
 - `sizes(key, link)`, for traffic: [ticks, users] the packets' sizes over their mean;
 - `combines_antennas = True`, for fading that returns the sum over a user's antennas;
+- `usual_w(link)`, for interference: what a link whose reports average it hears;
 - `coupled = True`, for interference that depends on what cells send. It is then also called for
   each TTI and mini-slot, with `link.power_w`.
 """

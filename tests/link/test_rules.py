@@ -133,3 +133,23 @@ def test_repetitions_add_their_sinrs_and_their_symbols():
     assert 0.01 < expected == pytest.approx(float(one.expected_lost[0] / one.arrived[0]), rel=0.03)
     once = scenario.replace(**{"uplink.repetitions": 1}).unloaded_latency_ms("one")
     assert scenario.unloaded_latency_ms("one").min() - once.min() == pytest.approx(6 / 28)
+
+
+def test_reports_among_loaded_neighbours_hold_their_mean_interference():
+    scenario = jaxran.Scenario(
+        layout=jaxran.network.FactorySH(columns=3, rows=1),
+        interference=jaxran.radio.Loaded(load=0.3),
+        phy=jaxran.radio.Nr(bandwidth_mhz=10, cqi="exact"),
+        fading=lambda key, state, link: (state, np.ones((link.users, len(link.prb_center_mhz)))),
+        urllc_users=0,
+    )
+    config = jaxran.SliceConfig(embb_blocks=0, urllc_blocks=0)
+    state = jaxran.advance(jaxran.init(jax.random.key(0), scenario), scenario, config, 1)
+    where, known = (
+        state.dynamics.users["embb"].channel,
+        state.dynamics.lanes["embb"].phy.reports.known,
+    )
+    heard_w = (
+        0.3 * where.neighbours.sum(axis=1) / 12 + 10 ** (-19.5) * 720e3
+    )  # on each of 12 groups
+    np.testing.assert_allclose(known.T / (10 ** (where.gain_db / 10) / heard_w), 1, rtol=1e-3)

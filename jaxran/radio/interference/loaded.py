@@ -2,6 +2,7 @@
 
 from typing import Any
 
+import jax.numpy as jnp
 from jax import Array
 
 from jaxran import checks
@@ -25,6 +26,13 @@ class Loaded(Settings):
     def __call__(self, key: Array, state: Any, link: Link) -> tuple[Any, Array]:
         draw = draws.uniform(key, link.cells, len(link.prb_center_mhz))
         return state, self.heard_w(draw < self.load, link)
+
+    @cells_last
+    def usual_w(self, link: Link) -> Array:
+        """[users, prbs] what averaged reports hear: the mean, or in mini-slots a recent peak."""
+        slots = link.scenario.phy.remembered_slots(link.up) if link.slice == "urllc" else 1
+        share = 1 - (1 - self.load) ** slots
+        return self.heard_w(share * jnp.ones((link.cells, len(link.prb_center_mhz), 1)), link)
 
     def heard_w(self, active: Array, link: Link) -> Array:
         """[users, prbs] the interference when the neighbours use the PRBs in [cells, prbs]."""
