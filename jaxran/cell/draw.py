@@ -177,7 +177,7 @@ def _blockage(now: Dynamics, key: Array, home: Home, setup: Setup) -> tuple[Any,
 
 def _interference(
     now: Dynamics, key: Array, own: LaneSetup, room: Any, setup: Setup
-) -> tuple[Any, Any, Any]:
+) -> tuple[Any, ...]:
     """The model's next state, and `interference_w` and `usual_w`.
 
     Under coupling, users measure the recent mean power, or in mini-slots its peak.

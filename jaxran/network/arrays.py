@@ -72,7 +72,8 @@ class Arrays(NamedTuple):
 
     def of(self, cell: Array) -> "Arrays":
         """Those of some cells."""
-        return self._make((*jax.tree.map(lambda values: values[cell], self[:4]), *self[4:]))
+        by_cell = dict(zip(self._fields[:4], self, strict=False))
+        return self._replace(**jax.tree.map(lambda values: values[cell], by_cell))
 
 
 class Beams(NamedTuple):
