@@ -72,7 +72,7 @@ def multipath(random: Random) -> dict[str, Any]:
 
 def stale_reports(random: Random) -> dict[str, Any]:
     """NR under FDD, with Poisson packets and any margin."""
-    phy = radio.Nr(bandwidth_mhz=10, urllc_margin_db=random.uniform(-2, 5))
+    phy = radio.Nr(bandwidth_mhz=10, ideal=True, urllc_margin_db=random.uniform(-2, 5))
     fading = radio.GaussMarkov(speed_kmh=spread(random, 3, 120))
     load = {"urllc_packets_per_ms": spread(random, 0.5, 3)}
     return ring(random, 100, 300) | load | {"phy": phy, "fading": fading}
@@ -80,7 +80,9 @@ def stale_reports(random: Random) -> dict[str, Any]:
 
 def tdd(random: Random) -> dict[str, Any]:
     """NR under TDD, with periodic packets on a measured channel."""
-    phy = radio.Nr(bandwidth_mhz=10, tdd_pattern="DDDSU", urllc_margin_db=random.uniform(-2, 5))
+    phy = radio.Nr(
+        bandwidth_mhz=10, ideal=True, tdd_pattern="DDDSU", urllc_margin_db=random.uniform(-2, 5)
+    )
     models = {"fading": radio.GaussMarkov(speed_kmh=spread(random, 1, 60)), "phy": phy}
     load = {"urllc_packets_per_ms": float(random.choice([0.4, 0.5, 1, 2])), "deadline_ms": 1.25}
     return models | load | {"traffic": radio.Periodic(), "channel": trace(random, 10, 25)}

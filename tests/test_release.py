@@ -170,7 +170,9 @@ def test_a_finished_sweep_opens_with_its_points(tmp_path):
             np.testing.assert_array_equal(after[name], values, err_msg=name)
 
 
-@pytest.mark.parametrize("name", ["factory", "urban", "simple", "simple_tdd"])
+@pytest.mark.parametrize(
+    "name", ["factory", pytest.param("urban", marks=pytest.mark.slow), "simple", "simple_tdd"]
+)
 def test_a_seed_gives_the_same_results_under_nr(name):
     found = seeded.network_run(seeded.nr_runs()[name])
     for metric, value in json.loads((FIRST.parent / "nr.json").read_text())[name].items():

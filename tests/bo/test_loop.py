@@ -37,6 +37,7 @@ def awkward(x):
 
 
 @pytest.mark.parametrize(("method", "solved"), [(bo.FittedGP(), 6), (bo.FixedGP(xi=0.0), 3)])
+@pytest.mark.slow
 def test_awkward_functions_leave_the_search_finite_and_in_bounds(method, solved):
     traces = []
 

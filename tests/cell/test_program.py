@@ -26,6 +26,7 @@ print(json.dumps([text.count(" fusion("), kept_apart, *(x.tolist() for x in comp
 """
 
 
+@pytest.mark.slow
 def test_the_shipped_compiler_gives_the_same_results_from_a_program_of_bounded_size(python):
     usual = {name: value for name, value in os.environ.items() if name != "XLA_FLAGS"}
     loops, kept_apart, *optimised = json.loads(python("-c", SHIPPED, env=usual, cwd=ROOT))

@@ -29,6 +29,7 @@ def test_analyze_checks_itself_and_saves_the_curves(capsys, tmp_path):
     assert (tmp_path / "curves.png").stat().st_size > 0
 
 
+@pytest.mark.slow
 def test_expected_improvement_finds_the_optimum_and_random_search_does_not(capsys, tmp_path):
     printed, result = run(capsys, "optimize --methods ei random --repeats 1", tmp_path)
     assert "1.8915139" in printed

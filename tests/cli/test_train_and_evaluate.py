@@ -7,6 +7,7 @@ import time
 import jax
 import numpy as np
 import pandas as pd
+import pytest
 
 import jaxran
 from jaxran.cell.batch import cell_keys
@@ -56,6 +57,7 @@ def test_training_killed_and_resumed_ends_as_an_unbroken_run(jaxran_cli, tmp_pat
     assert (broken / CHECKPOINT).read_bytes() == before
 
 
+@pytest.mark.slow
 def test_no_scheduler_beats_a_bound(jaxran_cli, tmp_path, monkeypatch):
     (tmp_path / "lazy_one.py").write_text(
         "from jaxran.schedulers import UrllcAllocation\n"
@@ -81,6 +83,7 @@ def test_no_scheduler_beats_a_bound(jaxran_cli, tmp_path, monkeypatch):
         assert ((room >= 0) | (gap > 0)).all(axis=None)
 
 
+@pytest.mark.slow
 def test_a_trained_controller_meets_its_rivals(jaxran_cli, tmp_path):
     env = (*TINY_CELL, "--slots", 2, "--intervals", 3, "--embb", "round_robin")
     recipe = ("--algorithm", "online", "--steps", 4, "--units", 4, "--hidden", 4)

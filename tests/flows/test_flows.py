@@ -86,6 +86,7 @@ def test_a_scheduler_gives_no_prb_to_an_empty_queue_and_passes_on_what_is_not_ne
     assert held.tolist() == [0, 2, 10]  # a PRB carries 5,700 bits for the second user
 
 
+@pytest.mark.slow
 def test_mlwdf_meets_deadlines_that_proportional_fairness_misses():
     video = Flow(users=2, traffic="xr", rate_mbps=7, deadline_ms=12)
     scenario = steady({"video": video, "data": Flow(users=8)}, phy=nr())

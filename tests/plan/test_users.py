@@ -37,6 +37,7 @@ def exact_loss(users, prbs):
     return stats.poisson.pmf(packets, mean) @ (packets - prbs) / mean
 
 
+@pytest.mark.slow
 def test_the_most_users_and_the_config_that_bears_them(jaxran_cli, tmp_path):
     config = jaxran.SliceConfig(embb_numerology=2, urllc_numerology=2)
     (tmp_path / "cell.toml").write_text(scenario_file.to_toml(SCENARIO, config, None, SCHEDULERS))

@@ -97,6 +97,7 @@ def test_an_outage_that_outlasts_the_runs_is_not_hidden_by_a_large_buffer():
     assert losses.counted.lost.sum() == 0 and losses.too_short.all() and losses.users.high == 1
 
 
+@pytest.mark.slow
 def test_coupled_cells_with_unequal_loads_lose_what_a_plain_run_loses():
     urllc = {"packets_per_ms": 3, "mini_slots": True, "whole_packets": True, "deadline_ms": 1 / 7}
     flows = {"urllc": Flow(network_users=3, cell_load_factors=[1, 2], **urllc)}

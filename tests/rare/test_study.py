@@ -51,6 +51,7 @@ def cell_file(tmp_path):
     return tmp_path / "cell.toml"
 
 
+@pytest.mark.slow
 def test_a_rare_overflow_and_its_shorter_deadlines(jaxran_cli, cell_file, tmp_path):
     out = tmp_path / "out"
     flags = "--cells=2", "--target=1e-3", "--out", out

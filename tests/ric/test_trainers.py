@@ -50,6 +50,7 @@ def test_ppo_learns_the_best_action_for_eight_seeds_under_one_compilation():
     assert np.all(rewards[:7, -1] > 0.9) and rewards[7].mean() < 0.5
 
 
+@pytest.mark.slow
 def test_ppo_learns_a_task_that_needs_memory():
     sizes = {"steps": 200, "cells": 32, "horizon": 4, "units": 16, "hidden": 16}
     recipe = PPO(learning_rate=0.02, discount=0.5, entropy_weight=0.5, **sizes)

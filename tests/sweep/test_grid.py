@@ -94,6 +94,7 @@ def test_ten_thousand_traced_points_compile_once(own_schedulers):
     assert (results["embb_throughput_mbps"].diff("power_w") > 0).all()
 
 
+@pytest.mark.slow
 def test_a_failed_point_is_recorded_and_the_rest_go_on(jaxran_cli, tmp_path, own_schedulers):
     path, out = tmp_path / "s.toml", tmp_path / "out"
     axes = "[axes]\nradius_m = [20, 200, 400, 600]\npower_w = [1]\n"

@@ -112,6 +112,7 @@ def test_a_class_has_its_fields_as_axes_and_other_schedulers_pass_them_over():
     assert np.all(gain < 0) and np.all(np.diff(gain) > 0)
 
 
+@pytest.mark.slow
 def test_coupled_cells_of_a_preset_are_paired_by_network(tmp_path, monkeypatch):
     labels, save = [], Figure.savefig
 
