@@ -106,7 +106,9 @@ def draw(now: Dynamics, keys: dict[str, Keys], setup: Setup) -> tuple[Dynamics, 
         others, heard_w, usual_w = _interference(now, keys[name].interference, own, room, setup)
         traffic, arrived, sizes = _arrivals(now, keys[name], own)
         lanes[name] = now.lanes[name]._replace(interference=others, traffic=traffic)
-        drawn[name] = Drawn(gain, heard_w, arrived, sizes, None, room, grant_sinr, usual_w)
+        drawn[name] = Drawn(
+            gain, heard_w, arrived, sizes, headroom=room, grant_sinr=grant_sinr, usual_w=usual_w
+        )
     return now._replace(users=users, lanes=lanes), drawn
 
 

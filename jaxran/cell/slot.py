@@ -14,7 +14,7 @@ from jaxran.cell import air, mini_slots, mini_turns, reception, shares, ttis, up
 from jaxran.cell.draw import Drawn, Keys, draw, keys_of, listener
 from jaxran.cell.exposure import Exposure, exposure
 from jaxran.cell.lanes import by_lane, one_way
-from jaxran.cell.setup import Setup
+from jaxran.cell.setup import LaneSetup, Setup
 from jaxran.cell.state import Dynamics
 from jaxran.ops.cells import MaybeNone, each_cell, on_cells, take, widened, width
 from jaxran.ops.sums import add_up, greatest, held_by, row_of
@@ -131,11 +131,9 @@ def _report(
     lanes, reported, grants = {}, {}, {}
     for name, own in setup.lanes.items():
         state, link = now.lanes[name], own.link._replace(slot=now.slot)
-        heard_w, usual_w = drawn[name].interference_w, drawn[name].usual_w
-        measured, true = (
-            widened(air.with_interference(drawn[name].gain, x, own.per_noise_w), width(now.slot))
-            for x in (heard_w if usual_w is None else usual_w, heard_w)
-        )
+        measured = true = _sinr_per_watt(drawn[name].gain, drawn[name].interference_w, own, now)
+        if drawn[name].usual_w is not None:
+            measured = _sinr_per_watt(drawn[name].gain, drawn[name].usual_w, own, now)
         phy, reported[name] = on_cells(setup.scenario.phy, "report", state.phy, measured, link)
         lanes[name] = state._replace(phy=phy)
         if own.lane.rules.cces:
@@ -144,6 +142,10 @@ def _report(
                 sinrs = [each * link.tables.even_w for each in (reported[name], true)]
             grants[name] = on_cells(setup.scenario.phy, "grants", *sinrs, link)
     return now._replace(lanes=lanes), reported, grants
+
+
+def _sinr_per_watt(gain: Array, heard_w: Any, own: LaneSetup, now: Dynamics) -> Array:
+    return widened(air.with_interference(gain, heard_w, own.per_noise_w), width(now.slot))
 
 
 def exposure_of(sent: ttis.Tti | None, setup: Setup) -> Exposure:

@@ -9,7 +9,7 @@ import jax
 import numpy as np
 
 from jaxran import checks
-from jaxran.cell import flow_summary, spectrum, summary, users
+from jaxran.cell import flow_summary, summary, users
 from jaxran.cell.batch import MAX_CELLS, cell_keys, cells_per_sample, samples_for, simulate_cells
 from jaxran.cell.lanes import structure_of
 from jaxran.cell.metrics import Metrics
@@ -76,7 +76,7 @@ def run(args: Args) -> None:
     results |= {"slots_run": cells * slots, "warm_up_slots": warm_slots}
     if args.out is not None:
         attributes = origin | {"seed": args.seed, "settings": console.to_json(settings)}
-        _save_cells(args.out, metrics, scenario, attributes)
+        _save_cells(args.out, metrics, scenario, results["spectrum"], attributes)
         _save_users(args.out, metrics, scenario, key)
         _save_slot(args.out, args, scenario, config, cells)
         files.write_text(
@@ -99,7 +99,11 @@ def run(args: Args) -> None:
 
 
 def _save_cells(
-    folder: Path, metrics: Metrics, scenario: Scenario, attributes: dict[str, Any]
+    folder: Path,
+    metrics: Metrics,
+    scenario: Scenario,
+    spectrum: dict[str, Any],
+    attributes: dict[str, Any],
 ) -> None:
     import xarray as xr
 
@@ -124,7 +128,7 @@ def _save_cells(
             coordinates[axis] = np.arange(counts.shape[1]) + (axis == "rank")
     files.write_netcdf(folder / "cells.nc", xr.Dataset(variables, coordinates, attributes))
     files.write_csv(folder / "cells.csv", cells | per_cell)
-    plot_blocks(folder / "blocks.png", spectrum.describe(metrics, scenario))
+    plot_blocks(folder / "blocks.png", spectrum)
     if scenario.flows is None:
         plot_distributions(folder / "distributions.png", per_cell)
     else:

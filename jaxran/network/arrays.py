@@ -40,6 +40,11 @@ class Element(NamedTuple):
     width_deg: Any
     floor_db: Any  # below the peak
 
+    def gain_db(self, off_deg: Array, below_deg: Array) -> Array:
+        """In dBi, at angles off its bearing and below its horizon."""
+        squares = (off_deg - 360 * jnp.round(off_deg / 360)) ** 2 + below_deg**2
+        return self.peak_dbi - jnp.minimum(12 * squares / self.width_deg**2, self.floor_db)
+
 
 SECTOR, CEILING, ISOTROPIC = Element(8, 65, 30), Element(5, 90, 25), Element(0, 90, 0)
 
@@ -217,9 +222,7 @@ def _ray(arrays: Arrays, share: Array, off_deg: Array, below_deg: Array) -> _Ray
         outwards, down = down, level * cos_off
         off_deg = jnp.degrees(jnp.arctan2(across, outwards))
         below_deg = jnp.degrees(jnp.arcsin(jnp.clip(down, -1, 1)))
-    (peak_dbi, width_deg, floor_db), panel = arrays.element, arrays.panel
-    squares = (off_deg - 360 * jnp.round(off_deg / 360)) ** 2 + below_deg**2
-    element_db = peak_dbi - jnp.minimum(12 * squares / width_deg**2, floor_db)
+    element_db, panel = arrays.element.gain_db(off_deg, below_deg), arrays.panel
     driven, tilt = panel.rows // panel.port_rows, jnp.sin(jnp.radians(arrays.tilt_deg))
     phases = (_phases(driven, arrays.row_spacing * sine) for sine in (down, tilt))
     port = _factor_between(driven, *phases) * jnp.exp(element_db * (np.log(10) / 10))

@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 import jax.numpy as jnp
 from jax import Array, lax
 
+from jaxran.network.arrays import SECTOR
 from jaxran.radio.channel.urban import USER_HEIGHT_M, Law, UrbanMacro, UrbanMicro
 
 USER_DRAWS, LINK_DRAWS = 7, 3  # uniform draws that a model may use
@@ -262,9 +263,7 @@ PROPAGATION: dict[str, Propagation] = {
 
 def sector_gain_db(off_axis_deg: Array, below_horizon_rad: Array, tilt_deg: Any) -> Array:
     """The gain in dBi of a column of ten elements of table 7.3-1, tilted electrically."""
-    off_axis_deg -= 360 * jnp.round(off_axis_deg / 360)
-    squares = off_axis_deg**2 + jnp.degrees(below_horizon_rad) ** 2
-    element_db = 8 - jnp.minimum(12 * squares / 65**2, 30)
+    element_db = SECTOR.gain_db(off_axis_deg, jnp.degrees(below_horizon_rad))
     half_turns = jnp.sin(jnp.radians(tilt_deg)) - jnp.sin(below_horizon_rad)  # between elements
     column = 10 * (jnp.sinc(5 * half_turns) / jnp.sinc(half_turns / 2)) ** 2
     return element_db + 10 * jnp.log10(jnp.maximum(column, 1e-10))
