@@ -22,7 +22,7 @@ class Case(NamedTuple):
     scenario: jaxran.Scenario
     config: jaxran.SliceConfig
     urllc: Any
-    exact: float
+    exact: float  # its unavailability, if it has a survival time
 
 
 def flat(key: Any, state: Any, link: radio.Link) -> tuple[Any, Any]:
@@ -122,10 +122,29 @@ def harq(snr_db: float = 10.75) -> Case:
     return Case(*made, earliest_deadline, float(radio.nr.block_error(twice_db, bits, 4 * 18, 2)))
 
 
+def crawl(snr_db: float = 12.9) -> Case:
+    """A packet a ms on one PRB, with four antennas whose fades last for seconds."""
+    fields = {"urllc_users": 1, "urllc_packets_per_ms": 1, "traffic": radio.Periodic(jitter_ms=0)}
+    fading = radio.Tdl(speed_kmh=0.1)
+    made = cell(snr_db + 56, 1, fading=fading, antennas=4, **fields, **ONE_PER_PRB)
+    return Case(*made, earliest_deadline, stats.gamma.cdf(10 ** (-(snr_db + 6) / 10), 4))
+
+
+def outages(loss: float = 1e-3, survived: int = 2) -> Case:
+    """A packet a ms that a fade of its own loses, in a service that survives some in a row."""
+    clocked = {"traffic": radio.Periodic(jitter_ms=0), "packets_per_ms": 1, "deadline_ms": 1 / 7}
+    whole = {"mini_slots": True, "whole_packets": True, "packet_bytes": 185}
+    flows = {"plc": jaxran.Flow(users=1, survival_ms=survived, **clocked, **whole)}
+    scenario, config = cell(50 - 10 * math.log10(-math.log1p(-loss)), 1, snr_threshold_db=50)
+    return Case(scenario.replace(flows=flows), config, earliest_deadline, loss ** (survived + 1))
+
+
 CASES = {
     "Bursts": bursts,
     "A queue with a deadline": queue,
     "Deep fades": fades,
     "Deep fades that last": slow_fades,
     "Decoding after HARQ": harq,
+    "A slow fade": crawl,
+    "Unavailability": outages,
 }

@@ -26,9 +26,10 @@ from .io.presets import preset as preset
 from .learn.reinforce import Recipe as Recipe
 from .learn.reinforce import scheduler_trainer as scheduler_trainer
 from .plan.capacity import find_capacity as find_capacity
+from .plan.choices import Choices as Choices
 from .plan.search import plan_cell as plan_cell
 from .plan.sla import Sla as Sla
-from .plan.user_sla import UserSla as UserSla
+from .plan.targets import UserSla as UserSla
 from .rare.study import estimate_losses as estimate_losses
 from .ric.controller import Controller as Controller
 from .ric.distribution import Distribution as Distribution

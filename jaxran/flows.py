@@ -19,6 +19,7 @@ from jaxran.settings import (
     choice,
     extent,
     flag,
+    label,
     number,
     part,
     series,
@@ -41,8 +42,12 @@ TRAFFIC: dict[str, Any] = {
 }
 USUAL_PRIORITY = 90.0  # that of 5QI 9, a phone's default bearer
 PLACINGS = ("users", "network_users", "devices")
+LISTED = ("x_m", "y_m", "height_m", "gains_db")
 LOADS = ("rate_mbps", "packets_per_ms")
-_OF_PACKETS = (*LOADS, "packet_bytes", "deadline_ms", "buffer_bytes", "loss_target", "survival_ms")
+_OF_PACKETS = (
+    *(*LOADS, "packet_bytes", "deadline_ms", "buffer_bytes"),
+    *("loss_target", "survival_ms", "availability"),
+)
 
 
 class Quality(NamedTuple):
@@ -102,14 +107,29 @@ class Flow(Settings):
     min_rate_mbps: Real = number(None, 0, 1e5, doc="The rate that satisfies a user")
     loss_target: Real = number(None, 1e-30, 1, doc="The share of its packets that a user may lose")
     survival_ms: Real = number(None, 0, 1e6, doc="How long the service survives a run of losses")
+    availability: Real = number(
+        None, 0, 1 - 1e-12, doc="The share of time that a user must be up, given survival_ms"
+    )
+    user_share: Real = number(
+        None, 0.01, 0.999, doc="The share of users who must meet the flow's targets; 0.95 if unset"
+    )
     priority: Real = number(None, 1, 127, doc="A lower number goes first; 90 if unset")
     fiveqi: int | None = choice(None, FIVE_QI, doc="Gives a priority, a deadline and a loss target")
     speed_kmh: Real = number(None, 0, 500, doc="Of these users; if unset, the fading model's")
     mini_slots: bool = flag(False, doc="Schedule by mini-slot, which may pre-empt other flows")
     whole_packets: bool = flag(False, doc="In mini-slots, never cut a packet into segments")
     slice: str | None = text(None, doc="The slice that holds it")
-    active_users: Real = whole(None, 0, MAX_USERS, doc="How many of `users` are present; traceable")
+    active_users: Real = whole(
+        None, 0, MAX_NETWORK_USERS, doc="How many of the users are present; traceable"
+    )
     distances_m: Any = series(1, 1e5, doc="Each user's distance, in place of the ring")
+    x_m: Any = series(-1e5, 1e5, doc="Where the first of network_users stand, towards the east")
+    y_m: Any = series(-1e5, 1e5, doc="Likewise, towards the north")
+    height_m: Any = series(0, 200, doc="Their heights; if unset, the model's own")
+    gains_db: Any = series(
+        -300, 0, doc="Their measured gains to each station, user by user; 0 keeps the model's"
+    )
+    room: Any = label(doc="The users listed, and the rows of a cell for them. A scenario sets it.")
     load_factors: Any = series(0, 1e6, doc="Each user's multiple of the load")
     min_rate_factors: Any = series(0, 1e6, doc="Each user's multiple of min_rate_mbps")
     cell_load_factors: Any = series(0, 1e6, doc="Each cell's multiple of the load, under a layout")
@@ -204,15 +224,30 @@ class Flow(Settings):
                 self.devices is None or getattr(self, name) is None,
                 f"{name} belongs to the flow whose devices these are",
             )
-        for name in ("distances_m", "load_factors", "min_rate_factors", "active_users"):
+        for name in ("distances_m", "load_factors", "min_rate_factors"):
             is_given = getattr(self, name) is not None
             checks.require(
                 not is_given or self.network_users is None, f"{name} needs users, not network_users"
             )
+        self._check_listed()
         valid = super().check()
         if self.active_users is not None:
-            valid &= checks.at_most("active_users", self.active_users, "users", self.users)
+            valid &= checks.at_most(
+                "active_users", self.active_users, given[0], self.value(given[0])
+            )
         return valid & (self._check_packets() if self.has_packets else self._check_full_buffer())
+
+    def _check_listed(self) -> None:
+        for name in (name for name in LISTED if getattr(self, name) is not None):
+            checks.require(self.network_users is not None, f"{name} needs network_users")
+            checks.require(
+                self.x_m is not None and self.y_m is not None, f"{name} needs x_m and y_m"
+            )
+            count, wanted = getattr(self, name).shape[-1], self.x_m.shape[-1]
+            is_alike = count == wanted or name == "gains_db"
+            checks.require(
+                is_alike and count > 0, f"{name} has {count} values, and x_m has {wanted}"
+            )
 
     def _check_full_buffer(self) -> checks.Flag:
         for name in (*_OF_PACKETS, "load_factors", "cell_load_factors"):
@@ -245,6 +280,10 @@ class Flow(Settings):
             f"{MAX_PACKETS_PER_MS} packets per ms"
             + "; raise packet_bytes"
             * (loads[0] == "rate_mbps"),
+        )
+        checks.require(
+            self.availability is None or self.survival_ms is not None,
+            "availability needs survival_ms, the time for which the service survives losses",
         )
         if self.buffer_bytes is not None:
             valid &= checks.at_most(
@@ -305,15 +344,15 @@ def owner_of(name: str, flows: Mapping[str, Flow]) -> str:
 def rows_of(name: str, flows: Mapping[str, Flow], cells: int) -> int:
     """The users of a flow that a cell has room for.
 
-    Of `network_users`, that is twice an even share and four deviations more.
+    Of `network_users` that are not listed, that is twice an even share and four deviations more.
     """
     flow = flows[owner_of(name, flows)]
     if flow.network_users is None:
         return flow.users or 0
-    even = flow.network_users / max(cells, 1)
-    return min(
-        flow.network_users, math.ceil(2 * even + 4 * np.sqrt(even)), max(MAX_USERS, math.ceil(even))
-    )
+    listed, room = flow.room or (0, 0)
+    even = max(flow.network_users - listed, 0) / max(cells, 1)
+    room += math.ceil(2 * even + 4 * np.sqrt(even))
+    return min(flow.network_users, room, max(MAX_USERS, -(-flow.network_users // max(cells, 1))))
 
 
 _FULL, _POISSON = FullBuffer(), Poisson()

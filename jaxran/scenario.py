@@ -8,7 +8,17 @@ import numpy as np
 
 from jaxran import checks
 from jaxran.errors import InputError, unknown
-from jaxran.flows import MAX_DEADLINE_MS, MAX_FLOWS, MAX_USERS, Flow, Slice, owner_of, rows_of
+from jaxran.flows import (
+    MAX_DEADLINE_MS,
+    MAX_FLOWS,
+    MAX_NETWORK_USERS,
+    MAX_USERS,
+    Flow,
+    Slice,
+    owner_of,
+    rows_of,
+)
+from jaxran.placing import with_room
 from jaxran.radio.channel.log_distance import LogDistance
 from jaxran.radio.harm import Harm
 from jaxran.radio.harm.linear import Linear
@@ -114,8 +124,12 @@ class Scenario(Settings):
     urllc_distances_m: Any = series(1, 1e5, doc="Each URLLC user's distance, likewise")
     min_rate_factors: Any = series(0, 1e6, doc="Each eMBB user's multiple of min_rate_mbps")
     load_factors: Any = series(0, 1e6, doc="Each URLLC user's multiple of urllc_packets_per_ms")
-    embb_active_users: Real = whole(None, 0, MAX_USERS, doc="How many eMBB users are present")
-    urllc_active_users: Real = whole(None, 0, MAX_USERS, doc="How many URLLC users are present")
+    embb_active_users: Real = whole(
+        None, 0, MAX_NETWORK_USERS, doc="How many eMBB users are present"
+    )
+    urllc_active_users: Real = whole(
+        None, 0, MAX_NETWORK_USERS, doc="How many URLLC users are present"
+    )
     channel: Model = part(LogDistance(), doc="Each user's mean gain")
     fading: Model = part(None, doc="Fast fading by user and PRB; under nr, tdl by default")
     blockage: Model | None = part(None, doc="What passes between a user and its station")
@@ -183,7 +197,7 @@ class Scenario(Settings):
                 f"{name} sets the flow named {flow}, and the flows are {', '.join(flows)}",
             )
             changes |= {f"{flow}.{field}": value} if flow in flows else {}
-        vars(self)["flows"] = flows = flows.replace(**changes)
+        vars(self)["flows"] = flows = with_room(flows.replace(**changes), self.layout)
         shown = {name: self.field(name).default for name in OF_THE_PAIR}
         for name in ("embb", "urllc"):
             shown[f"{name}_users"] = self.rows().get(name, 0)
@@ -236,7 +250,8 @@ class Scenario(Settings):
         flow, owner = flows[name], flows[owner_of(name, flows)]
         users: Any = self.rows()[name]
         if owner.network_users is not None:
-            users = owner.network_users / self.layout.cells
+            users = owner.network_users if owner.active_users is None else owner.active_users
+            users = users / self.layout.cells
         elif flow.load_factors is not None or owner.active_users is not None:
             active = users if owner.active_users is None else owner.active_users
             users = (_scaled(1.0, flow.load_factors) * (np.arange(users) < _column(active))).sum(-1)
@@ -414,7 +429,7 @@ class Scenario(Settings):
             if hasattr(model, "check_in"):
                 valid &= model.check_in(self)
         for name in ("embb", "urllc"):
-            if (active := getattr(self, f"{name}_active_users")) is not None:
+            if (active := getattr(self, f"{name}_active_users")) is not None and self.flows is None:
                 users = getattr(self, f"{name}_users")
                 valid &= checks.at_most(f"{name}_active_users", active, f"{name}_users", users)
         if self.flows is None:

@@ -13,7 +13,7 @@ from jax import Array
 
 from jaxran import checks
 from jaxran.cell import air, uplink
-from jaxran.cell.lanes import Home, clock_of
+from jaxran.cell.lanes import Home, Lane, clock_of
 from jaxran.cell.links import Source, gathered
 from jaxran.cell.setup import LaneSetup, Setup
 from jaxran.cell.state import Dynamics, LaneState, Users, apart_antennas, by_antenna, each_its_own
@@ -53,7 +53,7 @@ class Drawn(NamedTuple):
     interference_w: Array | MaybeNone  # [rows, prbs]; under coupling, from the last slot's powers
     arrived: Array | MaybeNone  # [ticks, rows]
     sizes: Array | MaybeNone = None  # [ticks, rows] of those packets over the mean, where they vary
-    failure_floor: Any = None  # [rows] blocks that can go again fail at least this often
+    luck: Array | MaybeNone = None  # [7, rows + 1] as in a mini-slot's `Turn`; 7 more for control
     headroom: uplink.Headroom | MaybeNone = None  # in the uplink
     grant_sinr: Array | MaybeNone = None  # [rows, prbs] there, in the downlink that has its grants
     usual_w: Array | MaybeNone = None  # [rows, prbs] the interference in reports, if it differs
@@ -106,9 +106,8 @@ def draw(now: Dynamics, keys: dict[str, Keys], setup: Setup) -> tuple[Dynamics, 
         others, heard_w, usual_w = _interference(now, keys[name].interference, own, room, setup)
         traffic, arrived, sizes = _arrivals(now, keys[name], own)
         lanes[name] = now.lanes[name]._replace(interference=others, traffic=traffic)
-        drawn[name] = Drawn(
-            gain, heard_w, arrived, sizes, headroom=room, grant_sinr=grant_sinr, usual_w=usual_w
-        )
+        luck = _luck(keys[name].decoding, own.lane)
+        drawn[name] = Drawn(gain, heard_w, arrived, sizes, luck, room, grant_sinr, usual_w)
     return now._replace(users=users, lanes=lanes), drawn
 
 
@@ -151,6 +150,12 @@ def _keys(places: tuple[int, ...]) -> Any:
 @kernel
 def _gain(mean: Array, fast: Array) -> Array:
     return mean[:, None] * fast
+
+
+def _luck(key: Array, lane: Lane) -> Array | None:
+    if not (lane.mini_slots and lane.draws_errors):
+        return None
+    return draws.fine_uniform(key, MINI_SLOTS * (1 + bool(lane.rules.cces)), lane.rows + 1)
 
 
 def _fading(now: Dynamics, key: Array, home: Home, setup: Setup) -> tuple[Any, dict[str, Array]]:

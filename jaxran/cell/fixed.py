@@ -9,6 +9,7 @@ import numpy as np
 
 from jaxran import checks
 from jaxran.cell.lanes import structure_of
+from jaxran.flows import LISTED
 from jaxran.radio import GaussMarkov
 from jaxran.scenario import Scenario
 
@@ -33,6 +34,9 @@ class Fixed:
 def fixed_of(scenario: Scenario) -> Fixed:
     """What `check_unchanged` compares."""
     drop = {name: getattr(scenario, name) for name in _OF_THE_DROP} | scenario.listed_distances_m()
+    for name, flow in scenario.all_flows().items():
+        if flow.network_users is not None:
+            drop |= {f"{name}: {field}": flow.value(field) for field in (*LISTED, "active_users")}
     drop["the channel's carrier_ghz"] = getattr(scenario.channel, "carrier_ghz", None)
     others = {name: getattr(scenario, name) for name in _OF_THE_STATE}
     keeps_prbs = scenario.draws_errors or isinstance(scenario.fading, GaussMarkov)

@@ -34,6 +34,7 @@ class FlowMetrics(NamedTuple):
     undrawn: Array  # packets that count as delivered, but that a link which draws no errors loses
     expected_lost: Array  # `lost` and `undrawn`, with last attempts' chances in place of draws
     expected_by_cause: Array  # [causes, users]
+    extrapolated: Array  # the part of `expected_lost` that no measured error curve covers
     arrived_bits: Array
     delivered_bits: Array
     lost_bits: Array
@@ -140,6 +141,7 @@ def _of_packets(lane: Lane, total: dict[str, Array]) -> dict[str, Array]:
         "undrawn": undrawn,
         "expected_lost": expected.sum(axis=-2),
         "expected_by_cause": expected,
+        "extrapolated": total.get("extrapolated", 0 * undrawn),
         "mean_backlog": total["backlog"],
         "mean_latency_ms": latency_ms / some,
         "max_latency_ms": jnp.where(delivered > 0, timing.latency_ms(oldest), 0).astype(real),

@@ -46,21 +46,18 @@ def decode(
 
     `books` are the ledger, and the first packets that another attempt could still save.
     """
-    lane, link, floor, heard = given.own.lane, given.link, given.drawn.failure_floor, None
+    lane, link, heard = given.own.lane, given.link, None
     blocks = before._replace(sinr=before.sinr + sinr, attempts=before.attempts + 1)
     sent = UrllcSent(blocks.owner, blocks.sinr, blocks.prbs, blocks.size, blocks.mcs)
     error = jnp.minimum(on_cells(link.scenario.phy, "urllc_error", sent, link), blocks.error)
-    chance = now = jnp.where(blocks.size > 0, error / jnp.maximum(blocks.error, 1e-37), 0)
+    chance = jnp.where(blocks.size > 0, error / jnp.maximum(blocks.error, 1e-37), 0)
     blocks = blocks._replace(error=error)
     if room is not None:
         missing = jnp.where(blocks.size > 0, room.missing, 0)
-        heard = control.heard(missing, now, turn.control_luck, link)
+        heard = control.heard(missing, chance, turn.control_luck, link)
         is_missed = functools.partial(of_owner, jnp.int32(heard.missed)[:, None], blocks.owner)
         summed = rarely(
             heard.missed, lambda: jnp.where(is_missed(), before.sinr, sent.sinr), lambda: sent.sinr
         )
         blocks = blocks._replace(sinr=summed, error=jnp.where(heard.missed, before.error, error))
-    if floor is not None:
-        retry = ticks.after_decoding(blocks, now, now > 0, lane, *books)[1].retry
-        chance = jnp.where(retry & (now > 0), jnp.maximum(now, floor), now)
-    return ticks.after_decoding(blocks, now, turn.luck[:-1] <= chance, lane, *books, heard)
+    return ticks.after_decoding(blocks, chance, turn.luck[:-1] <= chance, lane, *books, heard)

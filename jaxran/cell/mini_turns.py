@@ -11,7 +11,6 @@ from jaxran.cell.draw import Drawn, Keys
 from jaxran.cell.exposure import Exposure
 from jaxran.cell.lanes import Lane
 from jaxran.cell.setup import LaneSetup, Setup
-from jaxran.ops import draws
 from jaxran.ops.cells import MaybeNone, each_cell, for_all_cells, shared
 from jaxran.ops.sums import greatest, row_of
 from jaxran.radio.grid import MINI_SLOTS
@@ -79,10 +78,7 @@ def offer_of(reported: Array, link: Link) -> UrllcOffer:
 def turns(keys: Keys, given: Given) -> Turn:
     """[7] the slot's turns."""
     own, drawn, beneath = given.own, given.drawn, given.beneath
-    lane, rows = own.lane, MINI_SLOTS * (1 + bool(own.lane.rules.cces))
-    luck: Any = None
-    if lane.draws_errors:
-        luck = draws.fine_uniform(keys.decoding, rows, lane.rows + 1)
+    lane, luck = own.lane, drawn.luck
     tick, clocks = jnp.arange(MINI_SLOTS, dtype=jnp.int32), ticks.clocks(lane, given.link.slot)
     turn = Turn(keys.scheduler, tick, drawn.arrived, drawn.sizes, luck, clocks)
     if own.order is not None:

@@ -13,6 +13,7 @@ from jaxran.cell.links import Reader
 from jaxran.network.arrays import Beams, every_beam
 from jaxran.ops import draws
 from jaxran.ops.cells import MaybeNone
+from jaxran.placing import listed
 from jaxran.radio.model import Link, hook, init_state
 from jaxran.scenario import Scenario
 
@@ -107,22 +108,34 @@ def start(key: Array, scenario: Scenario) -> tuple[Dynamics, Array]:
     return place(key, cell, {h.name: _dropped(key, scenario, h, cell) for h, key in drops.items()})
 
 
-def fresh(key: Array, scenario: Scenario, channels: dict[str, Any], slot: Any = 0) -> Dynamics:
-    """One cell before the slot of that number, around users who are already dropped."""
+def fresh(
+    key: Array,
+    scenario: Scenario,
+    channels: dict[str, Any],
+    slot: Any = 0,
+    tapes: Mapping[tuple[str, str], draws.Tape] = {},
+) -> Dynamics:
+    """One cell before the slot of that number, around users who are already dropped.
+
+    `tapes` stand in for the keys of a lane's "fading", "blockage" or "traffic".
+    """
     keys, read, slot = _keys(key), reader(scenario), jnp.int32(slot)
 
+    def key_of(name: str, part: str) -> Any:
+        return tapes.get((name, part), keys[_PLACES[name][part]])
+
     def users(home: Home) -> Users:
-        link, key = read.of_home(home, channels[home.name]), keys[_PLACES[home.name]["fading"]]
+        link, key = read.of_home(home, channels[home.name]), key_of(home.name, "fading")
         fading = by_antenna(lambda own: init_state(scenario.fading, own, link), key, link)
-        key, model = keys[_PLACES[home.name]["blockage"]], scenario.blockage
+        key, model = key_of(home.name, "blockage"), scenario.blockage
         blockage = None if model is None else init_state(model, key, link)
         return Users(channels[home.name], fading, blockage)
 
     def lane_state(lane: Lane) -> LaneState:
-        link, places = read.of_lane(lane, channels)._replace(slot=slot), _PLACES[lane.name]
-        interference_key, phy_key = draws.slot_keys(keys[places["others"]], jnp.int32(0), 2)
+        link = read.of_lane(lane, channels)._replace(slot=slot)
+        interference_key, phy_key = draws.slot_keys(key_of(lane.name, "others"), jnp.int32(0), 2)
         sources = read.sources(lane, link)
-        traffic_keys = each_its_own(keys[places["traffic"]], len(sources))
+        traffic_keys = each_its_own(key_of(lane.name, "traffic"), len(sources))
         return LaneState(
             interference=init_state(scenario.interferers, interference_key, link),
             phy=init_state(scenario.phy, phy_key, link),
@@ -179,8 +192,10 @@ def keys_by_cell(key: Array, scenario: Scenario) -> Array:
     return draws.slot_keys(_keys(key)[_CELLS], jnp.int32(0), scenario.network_cells)
 
 
-def each_its_own(key: Array, count: int) -> list[Array]:
-    """`count` independent keys, of which the first is `key` itself."""
+def each_its_own(key: Array | draws.Tape, count: int) -> list[Any]:
+    """`count` independent keys, of which the first is `key` itself; or the parts of a tape."""
+    if isinstance(key, draws.Tape):
+        return [key.split(count)[number] for number in range(count)]
     others = draws.slot_keys(key, jnp.int32(-1), count - 1) if count > 1 else ()
     return [key, *others][:count]
 
@@ -216,7 +231,8 @@ def _dropped(key: Array, scenario: Scenario, home: Home, cell: Any = None) -> tu
         if flows[name].network_users is None:
             drop = in_each_cell(key, rows)
             return drop, jnp.ones_like(drop.indoors)
-        both = layout.scattered(key, flows[name].network_users, rows)
+        flow = flows[name]
+        both = layout.scattered(key, flow.network_users, rows, listed(flow), flow.active_users)
         return both if cell is None else jax.tree.map(lambda values: values[cell], both)
 
     def joined(*values: Array) -> Array:

@@ -64,6 +64,8 @@ def quantities(lane: Lane) -> dict[str, Quantity]:
         kinds |= {"chance": "sum", "drawn": "count"}
         kinds |= dict.fromkeys(("waiting", "waiting_bits", "packet_bits", "loss_target"), "end")
         others["lost"] = Quantity("count", (len(CAUSES), *rows))
+        if lane.draws_errors:
+            kinds["extrapolated"] = "sum"
         if lane.rules.cces:
             others["control_chance"] = Quantity("sum", (2, *rows))
         others["later"] = Quantity("count", (_young_bins(lane), *rows))
@@ -270,6 +272,7 @@ def _of_packets(
     if attempts is not None:
         values["chance"] = add_up(attempts.error * attempts.last)
         values["drawn"] = add_up(attempts.failed * attempts.last)
+        values["extrapolated"] = add_up(_extrapolated(attempts))
     if attempts is not None and attempts.to_control is not None:
         values["drawn"] -= add_up(attempts.to_control[:, 0])
         values["control_chance"] = add_up(attempts.control_chance)
@@ -294,6 +297,15 @@ def _of_packets(
             jnp.int32(jnp.minimum(fate.ended_run, LONGEST_RUN)[:, None] == lengths)
         )
     return values
+
+
+def _extrapolated(attempts: Attempts) -> Array:
+    """[ticks, rows] the expected losses that no measured curve covers. None covers a grant."""
+    on_the_curve, missed = attempts.error * attempts.last, jnp.zeros(())
+    if attempts.control_chance is not None:
+        missed, misread = jnp.unstack(attempts.control_chance, axis=1)
+        on_the_curve += misread
+    return missed + jnp.where(attempts.is_extrapolated, on_the_curve, 0)
 
 
 def _young_bins(lane: Lane) -> int:

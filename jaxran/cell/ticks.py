@@ -13,6 +13,7 @@ from jaxran.cell.delivery import Fate, Ledger
 from jaxran.cell.lanes import Lane
 from jaxran.ops.cells import shared
 from jaxran.ops.compiler import on_cpu, rarely
+from jaxran.radio.nr.errors import LOWEST_MEASURED
 from jaxran.schedulers.problems import NOBODY
 
 
@@ -33,6 +34,7 @@ class Attempts(NamedTuple):
     failed: Array
     last: Array  # packets that are lost if it fails
     retry: Array  # whether some of its packets have a further attempt
+    is_extrapolated: Array  # whether the error of all attempts so far lies below the measured curve
     to_control: Any = None  # [2, users] packets lost to a missed grant, and to misread feedback
     control_chance: Any = None  # likewise, with their chances in place of the draws
 
@@ -128,4 +130,8 @@ def after_decoding(
         )
     goes_again = failed & retry if heard is None else failed & retry & ~heard.misread
     again = blocks._replace(prbs=jnp.where(goes_again, blocks.prbs, 0))
-    return again, Attempts(error, failed, last, retry, *control), span
+    return (
+        again,
+        Attempts(error, failed, last, retry, blocks.error < LOWEST_MEASURED, *control),
+        span,
+    )

@@ -11,7 +11,7 @@ import tyro
 from jaxran import checks
 from jaxran.cli.flags import flags_for, given
 from jaxran.cli.options import Seeded
-from jaxran.io import model_tables, presets, traces
+from jaxran.io import devices, model_tables, presets, traces
 from jaxran.io.drive_log import Reading
 from jaxran.io.scenario_file import Tables, build, files_named, notices, read_toml, without_effect
 from jaxran.io.stations import Picking
@@ -59,6 +59,8 @@ class ModelFlags(_ModelNames):
 
     stations: Annotated[Path | None, _text("FILE")] = None
     """Your own layout: a list of stations in CSV or GeoJSON."""
+    devices: Annotated[Path | None, _text("FILE")] = None
+    """Your own devices: a list of their flows and positions, in CSV or GeoJSON."""
     array: Annotated[str | None, _text("SIZE")] = None
     """Each station's rows x columns x polarisations / ports, as 8x8x2/32; or none."""
     near: Annotated[tuple[float, float] | None, _text("LAT LON")] = None
@@ -106,6 +108,8 @@ class ModelFlags(_ModelNames):
         tables["layout"] |= {
             name: flags[name] for name in ("array", *Picking._fields) if name in flags
         }
+        if self.devices is not None:
+            tables["devices"] = {"file": str(self.devices)}
         if self.where is not None:
             tables["layout"]["where"] = _pairs("--where", self.where)
         if self.column_names is not None:
@@ -151,6 +155,8 @@ class WithScenario(Seeded):
         scenario, config = build(*self.layers, flags, paper=self.paper, logs=logs)
         for found in model_tables.station_lists(logs):
             self.note("\n".join(found.sentences()))
+        for listed in devices.lists(logs):
+            self.note("\n".join(listed.sentences))
         scenario.check_coverage()
         self.files_read += files_named(*self.layers)
         flagged = {*flags["scenario"], *flags["slices"], *given(self.models)}

@@ -5,6 +5,7 @@ import difflib
 import gc
 import importlib
 import os
+import shlex
 import sys
 from collections.abc import Sequence
 
@@ -16,8 +17,8 @@ from jaxran.run.devices import use_every_core
 COMMANDS = {
     "simulate": "Run many cells under one slice config",
     "preset": "Print a built-in scenario file, to edit",
-    "reliability": "Count each URLLC user's loss against a target, and estimate rarer ones",
-    "plan": "Find the slice config that meets an SLA, and up to what load",
+    "reliability": "Count each user's loss against a target, and estimate rarer ones",
+    "plan": "Find the stations and settings that meet an SLA, and up to what demand",
     "sweep": "Run a grid, a random search or a tuning, here or on a cluster",
     "train urllc": "Train the URLLC attention scheduler",
     "train embb": "Train the eMBB attention scheduler",
@@ -78,6 +79,7 @@ def _run(name: str, words: list[str]) -> int:
     command = importlib.import_module(f"jaxran.cli.{name.replace(' ', '_')}")
     markers = (tyro.conf.OmitArgPrefixes, tyro.conf.FlagCreatePairsOff)
     args = tyro.cli(command.Args, args=words, prog=f"jaxran {name}", config=markers)
+    args.command = shlex.join(["jaxran", *name.split(), *words])
     with args.held:
         return command.run(args) or 0
 

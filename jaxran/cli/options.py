@@ -34,6 +34,7 @@ class Output:
         self.held = contextlib.ExitStack()  # `main` closes it when the command ends
         if self.plot_format != "png":
             self.held.enter_context(figures.also_as(self.plot_format))
+        self.command = "jaxran"  # as it was typed; `main` sets it
         self.files_read: list[Path] = []  # those that no flag names
 
     def claim(self, *names: str) -> None:

@@ -1,7 +1,6 @@
 """`jaxran plan`."""
 
 import dataclasses
-import operator
 import time
 from pathlib import Path
 from typing import Any, Literal
@@ -14,16 +13,14 @@ from jaxran.cli import reliability
 from jaxran.cli.cell_options import WithSchedulers
 from jaxran.cli.flags import flags_for, given
 from jaxran.io import files, scenario_file
-from jaxran.plan.capacity import Capacity, climb
-from jaxran.plan.ladder import ladder
-from jaxran.plan.measure import changes_slowly
-from jaxran.plan.runner import candidates, link_setting
-from jaxran.plan.search import Planner, planner
+from jaxran.plan.by_cells import changes_slowly
+from jaxran.plan.capacity import Capacity, climb, rungs_for
+from jaxran.plan.choices import Choices, link_setting, usual_configs
+from jaxran.plan.search import Plan, Planner, planner
 from jaxran.plan.sla import Sla
-from jaxran.plan.user_search import UserPlan
-from jaxran.plan.user_sla import UserSla
+from jaxran.plan.targets import UserSla
 from jaxran.rare.study import BUDGET
-from jaxran.report import console, plan_tables, plan_user_tables
+from jaxran.report import console, figures, plan_tables, plan_user_tables, sign_off
 from jaxran.scenario import Scenario
 from jaxran.slices import POWER_SHARES, SliceConfig
 
@@ -33,91 +30,113 @@ SlaFlags = flags_for({"by cells": Sla, "by users": UserSla})
 _NUMEROLOGIES = ("embb_numerology", "urllc_numerology")
 
 
+@dataclasses.dataclass(frozen=True)
+class ChoiceFlags:
+    """What the plan may choose. These override the [plan] table of a scenario file."""
+
+    search: tuple[Literal["stations", "tdd_patterns", "repetitions"], ...] | None = None
+    """Try the usual values of these. Otherwise the scenario's are kept."""
+    station_counts: tuple[int, ...] | None = None
+    """Numbers of stations to try: on a grid in a hall, or among the points of --stations."""
+    tdd_patterns: tuple[str, ...] | None = None
+    """Patterns to try."""
+    repetition_counts: tuple[int, ...] | None = None
+    """Repetitions of an uplink block to try."""
+    link_db: tuple[float, ...] | None = None
+    """By users: the values of urllc_margin_db, or of snr_threshold_db, to try. By default three,
+    unless a file or a flag gives one."""
+    min_shares: tuple[float, ...] | None = None
+    """Minimum shares to try for each named slice. By default 0, 0.25 and 0.5, where it has none."""
+    max_power_w: float | None = None
+    """A cap on a station's power, which the plan may use in full."""
+
+
 @dataclasses.dataclass(kw_only=True)
 class Args(WithSchedulers):
-    """Find the slice config with the most eMBB throughput among those that meet an SLA."""
+    """Find the fewest stations, and then the most throughput, that meet an SLA."""
 
     sla: SlaFlags = SlaFlags()  # type: ignore[valid-type]
-    """The service-level agreement. It is by users if a share of users is given, else by cells."""
+    """The service-level agreement. By default it is the flows' own targets, or without [flows] one
+    by cells. A share of users makes it by users, and --embb-ssr or --cell-share by cells."""
+    choices: ChoiceFlags = ChoiceFlags()
     capacity: bool = False
-    """Find the highest URLLC load at which the SLA is met, and the config that bears it."""
+    """Find the highest load of a flow at which the SLA is met, and the settings that bear it."""
     capacity_of: Literal["load", "users"] | None = None
-    """Find that capacity as a load for each user, or as the most URLLC users."""
+    """Find that capacity as a load for each user, or as the most users."""
+    flow: str | None = None
+    """The flow whose capacity is wanted. By default urllc."""
     cells: int | None = None
     """Cells to search on. The winner is confirmed on four times as many fresh ones. By default 256,
     or by users enough to show the shares."""
     slots: int | None = None
-    """Slots of 1 ms in each cell. By default 100, or by cells up to 1000 if the loss needs them."""
+    """Slots of 1 ms in each plain run. By default 100, or more if the traffic needs them."""
     power_shares: tuple[float, ...] = POWER_SHARES
     """eMBB's shares of the power to try, with each of 12 splits and 6 pairs of numerologies."""
-    link_db: tuple[float, ...] | None = None
-    """By users: the values of urllc_margin_db, or of snr_threshold_db, to try. By default three,
-    unless a file or a flag gives one."""
     budget: float = BUDGET
     """The most slots that a confirmation spends on counting and estimating losses."""
     exhaustive: bool = False
-    """Run every config on every cell, which takes about five times as long."""
+    """Run every candidate on every cell, which takes about five times as long."""
 
 
 def run(args: Args) -> None:
     """Plan, save and print."""
-    (scenario, own), sla = args.load(), _sla(given(args.sla))
-    embb, urllc = args.schedulers()
+    scenario, own = args.load()
+    sla, (embb, urllc) = _sla(given(args.sla), scenario), args.schedulers()
     options = {name: getattr(args, name) for name in ("cells", "slots", "budget", "exhaustive")}
-    searched = _configs(args, scenario, own), _link_db(args, scenario, sla)
-    steps = planner(args.key(), scenario, sla, *searched, embb, urllc, **options)
-    if others := [name for name, flow in scenario.all_flows().items() if flow.is_up]:
-        args.note(
-            f"The SLA does not cover the uplink ({', '.join(others)}), which takes the same "
-            "config. Judge it by giving the saved scenario to reliability."
-        )
-    if isinstance(steps, Planner) and args.budget != BUDGET:
-        is_slow = changes_slowly(scenario, steps.slots_for(scenario))
-        if not is_slow:
-            args.note("--budget has no effect on an SLA by cells that do not change slowly")
+    searched = {"configs": _configs(args, scenario, own), "choices": _choices(args, scenario, sla)}
+    steps = planner(args.key(), scenario, sla, embb=embb, urllc=urllc, **searched, **options)  # type: ignore[arg-type]
+    for line in _notes(args, steps):
+        args.note(line)
     of = args.capacity_of or ("load" if args.capacity else None)
-    rungs = ladder(of, scenario, urllc) if of else None
-    args.claim(*FILES, *reliability.FILES[1:])
+    checks.require(bool(of) or args.flow is None, "--flow needs --capacity or --capacity-of")
+    rungs = rungs_for(steps, of, args.flow) if of else None
+    args.claim(*FILES, *reliability.FILES[1:], *reliability.SIGN_OFF)
 
-    began, cells = time.perf_counter(), steps.cells * cells_per_sample(scenario)
-    if isinstance(steps, Planner):
-        expected = (
-            (1.0 if args.exhaustive else 0.16) * steps.runner.size * steps.slots_for(scenario)
-        )
-    else:
-        expected = steps.rough_slots(scenario)
-    expected *= cells * (3 if rungs else 1)
+    began, expected = time.perf_counter(), steps.rough_slots() * (3 if rungs else 1)
     with console.progress_bar("Planning", expected) as steps.runner.progress:
         capacity = climb(steps, rungs) if rungs else None
-        plan: Any = capacity.plan if capacity else steps.decide(scenario, steps.race(scenario))  # type: ignore[arg-type]
+        plan = capacity.plan if capacity else steps.plan()
         steps.runner.progress(expected)
     seconds = time.perf_counter() - began
 
     tables: Any = plan_user_tables if isinstance(sla, UserSla) else plan_tables
-    settings = {"seed": args.seed, **args.scheduler_names(), **options}
-    settings |= {"cells": cells, "slots": plan.slots}
+    settings = {"seed": args.seed, **args.scheduler_names(), **options, "slots": plan.slots}
+    settings["cells"] = steps.judge.drops * cells_per_sample(plan.scenario)
     settings |= scenario_file.describe(plan.scenario, plan.config)
     result = tables.describe(plan, sla) | {"settings": settings}
     if capacity:
-        result["capacity"] = {capacity.of: capacity.load, "missed_at": capacity.missed_at}
+        found = {capacity.of: capacity.load, "missed_at": capacity.missed_at}
+        result["capacity"] = found | {"flow": capacity.flow, "unit": capacity.unit}
+    wording = f"SLA: {tables.wording(sla, plan.scenario)}"
+    said, more = tables.blocks(plan, sla), plan_tables.capacity_lines(capacity) if capacity else []
     if args.out is not None:
-        _save(args.out, args, tables, plan, capacity, sla)
+        text = scenario_file.to_toml(plan.scenario, plan.config, args.out, args.scheduler_names())
+        heading = f"# {wording}\n# Verdict: {plan.verdict}\n"
+        files.write_text(args.out / "scenario.toml", heading + text)
+        with figures.kept() as pictures:
+            _save(args.out, plan, capacity, sla)
+            reliability.save(args.out, args.key(), plan.scenario, plan.losses)
+        page = _page(plan, [*tables.verdict(plan, sla).split("\n"), *more], wording, said)
+        sign_off.write(
+            args.out / "report.html",
+            page,
+            plan.losses,
+            pictures,
+            plan.scenario,
+            settings,
+            args.command,
+        )
 
     def show() -> None:
-        console.say(f"SLA: {tables.wording(sla)}")
-        console.say(
-            f"{plan.slots_run:,} slots, seed {args.seed}: {seconds:.1f} s with compilation\n"
-        )
-        tables.show(plan, sla)
-        if capacity:
-            plan_tables.show_capacity(capacity)
+        cost = f"{plan.slots_run:,} slots, seed {args.seed}: {seconds:.1f} s with compilation\n"
+        console.show([wording, cost, *said, *more])
         if args.out is None:
-            console.say("Add --out DIR to keep the config as a scenario file, with plots.")
+            console.say("Add --out DIR to keep the plan as a scenario file, with a report.")
 
     args.finish(result | files.provenance("plan", FORMAT_VERSION), show)
 
 
-def _sla(flags: dict[str, Any]) -> Sla | UserSla:
+def _sla(flags: dict[str, Any], scenario: Scenario) -> Sla | UserSla:
     of_cells, of_users = (
         sorted(flags.keys() - other().values().keys()) for other in (UserSla, Sla)
     )
@@ -125,7 +144,8 @@ def _sla(flags: dict[str, Any]) -> Sla | UserSla:
         not (of_cells and of_users),
         f"an SLA is by cells ({', '.join(of_cells)}) or by users ({', '.join(of_users)}), not both",
     )
-    return UserSla(**flags) if of_users else Sla(**flags)
+    is_by_cells = of_cells or not (of_users or scenario.flows)
+    return Sla(**flags) if is_by_cells else UserSla(**flags)
 
 
 def _configs(args: Args, scenario: Scenario, own: SliceConfig) -> SliceConfig:
@@ -141,39 +161,75 @@ def _configs(args: Args, scenario: Scenario, own: SliceConfig) -> SliceConfig:
             c.replace(**unused, embb_power_share=SliceConfig.embb_power_share) for c in others
         ]
     kept = {name: getattr(own, name) for name in _NUMEROLOGIES if _is_given(args, "slices", name)}
-    return candidates(scenario, args.power_shares, *others, **kept)
+    return usual_configs(scenario, args.power_shares, *others, **kept)
 
 
-def _link_db(args: Args, scenario: Scenario, sla: Sla | UserSla) -> tuple[float, ...] | None:
-    name = link_setting(scenario)
-    if args.link_db is not None or isinstance(sla, Sla) or name is None:
-        return args.link_db
-    table, _, key = name.rpartition(".")
-    is_flagged = key in given(args.scenario) | given(args.nr)
-    is_fixed = is_flagged or _is_given(args, table or "scenario", key)
-    return (operator.attrgetter(name)(scenario),) if is_fixed else None
+def _choices(args: Args, scenario: Scenario, sla: Sla | UserSla) -> Choices:
+    """Those of the flags, over those of the file. A flag that sets a value fixes it."""
+    values, flags = (
+        scenario_file.run_table("plan", *args.layers),
+        given(args.scenario) | given(args.nr),
+    )
+    lists = {
+        "tdd_pattern": "tdd_patterns",
+        "repetitions": "repetitions",
+        "urllc_margin_db": "link_db",
+    }
+    fixed = {lists[name]: None for name in lists.keys() & (flags | given(args.up))}
+    values = values | fixed | {"search": [x for x in values.get("search", ()) if x not in fixed]}
+    keys = {"station_counts": "stations", "repetition_counts": "repetitions"}
+    values |= {keys.get(name, name): value for name, value in given(args.choices).items()}
+    if (
+        values.get("link_db") is None
+        and isinstance(sla, UserSla)
+        and (name := link_setting(scenario))
+    ):
+        table, _, key = name.rpartition(".")
+        if key in flags or _is_given(args, table or "scenario", key):
+            values["link_db"] = [scenario.value(name)]
+    return Choices(**values)
 
 
 def _is_given(args: Args, table: str, key: str) -> bool:
     return any(key in layer.get(table, {}) for layer in args.layers)
 
 
-def _save(
-    folder: Path, args: Args, tables: Any, plan: Any, capacity: Capacity | None, sla: Any
-) -> None:
+def _notes(args: Args, steps: Planner) -> list[str]:
+    scenario, notes = steps.scenario, [f"Not tried: {note}" for note in steps.notes]
+    if isinstance(steps.judge.sla, UserSla):
+        return notes
+    if others := [name for name, flow in scenario.all_flows().items() if flow.is_up]:
+        notes.append(f"An SLA by cells does not cover the uplink ({', '.join(others)}).")
+    if args.budget != BUDGET and not changes_slowly(scenario, steps.judge.slots_for(scenario)):
+        notes.append("--budget has no effect on an SLA by cells that do not change slowly")
+    return notes
+
+
+def _page(plan: Plan, verdict: list[str], wording: str, said: console.Blocks) -> sign_off.Page:
+    flows: console.Blocks = [wording]
+    if hasattr(plan.confirmed, "flows"):
+        each = plan.confirmed.flows.items()
+        rows = [
+            (k, plan_user_tables.target_of(x.target), f"{100 * x.target.user_share:g} %")
+            for k, x in each
+        ]
+        flows = [console.Grid(("Flow", "Each user needs", "Share of users"), rows, "The targets")]
+        flows.append(plan_user_tables.flows_table(plan.confirmed))
+    is_met = {"met": True, "not met": False}.get(plan.verdict)
+    details = [block for block in said if block not in (*flows, *verdict)]
+    return sign_off.Page("Site plan", verdict, is_met, flows, details)
+
+
+def _save(folder: Path, plan: Plan, capacity: Capacity | None, sla: Any) -> None:
     from jaxran.report import plan_plots
 
-    heading = f"# SLA: {tables.wording(sla)}\n# Verdict: {plan.verdict}\n"
-    text = scenario_file.to_toml(plan.scenario, plan.config, folder, args.scheduler_names())
-    files.write_text(folder / "scenario.toml", heading + text)
-    files.write_csv(folder / "configs.csv", pd.DataFrame(tables.rows(plan)))
-    if isinstance(plan, UserPlan):
-        plan_plots.plot_user_candidates(folder / "configs.png", plan, sla)
-        reliability.save(folder, plan.losses)
-    else:
-        plan_plots.plot_candidates(folder / "configs.png", plan, sla)
-    if capacity and capacity.curve:
-        name = "urllc_users_a_cell" if capacity.of == "users" else "urllc_packets_per_ms"
+    files.write_csv(folder / "configs.csv", pd.DataFrame(plan_tables.rows(plan)))
+    is_by_cells = isinstance(sla, Sla)
+    plot = plan_plots.plot_candidates if is_by_cells else plan_plots.plot_user_candidates
+    plot(folder / "configs.png", plan, sla)
+    if capacity:
+        name = capacity.unit.replace(" a user", "").replace(" ", "_").replace("Mbit/s", "mbps")
+        name = f"{capacity.flow}_{name}"
         rows = [{name: value} | plan_tables.row(score) for value, score in capacity.curve.items()]
         files.write_csv(folder / "capacity.csv", pd.DataFrame(rows))
         plan_plots.plot_capacity(folder / "capacity.png", capacity, sla)

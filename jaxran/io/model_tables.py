@@ -31,7 +31,9 @@ def merge(table: str, earlier: Mapping[str, Any], later: Mapping[str, Any]) -> d
     """`later` over `earlier`. A new model keeps those of the old one's values that it has too."""
     kept = dict(earlier)
     if "file" in later:  # other stations
-        kept = {k: v for k, v in kept.items() if k in _LISTING or not isinstance(v, list)}
+        kept = {
+            k: v for k, v in kept.items() if k in (*_LISTING, "floor_m") or not isinstance(v, list)
+        }
     if table == "layout":
         kept = _under_stations(kept, later)
     if "model" in later and "model" in earlier:

@@ -14,7 +14,7 @@ import numpy as np
 from jaxran import checks
 from jaxran.errors import InputError, unknown
 from jaxran.flows import Flow, Slice
-from jaxran.io import flow_tables, model_tables
+from jaxran.io import devices, flow_tables, model_tables
 from jaxran.models import MODELS
 from jaxran.radio.phy.base import Phy
 from jaxran.scenario import OF_THE_PAIR, PER_USER, Scenario
@@ -30,7 +30,12 @@ NAMED: dict[str, type[Settings]] = {"flows": Flow, "slices": Slice}  # a table f
 RUN_TABLES: dict[str, dict[str, type]] = {
     "schedulers": {"embb": str, "urllc": str, "embb_up": str, "urllc_up": str},
     "simulate": {"cells": int, "slots": int},
+    "devices": {"file": str, "column_names": dict},
+    "plan": dict.fromkeys(("search", "stations", "tdd_patterns", "repetitions"), list)
+    | dict.fromkeys(("link_db", "min_shares"), list)
+    | {"max_power_w": float},
 }
+_NOUNS = {str: "text in quotes", int: "a whole number", float: "a number", list: "a list"}
 _OF_THE_UPLINK = ("embb_up", "urllc_up")  # schedulers that the scenario's `uplink` keeps
 # A file may give these one value a user. They become their mean, and each user's factor.
 _FACTORS = {"min_rate_mbps": "min_rate_factors", "urllc_packets_per_ms": "load_factors"}
@@ -61,7 +66,12 @@ def read_toml(path: Path) -> dict[str, Any]:
         phy |= ON_THE_IDEAL_LINK
     folder = path.absolute().parent
     schedulers = [("schedulers", key) for key in RUN_TABLES["schedulers"]]
-    for table, key in (("layout", "file"), *schedulers, *(("uplink", k) for k in _OF_THE_UPLINK)):
+    for table, key in (
+        ("layout", "file"),
+        ("devices", "file"),
+        *schedulers,
+        *(("uplink", k) for k in _OF_THE_UPLINK),
+    ):
         name = tables[table].get(key) if isinstance(tables.get(table), dict) else None
         if isinstance(name, str) and (key == "file" or name.endswith(".safetensors")):
             tables[table][key] = str(folder / name)
@@ -93,16 +103,17 @@ def run_table(name: str, *layers: Tables) -> dict[str, Any]:
         for key, value in table.items():
             if key not in kinds:
                 raise unknown(f"key in [{name}]", key, kinds)
-            noun = "text in quotes" if kinds[key] is str else "a whole number"
-            checks.require(type(value) is kinds[key], f"{key} must be {noun}, got {value!r:.80}")
+            fits = type(value) is kinds[key] or (type(value), kinds[key]) == (int, float)
+            noun = _NOUNS.get(kinds[key], "a table")
+            checks.require(fits, f"{key} must be {noun}, got {value!r:.80}")
             values |= {} if key in _OF_THE_UPLINK else {key: value}
     return values
 
 
 def files_named(*layers: Tables) -> list[Path]:
-    """The files of stations that `layers` name."""
-    layouts = (layer.get("layout") for layer in layers)
-    return [Path(each["file"]) for each in layouts if isinstance(each, Mapping) and "file" in each]
+    """The files of stations and of devices that `layers` name."""
+    tables = (layer.get(name) for layer in layers for name in ("layout", "devices"))
+    return [Path(each["file"]) for each in tables if isinstance(each, Mapping) and "file" in each]
 
 
 def build(
@@ -171,7 +182,8 @@ def build(
         if filled and _blocks(values) != blocks:
             for name in COUNTS.keys() - layer.get("slices", {}).keys():
                 proportions[name] = values["slices"].pop(name)
-    scenario = _scenario(values, pair, flows, slices, paper, logs)
+    listing = run_table("devices", *layers)
+    scenario = _scenario(values, pair, flows, slices, listing, paper, logs)
     config = SliceConfig(**values["slices"])
     still_open = {
         name: share for name, share in proportions.items() if name not in values["slices"]
@@ -186,6 +198,7 @@ def _scenario(
     pair: dict[str, Any],
     flows: flow_tables.ByName | None,
     slices: flow_tables.ByName,
+    listing: dict[str, Any],
     paper: bool,
     logs: dict[str, Any] | None,
 ) -> Scenario:
@@ -204,7 +217,16 @@ def _scenario(
     if "traffic" in pair:
         tables["traffic"] = pair.pop("traffic")
     fields = values["scenario"] | pair | {"phy": phy}
-    fields |= {name: model_tables.build(name, table, logs) for name, table in tables.items()}
+    read = {} if logs is None and listing else logs
+    fields |= {name: model_tables.build(name, table, read) for name, table in tables.items()}
+    if listing and read is not None:
+        if flows is None:
+            flows = flow_tables.of_pair(pair)
+            fields = {k: v for k, v in fields.items() if k not in OF_THE_PAIR}
+            flows["urllc"]["traffic"] = tables.get("traffic", flows["urllc"]["traffic"])
+        flows = devices.placed(flows, listing, fields.get("layout"), read)
+        for found in model_tables.station_lists(read) if logs is None else ():
+            found.warned()
     if flows is not None:
         deadline_ms = phy.timing().deadline_ms if isinstance(phy, Phy) else None
         fields["flows"] = flow_tables.build(flows, deadline_ms)

@@ -10,6 +10,7 @@ from jax import Array, lax
 from jaxran import checks
 from jaxran.errors import InputError, unknown
 from jaxran.network.arrays import every_beam
+from jaxran.network.drop import Drop
 from jaxran.network.layout import Layout
 from jaxran.network.layouts import LAYOUTS
 from jaxran.network.propagation import PROPAGATION
@@ -79,27 +80,31 @@ def geometry(
     return checks.nan_unless(valid, result)
 
 
+def geometry_of(key: Array, layout: Layout, drop: Drop, noise_gain_db: Any) -> Geometry:
+    """That of one group of users, where the noise equals a cell's signal at that gain."""
+    own_db, cell, gain_db = drop.gain_db.max(axis=1), drop.gain_db.argmax(axis=1), drop.gain_db
+    if (arrays := layout.steered()) is not None:
+        own_db += 10 * jnp.log10(layout.beams(jax.random.fold_in(key, 2), drop, cell).gain)
+        gains, panel = every_beam(arrays, drop.direction_deg, drop.in_sight), arrays.panel
+        row, column = (
+            jax.random.randint(jax.random.fold_in(key, n), gain_db.shape, 0, most)
+            for n, most in enumerate((panel.port_rows, panel.columns), 3)
+        )
+        beam = (row * arrays.grid[1] + column)[..., None]
+        gain_db += 10 * jnp.log10(jnp.take_along_axis(gains, beam, axis=-1)[..., 0])
+    is_own = cell[:, None] == jnp.arange(layout.cells)
+    others = jnp.where(is_own, 0, 10 ** ((gain_db - own_db[:, None]) / 10)).sum(axis=1)
+    noise = 10 ** ((noise_gain_db - own_db) / 10)
+    sinr_db, sir_db = -10 * jnp.log10(others + noise), -10 * jnp.log10(others)
+    return Geometry(own_db, sinr_db, sir_db, drop.position_m)
+
+
 @functools.partial(jax.jit, static_argnames="users")
 def _geometry(key: Array, layout: Layout, users: int, noise_gain_db: Array) -> Geometry:
     at_once = min(users, _USERS_AT_ONCE)
 
     def some_users(key: Array) -> Geometry:
-        drop = layout.anywhere(key, at_once)
-        own_db, cell, gain_db = drop.gain_db.max(axis=1), drop.gain_db.argmax(axis=1), drop.gain_db
-        if (arrays := layout.steered()) is not None:
-            own_db += 10 * jnp.log10(layout.beams(jax.random.fold_in(key, 2), drop, cell).gain)
-            gains, panel = every_beam(arrays, drop.direction_deg, drop.in_sight), arrays.panel
-            row, column = (
-                jax.random.randint(jax.random.fold_in(key, n), gain_db.shape, 0, most)
-                for n, most in enumerate((panel.port_rows, panel.columns), 3)
-            )
-            beam = (row * arrays.grid[1] + column)[..., None]
-            gain_db += 10 * jnp.log10(jnp.take_along_axis(gains, beam, axis=-1)[..., 0])
-        is_own = cell[:, None] == jnp.arange(layout.cells)
-        others = jnp.where(is_own, 0, 10 ** ((gain_db - own_db[:, None]) / 10)).sum(axis=1)
-        noise = 10 ** ((noise_gain_db - own_db) / 10)
-        sinr_db, sir_db = -10 * jnp.log10(others + noise), -10 * jnp.log10(others)
-        return Geometry(own_db, sinr_db, sir_db, drop.position_m)
+        return geometry_of(key, layout, layout.anywhere(key, at_once), noise_gain_db)
 
     def step(previous: Geometry, key: Array) -> tuple[Geometry, Geometry]:
         no_room = jnp.isnan(previous.coupling_gain_db).any()  # so do not wait for more users

@@ -11,9 +11,10 @@ from jax import Array
 
 from jaxran.network.arrays import port_gain_db
 from jaxran.network.drop import Candidates
-from jaxran.network.propagation import LINK_DRAWS, USER_DRAWS, Surroundings, sector_gain_db
+from jaxran.network.propagation import LINK_DRAWS, USER_DRAWS, Indoor, Surroundings, sector_gain_db
 from jaxran.ops import draws
 from jaxran.ops.compiler import kernel
+from jaxran.radio.channel.urban import USER_HEIGHT_M
 
 _PLACES = 3  # tried for one user, so that those who need more room, indoors, are not thinned out
 
@@ -35,6 +36,14 @@ class Antennas(NamedTuple):
     isotropic: Any = None  # [cells] which are no sectors, if any
 
 
+class Listed(NamedTuple):
+    """Users at given places."""
+
+    position_m: Array  # [users, 2]
+    height_m: Any = None  # [users] in place of the model's
+    gain_db: Any = None  # [users, cells] measured, in place of the model's; 0 where it is not
+
+
 class Area(Protocol):
     """What is needed of a `Layout`, which says what each of these means."""
 
@@ -53,8 +62,10 @@ class Area(Protocol):
     def shortest(self, east_m: Array, north_m: Array) -> tuple[Array, Array]: ...
 
 
-def draw_candidates(layout: Area, key: Array, serials: Array) -> Candidates:
-    """Users at random places. Each depends only on the key and its unsigned serial number."""
+def draw_candidates(
+    layout: Area, key: Array, serials: Array, listed: Listed | None = None
+) -> Candidates:
+    """Users at random or listed places. Each depends only on the key and its serial number."""
     user_key, place_key, link_key = jax.random.split(key, 3)
     stations, antennas = layout.stations(), layout.antennas
     per_mast = antennas.per_mast if antennas else 1
@@ -62,9 +73,17 @@ def draw_candidates(layout: Area, key: Array, serials: Array) -> Candidates:
     link_rows = LINK_DRAWS * masts.site.T + jnp.arange(LINK_DRAWS)[:, None]
 
     user = _surroundings(layout, _uniform(user_key, jnp.arange(USER_DRAWS), serials))
-    places = _uniform(place_key, jnp.arange(_PLACES * 3).reshape(_PLACES, 3), serials)
-    point_m, allowed = _first_allowed(layout, places, masts, user)
-    paths = _paths(layout, point_m, masts, user)
+    if listed is None:
+        places = _uniform(place_key, jnp.arange(_PLACES * 3).reshape(_PLACES, 3), serials)
+        point_m, allowed = _first_allowed(layout, places, masts, user)
+        paths = _paths(layout, point_m, masts, user)
+    else:
+        point_m, allowed = listed.position_m.T, jnp.ones(len(serials), bool)
+        if listed.height_m is not None:
+            lowest_m = 0 if isinstance(layout.propagation, Indoor) else USER_HEIGHT_M
+            user = user._replace(height_m=jnp.maximum(listed.height_m, lowest_m))
+        paths = _paths(layout, point_m, masts, user)
+        paths = paths._replace(distance_m=jnp.maximum(paths.distance_m, 1))  # where the models end
     loss_db, seen = _loss_db(layout, _uniform(link_key, link_rows, serials), paths, masts, user)
     gain_db, in_sight, direction_deg = -loss_db, jnp.repeat(seen, per_mast, axis=0).T, None
     if (arrays := layout.steered()) is not None:
@@ -84,6 +103,8 @@ def draw_candidates(layout: Area, key: Array, serials: Array) -> Candidates:
             antenna_db = jnp.where(isotropic, 0, antenna_db)
         gain_db = gain_db[:, None] + antenna_db
     gain_db = gain_db.reshape(layout.cells, -1).T
+    if listed is not None and listed.gain_db is not None:
+        gain_db = jnp.where(listed.gain_db < 0, listed.gain_db, gain_db)
     if (offsets_db := layout.power_offsets_db()) is not None:
         gain_db += offsets_db
     return Candidates(gain_db, point_m.T, user.indoors, allowed, in_sight, direction_deg)

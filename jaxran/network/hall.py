@@ -19,7 +19,9 @@ def _width(default: float) -> Any:
     return number(default, 3, 5000, doc="Width of the hall, along y")
 
 
-class _Hall(Layout):
+class Hall(Layout):
+    """A rectangular floor, with a grid of stations."""
+
     length_m: Any = _length(120.0)
     width_m: Any = _width(60.0)
     columns: int = size(6, 1, MAX_CELLS, doc="Stations along the hall's length")
@@ -56,18 +58,21 @@ class _Hall(Layout):
             site=cell,
         )
 
+    def floor(self) -> Array:
+        return jnp.array([[0, 0], [self.length_m, self.width_m]], float)
+
     def place(self, uniform: Array) -> tuple[Array, Any]:
         _, along, across = uniform
         return jnp.stack([along * self.length_m, across * self.width_m]), True
 
 
-class FactorySL(_Hall):
+class FactorySL(Hall):
     """InF-SL: sparse clutter, and low stations."""
 
     model: ClassVar = "inf_sl"
 
 
-class FactoryDL(_Hall):
+class FactoryDL(Hall):
     """InF-DL: dense clutter, and low stations."""
 
     length_m: Any = _length(300.0)
@@ -76,7 +81,7 @@ class FactoryDL(_Hall):
     model: ClassVar = "inf_dl"
 
 
-class FactorySH(_Hall):
+class FactorySH(Hall):
     """InF-SH: sparse clutter, and stations high above it."""
 
     length_m: Any = _length(300.0)
@@ -85,13 +90,13 @@ class FactorySH(_Hall):
     model: ClassVar = "inf_sh"
 
 
-class FactoryDH(_Hall):
+class FactoryDH(Hall):
     """InF-DH: dense clutter, and stations above it."""
 
     model: ClassVar = "inf_dh"
 
 
-class IndoorHotspot(_Hall):
+class IndoorHotspot(Hall):
     """InH: an open office, with twelve stations on its ceiling."""
 
     carrier_ghz: Real = number(4.0, 0.5, 100, doc="Carrier frequency")

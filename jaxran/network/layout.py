@@ -11,7 +11,7 @@ from jax import Array
 from jaxran import checks
 from jaxran.errors import InputError
 from jaxran.network import arrays
-from jaxran.network.candidates import Antennas, Stations, draw_candidates
+from jaxran.network.candidates import Antennas, Listed, Stations, draw_candidates
 from jaxran.network.drop import Drop, collect
 from jaxran.network.propagation import Indoor, Office, Propagation
 from jaxran.ops import draws
@@ -133,6 +133,10 @@ class Layout(Settings):
         """Points [2, n] from uniform draws [3, n], and which to keep to be even over the area."""
         raise NotImplementedError
 
+    def floor(self) -> Array | None:
+        """[2, 2] the south-west and the north-east corner of the users' area, if it has corners."""
+        return None
+
     def shortest(self, east_m: Array, north_m: Array) -> tuple[Array, Array]:
         """The path that a signal takes for an offset from its mast."""
         return east_m, north_m
@@ -158,22 +162,43 @@ class Layout(Settings):
         """`users` users spread evenly over the area, whichever cells they choose."""
         return self._checked(self._anywhere(key, self._count(users, 1)))
 
-    def scattered(self, key: Array, users: int, most: int) -> tuple[Drop, Array]:
-        """`users` users spread over the area, by cell, and [cells, most] which rows hold one.
+    def at(self, key: Array, listed: Listed) -> Drop:
+        """Users at given places. The key draws their shadowing and their lines of sight."""
+        serials = jnp.arange(self._count(len(listed.position_m), 1), dtype=jnp.uint32)
+        drop = Drop(*draw_candidates(self, key, serials, listed))
+        return self._checked(drop._replace(filled=jnp.bool_(True)))
 
-        A user takes its strongest cell among those that have fewer than `most`.
+    def scattered(
+        self, key: Array, users: int, most: int, listed: Listed | None = None, active: Any = None
+    ) -> tuple[Drop, Array]:
+        """`users` users by cell, and [cells, most] which rows hold one.
+
+        The first are those `listed`, and the others are spread over the area. A user takes its
+        strongest cell among those that have fewer than `most`. Those past `active` take none.
         """
-        drop = self.anywhere(key, users)
+        if listed is None:
+            drop = self.anywhere(key, users)
+        else:
+            drop = self.at(jax.random.fold_in(key, 1), jax.tree.map(lambda x: x[:users], listed))
+            if more := users - len(drop.gain_db):
+                rest = self.anywhere(key, more)
+                both = (each._replace(filled=None) for each in (drop, rest))  # type: ignore[arg-type]
+                drop = jax.tree.map(lambda *x: jnp.concatenate(x), *both)._replace(
+                    filled=rest.filled
+                )
 
-        def attach(counts: Array, gain_db: Array) -> tuple[Array, tuple[Array, Array]]:
+        def attach(counts: Array, user: tuple[Array, Array]) -> tuple[Array, tuple[Array, Array]]:
+            gain_db, is_active = user
             cell = jnp.argmax(jnp.where(counts < most, gain_db, -jnp.inf))
-            return counts.at[cell].add(1), (cell, counts[cell])
+            return counts.at[cell].add(is_active), (cell, jnp.where(is_active, counts[cell], most))
 
-        counts, place = jax.lax.scan(attach, jnp.zeros(self.cells, jnp.int32), drop.gain_db)
+        is_active = jnp.int32(jnp.arange(users) < (users if active is None else active))
+        none = jnp.zeros(self.cells, jnp.int32)
+        counts, place = jax.lax.scan(attach, none, (drop.gain_db, is_active))
         user = (
             jnp.zeros((self.cells, most), jnp.int32)
             .at[place]
-            .set(jnp.arange(users, dtype=jnp.int32))
+            .set(jnp.arange(users, dtype=jnp.int32), mode="drop")
         )
         by_cell = jax.tree.map(lambda values: values[user], drop._replace(filled=None))  # type: ignore[arg-type]
         filled = jnp.broadcast_to(drop.filled, self.cells)

@@ -21,7 +21,8 @@ class OwnStations(Layout):
     """Stations at given places. `jaxran.io.stations.load_stations` reads them from a list.
 
     Under an outdoor model users are within `margin_m` of a mast. Under an indoor one they are in a
-    rectangular hall whose walls are `margin_m` beyond the outermost stations.
+    rectangular hall whose walls are `margin_m` beyond the outermost stations. `floor_m` gives
+    another rectangle, indoors or out.
     """
 
     x_m: Any = series(-REACH_M, REACH_M, doc="Each station's position towards the east")
@@ -33,6 +34,11 @@ class OwnStations(Layout):
     environment: str = choice("uma", PROPAGATION, doc="The propagation model")
     margin_m: Real = number(
         None, 1, FARTHEST_M, doc="How far users stand from the stations; unset, from their spacing"
+    )
+    floor_m: Any = series(
+        -REACH_M,
+        REACH_M,
+        doc="West, south, east and north edges of the users' area, if it is known",
     )
     indoor_share: Real = number(0.8, 0, 1, doc="Share of users inside buildings, if urban")
     tilt_deg: Real = number(12.0, -30, 60, doc="Electrical tilt of sectors below the horizon")
@@ -81,6 +87,10 @@ class OwnStations(Layout):
             if (values := getattr(self, name)) is not None and values.shape[-1] != self.cells:
                 raise InputError(f"{name} has {values.shape[-1]} values, and x_m has {self.cells}")
         valid, model = super().check(), self.propagation
+        if self.floor_m is not None:
+            edges = "floor_m must be 4 numbers: west, south, and then east and north beyond them"
+            checks.require(self.floor_m.shape[-1] == 4, edges)
+            valid &= checks.require(self.floor_m[..., :2] < self.floor_m[..., 2:], edges)
         if isinstance(model, Factory) and model.above_clutter and self.height_m is not None:
             name = f"height_m (above the clutter, under {self.environment})"
             valid &= checks.in_range(name, self.height_m, model.clutter.height_m)
@@ -116,13 +126,22 @@ class OwnStations(Layout):
         spacing_m = jnp.median(jnp.where(jnp.isinf(next_m), model.spacing_m, next_m))
         return jnp.minimum(spacing_m * (0.5 if isinstance(model, Indoor) else 0.75), FARTHEST_M)
 
+    def floor(self) -> Array | None:
+        if self.floor_m is not None:
+            return jnp.asarray(self.floor_m, float).reshape(2, 2)
+        return self.around() if isinstance(self.propagation, Indoor) else None
+
+    def around(self) -> Array:
+        """[2, 2] the corners of the rectangle that lies `user_margin_m` beyond the stations."""
+        station_m, margin_m = self.stations().position_m, self.user_margin_m()
+        return jnp.stack([station_m.min(axis=0) - margin_m, station_m.max(axis=0) + margin_m])
+
     def place(self, uniform: Array) -> tuple[Array, Any]:
+        if (floor_m := self.floor()) is not None:
+            low_m, high_m = floor_m[..., None]
+            return low_m + uniform[1:] * (high_m - low_m), True
         stations, margin_m = self.stations(), self.user_margin_m()
         station_m = stations.position_m.T
-        if isinstance(self.propagation, Indoor):
-            low_m = station_m.min(axis=1, keepdims=True) - margin_m
-            high_m = station_m.max(axis=1, keepdims=True) + margin_m
-            return low_m + uniform[1:] * (high_m - low_m), True
         # Take a point in one mast's disc. Where discs overlap, it counts for the nearest mast only.
         which, area, turn = uniform
         site = (which * (stations.site.max() + 1)).astype(int)

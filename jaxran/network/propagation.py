@@ -224,7 +224,8 @@ class Factory(NamedTuple):
         drop_m = mast_m - user.height_m
         decay_m: Any = -self.clutter.size_m / math.log(1 - self.clutter.share)
         if self.above_clutter:
-            decay_m *= drop_m / (self.clutter.height_m - user.height_m)
+            below_m = self.clutter.height_m - user.height_m  # above the clutter, paths are direct
+            decay_m = jnp.where(below_m > 0, decay_m * drop_m / jnp.maximum(below_m, 1e-6), jnp.inf)
         seen = sight < jnp.exp(-distance_m / decay_m)
         seen_db, hidden_db, least_db = (
             law.loss_db(jnp.hypot(distance_m, drop_m), carrier_ghz)

@@ -4,22 +4,58 @@ That makes a key give the same cell on a tight grid and on a padded one. The gen
 own, Threefry-2x32 with 20 rounds (Salmon et al., 2011), written out because XLA then fuses it
 with its consumers: on the CPU that is about six times faster than `jax.random`.
 
-A key may have an axis of cells. The draws then end in that axis.
+A key may have an axis of cells. The draws then end in that axis. A `Tape` may stand in for a key.
 """
 
+import dataclasses
 import functools
+import math
 from collections.abc import Callable, Sequence
+from typing import Any, Self
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
+from jax.scipy.special import ndtr
 
 from jaxran.ops.circle import unit_circle
 from jaxran.ops.compiler import kernel
 
 _ROTATIONS = ((13, 15, 26, 6), (17, 29, 16, 24))
 _PARITY = np.uint32(0x1BD11BDA)
+
+
+@jax.tree_util.register_dataclass
+@dataclasses.dataclass(frozen=True)
+class Tape:
+    """Standard normal values, of which each draw is a smooth function.
+
+    A small change of the tape is then a small change of the draws, which no change of a key is.
+    Like a key, a tape is either split or drawn from, once.
+    """
+
+    normals: Array  # [length], or [length, cells]
+    # Told the length that the whole tape needs for each draw, if it is being measured
+    gauge: Callable[[int], None] | None = dataclasses.field(default=None, metadata={"static": True})
+    parts: int = dataclasses.field(default=1, metadata={"static": True})  # that it is one of
+
+    def __getitem__(self, index: int) -> Self:
+        if index >= len(self.normals):
+            raise IndexError(index)
+        return dataclasses.replace(self, normals=self.normals[index])
+
+    def split(self, count: int) -> Self:
+        """[count] equal parts."""
+        length, *cells = self.normals.shape
+        normals = self.normals[: length - length % count].reshape(count, length // count, *cells)
+        return dataclasses.replace(self, normals=normals, parts=self.parts * count)
+
+    def read(self, *shape: int) -> Array:
+        """Its first values."""
+        if self.gauge is not None:
+            self.gauge(math.prod(shape) * self.parts)
+        return self.normals[: math.prod(shape)].reshape(*shape, *self.normals.shape[1:])
 
 
 def threefry(key: Array, first: Array | np.ndarray, second: Array) -> tuple[Array, Array]:
@@ -30,9 +66,9 @@ def threefry(key: Array, first: Array | np.ndarray, second: Array) -> tuple[Arra
     return _rounds(*(jnp.broadcast_to(jnp.uint32(x), shape) for x in given))
 
 
-def slot_keys(key: Array, slot: Array, count: int) -> Array:
+def slot_keys(key: Array | Tape, slot: Array, count: int) -> Any:
     """`count` independent keys that depend on the cell's key and the slot alone."""
-    return keys_at(key, slot, range(count))
+    return key.split(count) if isinstance(key, Tape) else keys_at(key, slot, range(count))
 
 
 def keys_at(key: Array, slot: Array, places: Sequence[int]) -> Array:
@@ -42,13 +78,17 @@ def keys_at(key: Array, slot: Array, places: Sequence[int]) -> Array:
     return jax.random.wrap_key_data(jnp.stack(words, axis=-1), impl="threefry2x32")
 
 
-def uniform(key: Array, rows: int, columns: int) -> Array:
+def uniform(key: Array | Tape, rows: int, columns: int) -> Array:
     """Uniform draws in (0, 1), on a grid of 2^-24."""
+    if isinstance(key, Tape):
+        return jnp.clip(ndtr(key.read(rows, columns)), 2.0**-25, 1 - 2.0**-24)
     return uniform_at(key, *_addresses(key, rows, columns))
 
 
-def exponential(key: Array, rows: int, columns: int) -> Array:
+def exponential(key: Array | Tape, rows: int, columns: int) -> Array:
     """-ln of `uniform`: exponential draws of mean 1."""
+    if isinstance(key, Tape):
+        return -jnp.log1p(-jnp.minimum(fine_uniform(key, rows, columns), 1 - 2.0**-24))
     return _exponential_of(_words(0, rows, columns)(key))
 
 
@@ -57,25 +97,31 @@ def uniform_at(key: Array, row: Array, column: Array) -> Array:
     return _as_uniform(threefry(key, row, column)[0])
 
 
-def complex_normal(key: Array, rows: int, columns: int) -> Array:
+def complex_normal(key: Array | Tape, rows: int, columns: int) -> Array:
     """[2, rows, columns] real and imaginary parts, of unit power together (Box and Muller)."""
+    if isinstance(key, Tape):
+        return key.read(2, rows, columns) / math.sqrt(2)
     power, turns = _words(0, rows, columns)(key), _words(1, rows, columns)(key)
     return jnp.stack(_polar(_exponential_of(power), turns))
 
 
-def coarse_normal(key: Array, rows: int, columns: int) -> Array:
+def coarse_normal(key: Array | Tape, rows: int, columns: int) -> Array:
     """[4, rows, columns] draws of 8 bits each, whose first five moments are a standard normal's.
 
     They cost a quarter of true ones, and suit a process that adds up many of them.
     """
+    if isinstance(key, Tape):
+        return key.read(4, rows, columns)
     shifts = lax.broadcasted_iota(jnp.uint32, (4, rows, columns, *key.shape), 0) * np.uint32(8)
     level = ((_words(0, rows, columns)(key) >> shifts) & np.uint32(255)).astype(jnp.int32)
     x, (linear, ninth) = (level.astype(float) - 127.5) / 128, _normal_moments()
     return x * (linear + ninth * x**8)
 
 
-def fine_uniform(key: Array, rows: int, columns: int) -> Array:
+def fine_uniform(key: Array | Tape, rows: int, columns: int) -> Array:
     """Uniform draws in (0, 1] that resolve probabilities down to 2^-65, for rare events."""
+    if isinstance(key, Tape):
+        return jnp.maximum(ndtr(key.read(rows, columns)), 2.0**-65)
     high, low = threefry(key, *_addresses(key, rows, columns))
     return high.astype(float) * 2.0**-32 + (low.astype(float) + 0.5) * 2.0**-64
 

@@ -1,15 +1,13 @@
 """What keeps a cell from its SLA, found by running it again with more of each resource."""
 
 import contextlib
-from collections.abc import Sequence
+from collections.abc import Callable
 from typing import Literal, NamedTuple
 
 import numpy as np
 
 from jaxran.errors import InputError
-from jaxran.plan.measure import measure
-from jaxran.plan.runner import ConfigRunner
-from jaxran.plan.sla import Sla, cell_share
+from jaxran.plan.sla import Sla
 from jaxran.radio import Trace
 from jaxran.radio.grid import BLOCK_MHZ
 from jaxran.run.intervals import Interval
@@ -18,7 +16,6 @@ from jaxran.scenario import Scenario
 MACRO_POWER_W = 40.0  # 46 dBm
 _LIGHT_BITS_PER_HZ, _LIGHT_PACKETS_PER_MS_PER_BLOCK, _LIGHT_BYTES = 0.25, 0.1, 32
 _LONGEST_TRIAL = 10  # in lengths of the search's runs: a light load needs more slots to judge
-_CELLS_TO_CHOOSE = 16
 
 Cause = Literal["power", "bandwidth", "coverage", "unclear"]
 
@@ -32,31 +29,20 @@ class Limit(NamedTuple):
 
 
 def find_limit(
-    runner: ConfigRunner,
-    scenario: Scenario,
-    sla: Sla,
-    chosen: Sequence[int],
-    cells: int,
-    slots: int,
-    budget: float,
+    share_in: Callable[[Scenario, int], Interval], scenario: Scenario, sla: Sla, slots: int
 ) -> Limit:
-    """Try the best of the `chosen` configs with twice the band, then with more power.
+    """Try the cell with twice the band, then with more power.
 
     If neither is enough, a cell that misses the SLA even at full power and with almost no demand
     has users out of reach. One that does not has more demand than its band can carry. A trial
-    counts only if its whole interval is on one side of the target. `slots` must be enough to judge
-    the loss, and the `cells` after the first `cells` are the ones measured.
+    counts only if its whole interval is on one side of the target. `share_in` takes a scenario
+    and a multiple of the blocks, and `slots` must be enough to judge the loss.
     """
     shares: dict[str, Interval] = {}
     target = sla.cell_share
 
     def attempt(name: str, changed: Scenario, widen: int = 1) -> Interval:
-        length, first = max(slots, sla.slots_needed(changed)), range(min(cells, _CELLS_TO_CHOOSE))
-        tried = runner.run(changed, chosen, first, length, widen)
-        best = chosen[sla.complies(tried, changed.block_error).sum(axis=1).argmax()]
-        fresh = range(cells, 2 * cells)
-        metrics = measure(runner, changed, sla, best, fresh, length, budget, widen).metrics
-        shares[name] = cell_share(sla.complies(metrics, changed.block_error), metrics)
+        shares[name] = share_in(changed, widen)
         return shares[name]
 
     def cause() -> Cause:

@@ -1,4 +1,4 @@
-"""The agreement, and how a config's cells score against it."""
+"""An agreement by cells, and how a config's cells score against it."""
 
 import math
 from typing import Any, Literal, NamedTuple
@@ -15,25 +15,31 @@ from jaxran.scenario import Scenario
 from jaxran.settings import Settings, number
 
 FRESH = 4  # cells to confirm on, for each one searched
+USUAL_SLOTS = 100
 _LOSSES_EXPECTED = 3  # a cell at the target then shows no loss less than 5 % of the time
 
 Verdict = Literal["met", "not met", "too few cells", "too few slots"]
 
 
+def has_pair(scenario: Scenario) -> bool:
+    """Whether the downlink has only a full buffer named embb and mini-slots named urllc."""
+    downlink = {name: flow for name, flow in scenario.all_flows().items() if not flow.is_up}
+    return bool(downlink) and scenario.unchecked(flows=downlink).is_pair
+
+
 def check_has_pair(scenario: Scenario) -> None:
-    """Refuse a scenario of which an SLA says nothing, or whose demand differs between the cells."""
-    advice, flows = "Judge these with reliability, or sweep their settings", scenario.all_flows()
-    downlink = {name: flow for name, flow in flows.items() if not flow.is_up}
+    """Refuse a scenario of which an `Sla` says nothing, or whose demand differs between cells."""
+    advice = "Leave it out to plan for the flows' own targets"
     checks.require(
-        bool(downlink) and scenario.unchecked(flows=downlink).is_pair,
-        "a plan splits the band between a full buffer named embb and packets in mini-slots named "
-        f"urllc, so it takes no other flows in the downlink and no named slices. {advice}",
+        has_pair(scenario),
+        "an SLA by cells is for a full buffer named embb and packets in mini-slots named urllc, "
+        f"so it takes no other flows in the downlink and no named slices. {advice}",
     )
     for name, flow in scenario.all_flows().items():
         for field in ("network_users", "cell_load_factors"):
             checks.require(
                 getattr(flow, field) is None,
-                f"a plan needs the same demand in every cell, and {name} sets {field}. {advice}",
+                f"an SLA by cells needs the same demand in each, and {name} sets {field}. {advice}",
             )
 
 

@@ -1,4 +1,4 @@
-"""Each user's loss in the full cell: counted first, and below that by importance sampling."""
+"""Each user's loss in the full cell: counted first, and below that by subset simulation."""
 
 from jaxran.rare.evidence import Estimates
 from jaxran.rare.results import Losses

@@ -10,17 +10,18 @@ import numpy as np
 from jaxran.rare import flows
 from jaxran.rare.counting import RUN, Count
 from jaxran.rare.flow_count import FlowCount, Played
+from jaxran.rare.flows import Question
 from jaxran.rare.memory import holding_ms
 from jaxran.rare.restarts import frame_slots
 from jaxran.rare.runner import Runner
 from jaxran.rare.sums import added
 from jaxran.scenario import Scenario
+from jaxran.schedulers.problems import MEAN_RATE_SLOTS
 
 FEWEST_RUNS, FIRST_RUNS = 2, 32  # of each drop: at the least, and in the first round
 
 _HOLDINGS_TO_FILL = 8  # in a warm-up: a queue with an eighth too much load overflows in it
 _MOST_FILLING = 1000  # slots. A queue that takes longer shows as a rise or a stall.
-_MEAN_RATE_SLOTS = 100  # over which a scheduler of slots learns its users' mean rates
 _FIRST_SLOTS = 200_000  # of all drops, in the first round
 _LEAST_GROWTH, _MOST_GROWTH = 0.1, 3  # a round's runs, over those so far
 _SPARE = 1.02  # times the budget that seems to be needed
@@ -29,21 +30,22 @@ _RISING, _STEEP = 0.05, 0.15  # the second halves of runs less the first, as a s
 _RUNS_PER_PROBE = 10  # for each run on the weaker link, which is counted for its worst run alone
 
 
+def warm_up_slots(scenario: Scenario, name: str, least: int, holdings: int) -> float:
+    """The slots in which a flow settles: `least`, and so many of its queue's holding times."""
+    flow = scenario.all_flows()[name]
+    timing, holding = scenario.timing(flow.mini_slots, flow.is_up), holding_ms(flow)
+    if holding == flow.longest_ms:
+        holding = (timing.ages(holding) - 1) / timing.ticks
+    filling = min(holdings * holding, _MOST_FILLING) if math.isfinite(holding) else MEAN_RATE_SLOTS
+    settling = 0 if flow.mini_slots else max(scenario.phy.settling_slots(), MEAN_RATE_SLOTS)
+    return max(least + filling, settling) + (flow.survival_ms or 0)
+
+
 def run_slots(scenario: Scenario, episode_slots: int) -> int:
     """The length that runs start with, their warm-up included."""
-
-    def warm_up(name: str) -> float:
-        flow = scenario.all_flows()[name]
-        timing, holding = scenario.timing(flow.mini_slots, flow.is_up), holding_ms(flow)
-        if holding == flow.longest_ms:
-            holding = (timing.ages(holding) - 1) / timing.ticks
-        filling = min(_HOLDINGS_TO_FILL * holding, _MOST_FILLING)
-        least = 2 * episode_slots + (filling if math.isfinite(holding) else _MEAN_RATE_SLOTS)
-        settling = 0 if flow.mini_slots else max(scenario.phy.settling_slots(), _MEAN_RATE_SLOTS)
-        return max(least, settling) + (flow.survival_ms or 0)
-
-    frame = frame_slots(scenario)
-    return RUN * frame * math.ceil(max(map(warm_up, flows.judged(scenario))) / frame - 1e-9)
+    names, frame = flows.judged(scenario), frame_slots(scenario)
+    slots = max(warm_up_slots(scenario, x, 2 * episode_slots, _HOLDINGS_TO_FILL) for x in names)
+    return RUN * frame * math.ceil(slots / frame - 1e-9)
 
 
 class Counter:
@@ -53,7 +55,7 @@ class Counter:
     """
 
     def __init__(
-        self, runner: Runner, targets: Mapping[str, float], budget: float, episode_slots: int
+        self, runner: Runner, targets: Mapping[Question, float], budget: float, episode_slots: int
     ) -> None:
         self.runner, self.budget, self.slots_run = runner, budget, 0
         length, none = run_slots(runner.scenario, episode_slots), np.zeros(runner.drops, int)
@@ -65,17 +67,18 @@ class Counter:
         for flow in self.flows.values():
             flow.review()
 
-    def play(self, pursued: Mapping[str, np.ndarray], wants_mean: bool) -> bool:
-        """One round for each flow's [drops, cells, users] pursued, and the means.
+    def play(self, pursued: Mapping[Question, np.ndarray], wants_mean: bool, most: float) -> bool:
+        """One round for each question's [drops, cells, users] pursued, and the means.
 
-        It is false if nothing was left to play.
+        The count takes `most` slots in all, at most. It is false if nothing was left to play.
         """
         played = self.played
-        left = self._most() - self.slots_run - bool(played.probe_share) * self._cost(1) / 2
+        left = min(min(self._most(), most) - self.slots_run, self.budget - self.runner.slots_run)
+        left -= bool(played.probe_share) * self._cost(1) / 2
         wanted = np.zeros(self.runner.drops)
         for name, flow in self.flows.items():
             wanted = np.maximum(wanted, np.where(pursued[name], flow.needed, 0).max(axis=(1, 2)))
-            factor = flow.factor_for_the_mean() * wants_mean
+            factor = flow.factor_for_the_mean() * (wants_mean and not name.of_outages)
             if factor * self._cost(played.runs) <= 3 * left:
                 wanted = np.maximum(wanted, factor * played.runs)
         more = np.clip(
@@ -100,7 +103,7 @@ class Counter:
             flow.review()
         return True
 
-    def budget_to_decide(self, name: str) -> np.ndarray:
+    def budget_to_decide(self, name: Question) -> np.ndarray:
         """[drops, cells, users] the budget under which every drop could get a user's runs."""
         wasted = self.slots_run - self._cost(self.played.runs)
         slots = _SPARE * self.flows[name].needed * self._cost(1) + wasted
@@ -110,7 +113,7 @@ class Counter:
         """The slots after which every user would meet its target, if none lost a packet."""
         return self._cost(np.max([flow.runs_to_pass() for flow in self.flows.values()], axis=0))
 
-    def _play(self, runs: np.ndarray, is_weaker: bool = False) -> dict[str, Count]:
+    def _play(self, runs: np.ndarray, is_weaker: bool = False) -> dict[Question, Count]:
         before = self.runner.slots_run
         counts = self.runner.count(self.drawn, runs, self.played.slots, is_weaker)
         self.drawn += runs

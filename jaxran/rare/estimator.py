@@ -1,180 +1,196 @@
-"""The estimator: a pilot, then rounds of fresh tilted episodes, for what a count left open.
+"""The estimator: one climb after another, for what a count left open.
 
-After each round the tilts are tuned again, the next episodes go to the drops that need them, and
-episodes grow longer where a queue takes long to fill.
+The climbs of all drops share one population, so they find the worst users first. Once those carry
+most of what is found and need no more, the next climbs aim at the others alone.
 """
 
+import math
 from collections.abc import Callable
-from typing import Any
 
-import jax
 import numpy as np
 
-from jaxran.rare import mixture
-from jaxran.rare.evidence import Findings
-from jaxran.rare.ledger import SMALLEST_LOSS, Ledger
-from jaxran.rare.results import PRECISION, TOO_CLOSE
+from jaxran.rare import flows, subsets
+from jaxran.rare.climbs import Climber, Tally
+from jaxran.rare.counter import run_slots, warm_up_slots
+from jaxran.rare.counting import PARTS
+from jaxran.rare.episode import DEADLINES_OF_HISTORY, Lengths
+from jaxran.rare.evidence import TAILS, Estimates, Evidence, by_part, nothing_found
+from jaxran.rare.flow_count import FlowCount
+from jaxran.rare.flows import Question
+from jaxran.rare.restarts import frame_slots
+from jaxran.rare.results import PRECISION
 from jaxran.rare.runner import Runner
-from jaxran.rare.sampling import Tally
+from jaxran.rare.tilts import rounds
+from jaxran.rare.tilts.catalog import can_tilt
+from jaxran.rare.tilts.sampling import OVERFLOWS
 
-FEWEST_EPISODES = 16  # of each drop, for an estimate to be tried
-LONGEST = 32  # times the shortest episode
+LONGEST = 32  # times the first episodes
 
-_PILOT_CELL_EPISODES = 4096
-_GROWTH = 0.5  # a round's episodes, over those so far
-_FEWEST_HITS = 3  # episodes with a loss, below which a user is aimed at all the more
-_THOROUGH = 4  # times the episodes that reach every user, before a settled mean is taken as known
-# Shares of a drop's overflows, or of all drops', that took most of an episode to build up
-_TOO_MANY_LONG, _TOO_MANY_LONG_IN_ALL = 0.3, 0.1
-_TOO_MANY_CLIMBING = 0.02  # of the episodes
+_FEWEST_FAMILIES, _FIRST_FAMILIES = 32, 2048
+_MOST_BYTES = 2**29  # of one level's samples
+_MOST_TAPED = 64  # slots
+_SURE, _RISING = 3.0, (0.1, 0.05)  # standard errors, and shares of the losses and of the waits
 
 
 class Estimator:
-    """Tilted episodes of the runner's drops, which start with a length of `slots`."""
+    """The climbs of one question. `least` is the shortest warm-up of an episode."""
 
-    def __init__(self, runner: Runner, target: float, slots: int) -> None:
-        self.runner, self.target, self.longest = runner, target, LONGEST * slots
-        self.slots, self.too_short = np.full(runner.drops, slots), np.zeros(runner.drops, bool)
-        self.ledger, self.drawn = Ledger(runner), np.zeros(runner.drops, int)
+    def __init__(self, runner: Runner, question: Question, count: FlowCount, least: int) -> None:
+        self.runner, self.question, self.count, self.least = runner, question, count, least
+        self.findings = nothing_found(count.loads.shape, count.deadlines_ms)
+        self.sums: list[tuple[np.ndarray, float]] = []  # users, and the most that they lose in all
+        self.episodes, self.disagrees = np.zeros(runner.drops, int), False
+        self.lengths = self._lengths(count.flow.mini_slots, 1)
+        self.random = np.random.default_rng([*runner.batch.rows[0][0], *str(question).encode()])
+        self.climbed = self.findings.late  # the mean by the climbs alone
+        self.tilted: tuple[Estimates, np.ndarray] | None = None  # and by the tilts, with its parts
 
-    def run(
-        self, budget: float, mean_budget: float, open_users: Callable[[Findings], np.ndarray]
-    ) -> None:
-        """Play up to `budget` more slots, or `mean_budget` once only the mean is open.
+    @property
+    def mean(self) -> Estimates:
+        """The mean loss with the limits of the method that gave it."""
+        return (self.tilted[0] if self._prefers_tilts() else self.climbed).at(-1)  # type: ignore[index]
 
-        `open_users` gives the [drops, cells, users] who still want a verdict, given the findings.
+    def run(self, budget: float, mean_budget: float, open_users: Callable[[], np.ndarray]) -> None:
+        """Play up to `budget` slots, or `mean_budget` while only the mean is open.
+
+        `open_users` gives the [drops, cells, users] who still want a verdict.
         """
-        ledger, drops, began = self.ledger, self.runner.drops, self.runner.slots_run
-        is_open = open_users(self.findings())
-        self._began, self.budget = began, budget if is_open.any() else min(budget, mean_budget)
-        if self.budget < FEWEST_EPISODES * self._cost(1):
+        runner, began, senders = self.runner, self.runner.slots_run, self.count.loads > 0
+        # Where the count needed longer runs, so do the episodes.
+        times = int(self.count.played.slots.max() // run_slots(runner.scenario, self.least))
+        aimed, tally, climber, levels = senders, None, None, 0.0
+        may_tilt = self.question == Question("urllc") and can_tilt(runner.scenario)
+        if self.count.too_short.any():
             return
-        self._start = mixture.untuned(self.runner.scenario)
-        self.mixture = jax.tree.map(lambda x: np.broadcast_to(x, (drops, *x.shape)), self._start)
-        self.credit = jax.tree.map(np.zeros_like, self.mixture)
-        pilot = max(ledger.enough // 8, _PILOT_CELL_EPISODES // (drops * self.runner.cells))
-        pilot = min(pilot, int(self.budget / 8 / self._cost(1)))
-        self._round(np.full(drops, pilot), np.ones(ledger.shape), 0)
-        self._lengthen()
-        importance, shares = self._importance(is_open, mean_budget > 0), self._shares()
-        ledger.forget(np.ones(drops, bool))
         while True:
-            found = self.findings()
-            is_open = open_users(found) & self._may_miss(found)
-            if not is_open.any():
-                self.budget = min(budget, mean_budget)
-            for_mean = mean_budget > 0 and not self._knows_mean(found)
-            episodes, weight = self._next(is_open.any(axis=(1, 2)), for_mean, shares, pilot)
-            if not episodes.any():
+            used, is_open = runner.slots_run - began, open_users()
+            for_mean = used < mean_budget and aimed is senders and not self.mean.within(PRECISION)
+            if not (for_mean or is_open.any()) or self.disagrees:
                 return
-            self._round(episodes, importance, weight)
-            importance, shares = self._importance(is_open, for_mean), self._shares()
-            self._lengthen()
+            if not for_mean and (wanted := self._aim(is_open, aimed, tally)) is not aimed:
+                aimed, tally = wanted, None
+            if tally is None:
+                before, earlier_sums = self.findings, self.sums
+            self.lengths = self._lengths(self.count.flow.mini_slots, times)
+            left = (budget if is_open.any() else min(budget, mean_budget)) - used
+            left /= self.lengths.slots * runner.cells
+            # At first, for a loss that as many plain episodes would only just show
+            size = left / (levels or 1 + max(math.log(max(left, 1), 8) - 1, 0) / subsets.WIDER)
+            if size > 2 * _FIRST_FAMILIES:
+                size = min(size, 2 * tally.families if tally else _FIRST_FAMILIES)
+            if size < max(_FEWEST_FAMILIES, tally.families / 16 if tally else 0):
+                return
+            if climber is None:
+                climber = Climber(runner, self.question, self.lengths, self._taped(times))
+            size = int(min(size, max(_MOST_BYTES / climber.episode_bytes(), _FEWEST_FAMILIES)))
+            new = climber.climb(aimed, size, left, self.random)
+            self.episodes += new.episodes
+            levels = 1.2 * new.episodes.sum() / size
+            if tally is not None and new.open_weight > tally.open_weight + tally.users[2].max():
+                return  # it ran out of slots on its way
+            tally = new if tally is None else tally.plus(new)
+            self.findings, self.sums = before, earlier_sums
+            if _rises(tally):
+                times, tally, climber = 2 * times, None, None
+                if times > LONGEST:
+                    return
+                continue
+            self._enter(tally, aimed, aimed is senders)
+            if for_mean and may_tilt and self._suits_tilts():
+                may_tilt = False
+                most = min(budget, mean_budget) - (runner.slots_run - began)
+                self.tilted = rounds.estimate(runner, self.least * times, most / 2)
+            self._choose_mean()
+            if not tally.users[0].any() and tally.families >= _FIRST_FAMILIES:
+                return  # no score leads to a loss
 
-    def findings(self) -> Findings:
-        """The estimates so far."""
-        return self.ledger.findings(self.too_short)
+    def _suits_tilts(self) -> bool:
+        """Whether the mean is open, and may come of bursts or of one slot's fades."""
+        parts = dict(zip(PARTS, self.findings.parts, strict=True))
+        overflows = sum(parts[cause] for cause in OVERFLOWS) + self.count.undrawn.mean()
+        return not self.mean.within(PRECISION) and overflows >= self.mean.mean / 2
 
-    def _may_miss(self, found: Findings) -> np.ndarray:
-        """[drops, cells, users] whom more episodes might show to miss the target."""
-        is_early = (self.ledger.episodes < self.ledger.enough)[:, None, None]
-        is_near = (found.users.high > self.target) & ~found.users.within(TOO_CLOSE)
-        return (is_early | is_near) & ~self.too_short[:, None, None]
+    def _prefers_tilts(self) -> bool:
+        """Whether they have found a loss, and the climbs neither a larger one nor a surer one."""
+        if self.tilted is None:
+            return False
+        tilted, climbed = self.tilted[0].at(-1), self.climbed.at(-1)
+        return bool(tilted.settled & (climbed.low <= tilted.high) & ~climbed.within(PRECISION))
 
-    def _knows_mean(self, found: Findings) -> bool:
-        """Whether the mean is known, or the tilts find no loss to pursue."""
-        ledger, mean = self.ledger, found.late.at(-1)
-        reach = ledger.episodes.min() / ledger.enough
-        if ledger.mean.lost[-1] <= SMALLEST_LOSS * ledger.mean.packets[-1]:
-            return bool(reach >= 1)
-        # One cause can settle the mean before a second, which needs two tilts at once, shows.
-        return bool(reach >= _THOROUGH and mean.within(PRECISION))
+    def _choose_mean(self) -> None:
+        """Tilts reach only the causes that they list, so they never lower an upper limit."""
+        if self.tilted is not None and self._prefers_tilts():
+            (late, parts), climbed = self.tilted, self.climbed
+            high = np.where(climbed.settled, climbed.high, self.count.findings.late.high)
+            late = late._replace(high=np.maximum(late.high, high))
+            self.findings = self.findings._replace(late=late, parts=parts)
 
-    def _next(
-        self, is_open: np.ndarray, for_mean: bool, shares: np.ndarray, fewest: int
-    ) -> tuple[np.ndarray, float]:
-        """[drops] the next round's episodes within the budget, and its weight in the mean."""
-        ledger = self.ledger
-        for_mean &= not self.too_short.any()
-        is_open = is_open | for_mean & (ledger.episodes < ledger.enough)
-        first = max(ledger.enough / 2, fewest)
-        episodes = is_open * np.maximum(_GROWTH * ledger.episodes, first)
-        if for_mean:
-            episodes = np.maximum(episodes, (shares * _GROWTH * ledger.weight).clip(min=8))
-        left = self._left()
-        episodes = np.floor(
-            np.ceil(episodes) * min(left / max(self._cost(np.ceil(episodes)), 1), 1)
+    def _aim(self, is_open: np.ndarray, aimed: np.ndarray, tally: Tally | None) -> np.ndarray:
+        """`aimed`, unless most of what it finds is of no use. Users who seem to pass go first."""
+        seem_to_pass = is_open & (self.findings.users.mean <= self.count.target)
+        wanted = seem_to_pass if seem_to_pass.any() else is_open
+        if tally is None or (wanted & ~aimed).any():
+            return aimed if np.array_equal(wanted, aimed) else wanted
+        return wanted if tally.users[0][wanted].sum() < tally.users[0].sum() / 2 else aimed
+
+    def _enter(self, tally: Tally, aimed: np.ndarray, is_everyone: bool) -> None:
+        """The findings, with those of some climbs. Users get them only once they are settled."""
+        loads, old, undrawn = self.count.loads, self.findings, self.count.undrawn
+        slots = 2 * self.lengths.half * tally.families / aimed.any(axis=(1, 2)).sum()
+        slots *= tally.sent[0] / tally.sent[1]  # a model may send other than its load
+        event = max(2 * self.lengths.half * loads.max(), 1)
+        missed = tally.open_weight * event
+        if is_everyone:
+            # Unless it is settled, a loss has only the upper limit that the first levels give it.
+            both = (
+                Evidence.of_families(tally.late, slots * loads.sum(), x) for x in (missed, event)
+            )
+            late, plain = (each.estimates(undrawn.mean(), TAILS) for each in both)
+            late = late.where(late.settled, plain)
+            parts = by_part(tally.parts.sum(axis=(0, 1, 3)), slots * loads.sum(), late.mean[-1])
+            self.climbed, old = late, old._replace(late=late, parts=parts)
+
+        lightest, users = loads[aimed].min(), np.sum(aimed * undrawn[:, None, None])
+        # Over all users, as a share of a sum that none can reach
+        together = Evidence.of_families(tally.together, 2 * slots * aimed.sum(), missed / lightest)
+        total = together.estimates(tails=TAILS)
+        most = 2 * aimed.sum() * float(total.high)
+        self.disagrees = bool(total.settled) and most < self.count.least_sum(aimed)
+        # Any user may have a family as large as the largest, which no climb has met.
+        unseen = max(tally.users[2].max(), missed)
+        evidence = Evidence.of_families(tally.users, slots * loads, unseen)
+        own = evidence.estimates(undrawn[:, None, None], TAILS)
+        is_sound = bool(total.settled) and not self.disagrees
+        own = Estimates(own.mean, own.low * own.settled, own.high, own.settled)
+        if not is_sound:
+            own = nothing_found(loads.shape, self.count.deadlines_ms).users._replace(mean=own.mean)
+        is_new = aimed & (own.settled | (own.high <= old.users.high))
+        parts = by_part(np.swapaxes(tally.parts, 2, 3), slots * loads, own.mean)
+        self.findings = old._replace(
+            users=own.where(is_new, old.users),
+            user_parts=np.where(is_new[..., None], parts, old.user_parts),
         )
-        if self._cost(episodes) < (self.runner.slots_run - self._began) / 100:
-            episodes *= left > self.budget / 100  # what is left would change nothing
-        return episodes.astype(int), float(np.min(episodes / shares) * (episodes.min() > 1))
+        self.sums = [*self.sums, *[(aimed, most + users)] * is_sound]
 
-    def _round(self, episodes: np.ndarray, importance: np.ndarray, weight: float) -> None:
-        """Play the episodes, enter them, and tune on them."""
-        importance = importance.reshape(self.mixture.aims.shape[:-1])
-        tally = self.runner.sample(self.mixture, importance, self.drawn, episodes, self.slots)
-        self.ledger.add(tally, episodes, weight)
-        self.drawn += episodes
-        self._tune(tally, episodes)
+    def _lengths(self, mini_slots: bool, times: int) -> Lengths:
+        """Alike for all the flows on one clock, which then share a compilation."""
+        scenario, frame = self.runner.scenario, frame_slots(self.runner.scenario)
+        own = {k: scenario.all_flows()[k] for k in flows.judged(scenario)}
+        own = {name: flow for name, flow in own.items() if flow.mini_slots == mini_slots}
+        filling = max(warm_up_slots(scenario, name, 0, DEADLINES_OF_HISTORY) for name in own)
+        life = max(warm_up_slots(scenario, name, 0, 1) for name in own)
+        survival = max(flow.survival_ms or 0 for flow in own.values())
+        warm_up = times * math.ceil(max(self.least + survival, filling) - 1e-9)
+        half = frame * math.ceil(warm_up / 3 / frame)
+        return Lengths(warm_up, half, min(math.ceil(life - 1e-9), warm_up))
 
-    def _tune(self, tally: Tally, episodes: np.ndarray) -> None:
-        """Add the round's credit, which counts for 1 at most in each drop, to half the old."""
-        total = tally.credit.aims.reshape(len(episodes), -1).sum(axis=1)
-        scale = 1 / np.maximum(np.maximum(total, episodes * min(total.sum(), 1) / 10), 1e-300)
+    def _taped(self, times: int) -> int:
+        flows_ = self.runner.scenario.all_flows()
+        mini_slots = any(flows_[name].mini_slots for name in flows.judged(self.runner.scenario))
+        return min(self._lengths(mini_slots, times).slots, _MOST_TAPED)
 
-        def updated(old: np.ndarray, new: np.ndarray) -> np.ndarray:
-            rows: Any = (slice(None), *(None,) * (old.ndim - 1))
-            return np.where(episodes[rows] > 0, old / 2 + new * scale[rows], old).astype(old.dtype)
 
-        self.credit = jax.tree.map(updated, self.credit, tally.credit)
-        # A user that no tilt has made lose a packet has no credit, and is aimed at all the more.
-        unseen = (self.ledger.tally.users.hits < _FEWEST_HITS) & (self.ledger.loads > 0)
-        aims = self._start.aims * unseen.reshape(*self.credit.aims.shape[:-1], 1)
-        self.mixture = mixture.tuned(
-            self._start, self.credit._replace(aims=self.credit.aims + aims)
-        )
-
-    def _importance(self, is_open: np.ndarray, for_mean: bool) -> np.ndarray:
-        """[drops, cells, users] weights under which each open question adds about 1 an episode."""
-        ledger = self.ledger
-        sums, episodes = ledger.tally.users, np.maximum(ledger.episodes, 1)[:, None, None]
-        lost = sums.lost / episodes
-        least = np.maximum(self.target / 1e4 * sums.packets / episodes, SMALLEST_LOSS / 1e3)
-        importance = is_open / np.maximum(lost, least)
-        return importance + for_mean / np.maximum(lost.sum(axis=(1, 2)).mean(), SMALLEST_LOSS / 1e3)
-
-    def _shares(self) -> np.ndarray:
-        """[drops] of the episodes for the mean: half alike, and half by each drop's spread."""
-        spread = np.sqrt(self.ledger.tally.late.lost_squared[:, -1] / self.ledger.episodes.clip(1))
-        even = np.full(len(spread), 1 / len(spread))
-        return (even + spread / spread.sum()) / 2 if spread.any() else even
-
-    def _lengthen(self) -> None:
-        """Double the episodes of drops whose queues need most of one to fill, and start again."""
-        tally, episodes = self.ledger.tally, self.ledger.episodes.clip(1)
-        long, overflow = (x.sum(axis=1) / episodes for x in tally.long_climbs[:2])
-        squares = tally.long_climbs.packets_squared.sum(axis=1) / episodes**2
-        is_known = (overflow**2 >= 5 * squares) & (squares > 0)
-        is_short = is_known & (long > _TOO_MANY_LONG * overflow)
-        is_short |= tally.still_climbing.max(axis=1) > _TOO_MANY_CLIMBING * episodes + 3
-        grows = is_short
-        if not is_short.any() and overflow.sum() ** 2 >= 10 * squares.sum() > 0:
-            doubted = ~is_known | (long > _TOO_MANY_LONG_IN_ALL * overflow)
-            grows = doubted & (long.sum() > _TOO_MANY_LONG_IN_ALL * overflow.sum())
-            is_short = doubted & (long.sum() > _TOO_MANY_LONG * overflow.sum())
-        left = self._left()
-        can_pay = left >= max(self.budget / 4, 2 * FEWEST_EPISODES * self._cost(1))
-        grows = grows & (self.slots < self.longest) & can_pay
-        self.too_short = is_short & ~grows
-        if grows.any():
-            self.slots = np.where(grows, 2 * self.slots, self.slots)
-            self.ledger.forget(grows)
-            for leaf in jax.tree.leaves(self.credit):
-                leaf[grows] = 0
-
-    def _cost(self, episodes: Any) -> int:
-        """The cell-slots of that many episodes of each drop."""
-        return int(np.sum(episodes * self.slots)) * self.runner.cells
-
-    def _left(self) -> float:
-        return max(self.budget - (self.runner.slots_run - self._began), 0)
+def _rises(tally: Tally) -> bool:
+    """Whether losses or waits are higher in the second halves of episodes than in the first."""
+    rise, squared, total = tally.drift
+    return bool(np.any((rise > _SURE * np.sqrt(squared)) & (rise > np.multiply(_RISING, total))))

@@ -1,4 +1,4 @@
-"""From independent runs, or weighted episodes, to a loss and its limits, on the host.
+"""From independent runs, episodes or families of them to a loss and its limits, on the host.
 
 A loss is settled when no few samples carry it: their effective number, the square of their sum over
 the sum of their squares, is `SETTLED_AT` or more. The limits come from the variance across samples.
@@ -10,11 +10,15 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy import special
 
-from jaxran.cell.delivery import CAUSES
+from jaxran.rare.counting import PARTS
 from jaxran.rare.sums import Sums
 from jaxran.run.intervals import weighted_limits
 
 SETTLED_AT = 10
+TAILS = (
+    0.0125,
+    0.0125,
+)  # of an estimate: half the usual, since it stops when it likes what it sees
 
 
 class Estimates(NamedTuple):
@@ -78,14 +82,17 @@ class Evidence(NamedTuple):
             unseen=scale * np.broadcast_to(unseen, np.shape(sums.lost)),
         )
 
+    @classmethod
+    def of_families(cls, sums: np.ndarray, packets: Any, unseen: Any) -> "Evidence":
+        """From [3, ...] the families' losses: their sum, that of their squares and the largest."""
+        lost, squares, largest = sums
+        none = np.zeros(np.shape(lost))
+        return cls(lost, none + packets, squares, squares, none, none, none, largest, none + unseen)
+
     def pooled(self) -> "Evidence":
         """All that the leading axis holds, together."""
         summed = Evidence(*(np.sum(field, axis=0) for field in self))
         return summed._replace(largest=self.largest.max(axis=0), unseen=self.unseen.max(axis=0))
-
-    def plus(self, other: "Evidence") -> "Evidence":
-        """Both together."""
-        return Evidence(*map(np.stack, zip(self, other, strict=True))).pooled()
 
     def estimates(self, undrawn: Any = 0.0, tails: Any = (0.025, 0.025)) -> Estimates:
         """The share of packets lost, with limits that leave those chances below and above.
@@ -114,13 +121,23 @@ class Findings(NamedTuple):
 
     users: Estimates  # [drops, cells, users]
     late: Estimates  # [deadlines] over all packets; the last is the mean loss
-    user_causes: np.ndarray  # [drops, cells, users, causes] parts of each user's loss
-    causes: np.ndarray  # [causes] parts of the mean
+    user_parts: np.ndarray  # [drops, cells, users, parts] of each user's loss
+    parts: np.ndarray  # [parts] of the mean
 
 
-def by_cause(lost: np.ndarray, packets: Any, loss: Any) -> np.ndarray:
-    """[..., causes] a loss by cause. What the packets lost leave of it is the undrawn error."""
+def nothing_found(users: tuple[int, ...], deadlines_ms: np.ndarray) -> Findings:
+    """Findings whose limits are 0 and 1."""
+
+    def unknown(*shape: int) -> Estimates:
+        return Estimates(np.zeros(shape), np.zeros(shape), np.ones(shape), np.zeros(shape, bool))
+
+    parts = np.zeros((*users, len(PARTS))), np.zeros(len(PARTS))
+    return Findings(unknown(*users), unknown(len(deadlines_ms)), *parts)
+
+
+def by_part(lost: Any, packets: Any, loss: Any) -> np.ndarray:
+    """[..., parts] of a loss. What the packets lost leave of it is the undrawn error."""
     parts = lost / np.where(packets > 0, packets, np.inf)[..., None]
-    rest = loss - parts.sum(axis=-1)
-    parts[..., CAUSES.index("decoding")] += np.where(rest > 1e-5 * loss, rest, 0)
+    rest = loss - parts[..., :-1].sum(axis=-1)
+    parts[..., PARTS.index("decoding")] += np.where(rest > 1e-5 * loss, rest, 0)
     return parts

@@ -8,14 +8,15 @@ from typing import Any
 import jax
 import numpy as np
 
-from jaxran.cell.delivery import CAUSES
 from jaxran.rare import flows
-from jaxran.rare.counting import RUN, Count, Drift
-from jaxran.rare.evidence import Estimates, Evidence, Findings, by_cause
+from jaxran.rare.counting import PARTS, RUN, Count, Drift
+from jaxran.rare.evidence import Estimates, Evidence, Findings, by_part
+from jaxran.rare.flows import Question
 from jaxran.rare.memory import UNSEEN_EVENTS, Memory, holding_ms
 from jaxran.rare.results import PRECISION, TOO_CLOSE
 from jaxran.rare.runner import Runner
 from jaxran.rare.sums import Sums
+from jaxran.run.intervals import weighted_limits
 
 _SPARE = 1.02  # times the runs that seem to be needed, since the packets of a run vary
 _MOST_DOUBLINGS, _HALVINGS = 48, 13  # of the search for those runs
@@ -50,24 +51,23 @@ def runs_to_pass(memory: Memory, loads: np.ndarray, slots: Any, room: Any) -> np
 
 
 class FlowCount:
-    """The sums of one flow in the runner's drops. `review` turns them into `findings`."""
+    """The sums of one question in the runner's drops. `review` turns them into `findings`."""
 
-    def __init__(self, runner: Runner, name: str, target: float, played: Played) -> None:
-        scenario, drops = runner.scenario, runner.drops
+    def __init__(self, runner: Runner, question: Question, target: float, played: Played) -> None:
+        scenario, drops, name = runner.scenario, runner.drops, question.flow
         self.flow, self.target, self.played = scenario.all_flows()[name], target, played
-        (self.loads, self.present), self.undrawn = runner.senders[name], runner.undrawn(name)
+        self.loads, self.present, self.position_m = runner.senders[name]
+        self.undrawn = runner.undrawn(question)
         self.memory, self.deadlines_ms = (
             Memory.of(scenario, name),
-            flows.deadlines_ms(scenario, name),
+            flows.deadlines_ms(scenario, question),
         )
         self.too_short, self.lane = np.zeros(drops, bool), (self.flow.mini_slots, self.flow.is_up)
-        causes: Any = np.zeros((drops, runner.cells, len(CAUSES), self.loads.shape[-1]))
+        parts: Any = np.zeros((drops, runner.cells, len(PARTS), self.loads.shape[-1]))
         drift: Any = np.zeros((len(Drift._fields), drops, 2))
         stalls: Any = np.zeros(drops)
-        users, late, down = map(
-            Sums.zeros, (self.loads.shape, (drops, len(self.deadlines_ms)), drops)
-        )
-        self.count = Count(users, late, down, causes, Drift(*drift), stalls)
+        users, late = map(Sums.zeros, (self.loads.shape, (drops, len(self.deadlines_ms))))
+        self.count = Count(users, late, parts, Drift(*drift), stalls)
         self.probed = jax.tree.map(np.copy, self.count)
 
     def runs_to_pass(self) -> np.ndarray:
@@ -83,6 +83,13 @@ class FlowCount:
             return 0
         event = max(mean.lost_squared / mean.lost, mean.unseen / 4)
         return max(_EVENTS_FOR_THE_MEAN * event / mean.lost, 1.5)
+
+    def least_sum(self, users: np.ndarray) -> float:
+        """The lower limit of the sum of the losses of the [drops, cells, users] given."""
+        sums = self.count.users
+        packets = np.where(users & (sums.packets > 0), sums.packets, np.inf)
+        total, squares = np.sum(sums.lost / packets), np.sum(sums.lost_squared / packets**2)
+        return float(weighted_limits(total, squares, 0)[0])
 
     def rises(self, share: float) -> np.ndarray:
         """[drops] whether losses or waits rise by that share in a run, or a queue stalls."""
@@ -116,17 +123,13 @@ class FlowCount:
         self._mean = _sized(Evidence.of(count.late, *by_deadline).pooled())
         undrawn, is_unbounded = self.undrawn.mean(), self.too_short.any() | (runs == 0).any()
         late = _settled(self._mean.estimates(undrawn), count.late.lost.sum(axis=0), undrawn)
-        causes = np.sum(scale[:, None] * count.causes.sum(axis=(1, 3)), axis=0)
+        parts = np.sum(scale[:, None] * count.parts.sum(axis=(1, 3)), axis=0)
         self.findings = Findings(
             _unbounded(users, self.too_short[_EACH]),
             _unbounded(late, is_unbounded),
-            by_cause(np.swapaxes(count.causes, 2, 3), count.users.packets, users.mean),
-            by_cause(causes, self._mean.packets[-1], late.mean[-1]),
+            by_part(np.swapaxes(count.parts, 2, 3), count.users.packets, users.mean),
+            by_part(parts, self._mean.packets[-1], late.mean[-1]),
         )
-        # Errors that are not drawn form no runs, so they can only raise the upper limit.
-        down = _sized(Evidence.of(count.down, runs, event, scale).pooled()).estimates()
-        down = down._replace(high=np.minimum(down.high + undrawn, 1))
-        self.unavailability = _unbounded(down, is_unbounded)
 
     def _users(self, *inputs: np.ndarray) -> Estimates:
         """From the fields of `Sums`, the warnings, loads, runs, measured slots and undrawn errors.

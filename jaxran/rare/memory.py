@@ -56,7 +56,7 @@ class Memory(NamedTuple):
         elif scenario.layout is None:
             models.append(("channel", scenario.channel))
         if type(scenario.fading) in _MOVING:
-            fades = max(_fade_ms(scenario, flows[owner_of(each, flows)]) for each in rivals)
+            fades = max(fade_ms(scenario, flows[owner_of(each, flows)]) for each in rivals)
         else:
             fades, models = 0.0, [*models, ("fading", scenario.fading)]
         lasts = [_lasts_ms(model) for _, model in models]
@@ -136,9 +136,11 @@ def _lasts_ms(model: Any) -> float | None:
     return 0.0 if type(model) in _MEMORYLESS else None
 
 
-def _fade_ms(scenario: Scenario, owner: Flow) -> float:
+def fade_ms(scenario: Scenario, owner: Flow) -> float:
     """The time for which the power of one flow's users stays alike."""
     model: Any = scenario.fading
+    if type(model) not in _MOVING:
+        return 0.0
     speed_kmh = model.speed_kmh if owner.speed_kmh is None else owner.speed_kmh
     doppler = float(doppler_hz(speed_kmh, model.carrier_ghz, Link(scenario, "urllc", 1)))
     phase = max(2 * math.pi * doppler / 1000, 1e-9)

@@ -32,21 +32,28 @@ def in_each_cell(function: Callable[..., Any], scenario: Scenario) -> Callable[.
 
 
 def restart(
-    drop: Dynamics, key: Array, scenario: Scenario, schedulers: Mapping[str, Any], step: int = 1
+    drop: Dynamics,
+    key: Array,
+    scenario: Scenario,
+    schedulers: Mapping[str, Any],
+    tapes: Mapping[tuple[str, str], draws.Tape] = {},
+    in_step: bool = True,
 ) -> Dynamics:
     """A drop from `init` at a random time, with empty queues and all that is random drawn anew.
 
-    Its slot is a multiple of `step`.
+    `in_step`, it starts with a TDD frame, so that a batch can skip the ticks that go the other
+    way. `tapes` are those of `fresh`.
     """
     scenario, (cells_key, time_key) = scenario.as_floats(), draws.slot_keys(key, jnp.int32(0), 2)
+    step = frame_slots(scenario) if in_step else 1
     time, _ = draws.threefry(time_key, jnp.uint32(0), jnp.uint32(0))
 
-    def one_cell(drop: Dynamics) -> Dynamics:
+    def one_cell(drop: Dynamics, tapes: Any) -> Dynamics:
         cell = jax.lax.axis_index(CELLS_AXIS) if scenario.network_cells else jnp.int32(0)
-        now = fresh(draws.slot_keys(cells_key, cell, 1)[0], scenario, drop.channels())
+        now = fresh(draws.slot_keys(cells_key, cell, 1)[0], scenario, drop.channels(), 0, tapes)
         return _moved(drop, with_schedulers(now, scenario, schedulers), time, step, scenario)
 
-    return in_each_cell(one_cell, scenario)(drop)
+    return in_each_cell(one_cell, scenario)(drop, tapes)
 
 
 @functools.lru_cache(maxsize=16)

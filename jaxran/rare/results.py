@@ -27,15 +27,16 @@ class Counted(NamedTuple):
 class Losses(NamedTuple):
     """Each user's loss in one flow. Intervals are those of the drops that were run, at 95 %.
 
-    An estimate may give a loss and its lower limit. No upper limit is below the count's.
+    A user of a flow with an `availability` meets the target only if it also has that.
     """
 
     target: float
     users: Estimates  # [cells, users]
-    meets: np.ndarray  # [cells, users] counted to lose at most `target`
+    meets: np.ndarray  # [cells, users] shown to lose at most `target`
     misses: np.ndarray  # [cells, users] shown to lose more. A user may be neither.
     mean: Estimates  # [] over all packets
-    by_cause: np.ndarray  # [causes] parts of the mean: prbs, power, decoding, timing, buffer
+    by_cause: np.ndarray  # [causes] parts of the mean, in the order of `CAUSES`
+    extrapolated: float  # the part of the mean that no measured error curve covers
     user_causes: np.ndarray  # [cells, users, causes] parts of each user's loss
     by_deadline: Estimates  # [deadlines] the share not delivered within each of `deadlines_ms`
     deadlines_ms: np.ndarray  # [deadlines]
@@ -46,24 +47,29 @@ class Losses(NamedTuple):
     estimate: Estimates | None  # [] the mean with the estimator's own limits, if it is estimated
     estimate_disagrees: bool  # the estimator's mean was set aside, since the count rules it out
     budget_to_decide: np.ndarray  # [cells, users] for the undecided; inf if too close to call
-    episodes: np.ndarray  # [cells] that any estimates rest on
+    most_missing: int  # of the undecided, by the upper limit of the sum of their losses
+    episodes: np.ndarray  # [cells] that the estimator played
     episode_slots: np.ndarray  # [cells] the length of each
     too_short: np.ndarray  # [cells] a queue was still filling when runs could not grow
     network_cells: int  # cells that make one drop
-    untilted: tuple[str, ...]  # the models that episodes sample plainly
-    slots_run: int  # over all cells, counted or tilted
+    slots_run: int  # over all cells, in runs and in episodes
     flow: str
     present: np.ndarray  # [cells, users] false for a row that holds no user
-    unavailability: Estimates | None  # [] counted, for a flow that has a survival time
-    can_be_estimated: bool  # if not, the flow is counted only
+    position_m: np.ndarray  # [cells, users, 2] NaN without a layout
     undeclared: tuple[str, ...]  # the models with no `memory_ms`, taken to last a whole run
     starts_alike: bool  # the channel changes in time and has no `later`, so no user is judged
+    outages: Any = None  # the same results for unavailability, if the flow has a survival time
     flows: Any = None  # every flow's `Losses` by name, in what a study returns
 
     @property
     def mean_method(self) -> str:
         """Whether the mean is "counted" or "estimated"."""
         return str(self.deadline_method[-1])
+
+    @property
+    def unavailability(self) -> Estimates | None:
+        """[] the mean of `outages`."""
+        return None if self.outages is None else self.outages.mean
 
     @property
     def undecided(self) -> np.ndarray:
@@ -84,6 +90,15 @@ class Losses(NamedTuple):
         """`users_meeting_targets` for this flow alone."""
         return users_meeting_targets([self])
 
+    def share_meeting(self) -> Interval:
+        """`users_meeting_target`, where only `most_missing` of the undecided count as missing.
+
+        They are taken to be in as few drops as can be, which gives the widest interval.
+        """
+        undecided = self.undecided & self.sends
+        is_spared = np.cumsum(undecided).reshape(undecided.shape) > self.most_missing
+        return users_meeting_targets([self._replace(meets=self.meets | undecided & is_spared)])
+
     def mean_is_known(self) -> bool:
         """Whether the mean is known to `PRECISION`, by the method that gave it."""
         return bool((self.estimate or self.mean).within(PRECISION))
@@ -99,16 +114,6 @@ class Losses(NamedTuple):
         budget = np.quantile(budgets, share, method="inverted_cdf")
         step = 10 ** (np.floor(np.log10(budget)) - 1)
         return float(np.ceil(budget / step) * step)
-
-    def first_users(self, count: int) -> "Losses":
-        """The results of each cell's first users, when the others send nothing."""
-        first: Any = np.s_[:, :count]
-        by_user = ("meets", "misses", "user_causes", "loads_per_ms", "method", "budget_to_decide")
-        kept = {name: getattr(self, name)[first] for name in (*by_user, "present")}
-        lost, packets = self.counted.lost[first], self.counted.packets[first]
-        counted = self.counted._replace(lost=lost, packets=packets)
-        own = self._replace(users=self.users.at(first), counted=counted, flows=None, **kept)
-        return own._replace(flows={self.flow: own})
 
     def worst(self, most: int = 5) -> list[tuple[int, int]]:
         """The cells and numbers of the users with the largest losses."""

@@ -1,6 +1,8 @@
 """`estimate_losses`: count first, then estimate what lies below the count, and judge each user."""
 
-from collections.abc import Callable
+import functools
+import math
+from collections.abc import Callable, Mapping
 from typing import Any
 
 import numpy as np
@@ -12,28 +14,27 @@ from jaxran.rare import counter, flows
 from jaxran.rare.counter import Counter
 from jaxran.rare.episode import shortest
 from jaxran.rare.estimator import LONGEST, Estimator
-from jaxran.rare.evidence import Findings
 from jaxran.rare.flow_count import runs_to_pass
-from jaxran.rare.ledger import SMALLEST_LOSS
+from jaxran.rare.flows import Question
 from jaxran.rare.memory import Memory
 from jaxran.rare.restarts import starts_alike
 from jaxran.rare.results import Losses
 from jaxran.rare.runner import Runner
-from jaxran.rare.verdicts import is_resolved, judge
+from jaxran.rare.verdicts import is_resolved, judge, with_outages
 from jaxran.run.chunks import Progress, no_progress
 from jaxran.scenario import Scenario
 from jaxran.schedulers import EmbbScheduler, UrllcScheduler
 from jaxran.slices import SliceConfig
 
-TARGET, LOWEST_TARGET = 1e-5, 10 * SMALLEST_LOSS
+TARGET, LOWEST_TARGET = 1e-5, 1e-12
 BUDGET, MAX_BUDGET = 20_000_000, 2_000_000_000
 USERS, MAX_USERS = 512, 50_000
 MAX_EPISODE_SLOTS = 100_000
 LEFT_UNDECIDED = 0.02  # the share of users that a study may end on
 
 _ROOM = 1.5  # the default cells leave this many times the budget that users with no loss need
-# An estimate that can change no verdict gets this share of the budget, or these slots if more.
-_SHARE_FOR_THE_MEAN, _SLOTS_FOR_THE_MEAN = 0.025, 500_000
+# Estimates that can change no verdict get this share of the budget, or these slots if more.
+_SHARE_FOR_THE_MEAN, _SLOTS_FOR_THE_MEAN = 0.2, 500_000
 
 
 def estimate_losses(
@@ -52,7 +53,6 @@ def estimate_losses(
     """Count each user's loss and judge it, and estimate what is rarer. Call it from the host.
 
     It runs until 98 % of the users are decided and the mean is known to 25 %, or the budget ends.
-    Only the count can show that a user meets the target.
 
     Args:
         key: The cells have the users of `simulate_cells` with this key.
@@ -64,7 +64,7 @@ def estimate_losses(
         budget: The most slots to run, over all cells.
         embb: The scheduler of the flows that go by slot, as for `simulate`.
         urllc: Likewise for mini-slots.
-        episode_slots: The length that episodes start with. Plain runs warm up for twice as long.
+        episode_slots: The least warm-up of an episode. Plain runs warm up for twice as long.
         progress: Told the cell-slots done.
 
     Returns:
@@ -89,8 +89,10 @@ def most_drops(cells: int | None, scenario: Scenario) -> int:
     return batch.samples_for(cells, scenario)
 
 
-def targets_of(scenario: Scenario, target: float | None) -> dict[str, float]:
+def targets_of(scenario: Scenario, target: float | Mapping[str, float] | None) -> dict[str, float]:
     """The target of each flow that is judged: that one, or else its own."""
+    if isinstance(target, Mapping):
+        return dict(target)
     if target is not None:
         checks.in_range("target", target, LOWEST_TARGET, 1)
     own = {name: scenario.all_flows()[name].target() for name in flows.judged(scenario)}
@@ -148,55 +150,94 @@ def check_budget(
 
 
 class Study:
-    """One count, and any estimate after it. The arguments are checked here, and `run` works."""
+    """One count, and any estimates after it. The arguments are checked here, and `run` works."""
 
     def __init__(
         self,
         runner: Runner,
-        target: float | None,
+        target: float | Mapping[str, float] | None,
         budget: float,
         episode_slots: int | None = None,
-        downlink_only: bool = False,
     ) -> None:
-        scenario, targets = runner.scenario, targets_of(runner.scenario, target)
-        if downlink_only:
-            targets = {k: x for k, x in targets.items() if not scenario.all_flows()[k].is_up}
+        scenario, of_loss = runner.scenario, targets_of(runner.scenario, target)
         least = _episode_slots(scenario, tuple(runner.batch.schedulers.values()), episode_slots)
         check_budget(budget, runner.drops, scenario, slots=least)
-        self.runner, self.budget, self.estimator = runner, budget, None
+
+        def target_of(question: Question) -> float:
+            availability = scenario.all_flows()[question.flow].availability or 0
+            return 1 - float(availability) if question.of_outages else of_loss[question.flow]
+
+        targets = {question: target_of(question) for question in flows.questions(scenario)}
+        self.runner, self.budget = runner, budget
         self.counter = Counter(runner, targets, budget, least)
-        if flows.can_be_estimated(scenario) and not starts_alike(scenario, runner.batch.config):
-            self.estimator = Estimator(runner, targets[flows.ESTIMATED_FLOW], least)
+        self.estimators: dict[Question, Estimator] = {}
+        if flows.with_packets(scenario) and not starts_alike(scenario, runner.batch.config):
+            counts = self.counter.flows.items()
+            self.estimators = {k: Estimator(runner, k, count, least) for k, count in counts}
 
-    def run(self, wants_mean: bool = True, done: Callable[[Losses], bool] = answered) -> Losses:
-        """Run until each flow is `done` and, if it is wanted, its mean is known."""
+    def run(
+        self,
+        wants_mean: bool = True,
+        done: Callable[[Losses], bool] = answered,
+        glance: float = math.inf,
+        gives_up: Callable[[Mapping[str, Losses]], bool] = lambda _: False,
+    ) -> Losses:
+        """Run until each flow is `done` and, if it is wanted, its mean is known.
 
-        def pursued(losses: Losses) -> np.ndarray:
-            shape = self.counter.flows[losses.flow].loads.shape
-            return losses.pursued().reshape(shape) & (not done(losses))
+        The count stops for the estimates after `glance` slots, and has what they leave.
+        """
 
-        is_open = {name: np.ones(x.loads.shape, bool) for name, x in self.counter.flows.items()}
-        while flows.with_packets(self.runner.scenario) and self.counter.play(is_open, wants_mean):
-            is_open = {name: pursued(losses) for name, losses in self._judged().items()}
-        if (estimator := self.estimator) is not None:
-            name = flows.ESTIMATED_FLOW
-            is_below = ~is_resolved(self.counter.flows[name].findings.users)
+        def pursued() -> dict[Question, np.ndarray]:
+            judged = self._judged()
+            by_flow = self._by_flow(judged)
+            is_over = gives_up(by_flow)
+            is_open = {name: not (is_over or done(each)) for name, each in by_flow.items()}
+            return {
+                k: judged[k].pursued().reshape(count.loads.shape) & is_open[k.flow]
+                for k, count in self.counter.flows.items()
+            }
 
-            def open_users(found: Findings) -> np.ndarray:
-                return pursued(judge(self.counter, name, estimator, found)) & is_below
+        def count(is_open: dict[Question, np.ndarray], most: float) -> None:
+            while self.counter.play(is_open, wants_mean, most):
+                is_open = pursued()
 
-            wants_mean &= not is_resolved(judge(self.counter, name, estimator).mean)
-            for_mean = wants_mean * max(_SHARE_FOR_THE_MEAN * self.budget, _SLOTS_FOR_THE_MEAN)
-            estimator.run(self.budget - self.runner.slots_run, for_mean, open_users)
-        by_flow = self._judged()
+        if flows.with_packets(self.runner.scenario):
+            count({k: np.ones(x.loads.shape, bool) for k, x in self.counter.flows.items()}, glance)
+            self._estimate(pursued, wants_mean, 1 if math.isinf(glance) else 0.5)
+            count(pursued(), math.inf)
+        by_flow = self._by_flow(self._judged())
         return next(iter(by_flow.values()))._replace(flows=by_flow)
 
-    def _judged(self) -> dict[str, Losses]:
+    def _estimate(self, pursued: Callable[[], Any], wants_mean: bool, share: float) -> None:
+        """Share that much of the budget that is left among the questions below the count."""
+        counts, runner = self.counter.flows, self.runner
+
+        def open_users(question: Question) -> np.ndarray:
+            return pursued()[question] & ~is_resolved(counts[question].findings.users)
+
+        is_below = {k: not is_resolved(counts[k].findings.late.at(-1)) for k in self.estimators}
+        means = [k for k in self.estimators if wants_mean and is_below[k]]
+        for_mean = max(_SHARE_FOR_THE_MEAN * self.budget, _SLOTS_FOR_THE_MEAN) / max(len(means), 1)
+        verdicts = [k for k in self.estimators if open_users(k).any()]
+        waiting = list(dict.fromkeys([*verdicts, *means]))
+        end = runner.slots_run + share * (self.budget - runner.slots_run)
+        for number, question in enumerate(waiting):
+            budget = (end - runner.slots_run) / (len(waiting) - number)
+            is_open = functools.partial(open_users, question)
+            self.estimators[question].run(budget, for_mean * (question in means), is_open)
+
+    def _judged(self) -> dict[Question, Losses]:
+        judged: dict[Question, Losses] = {}
+        for each in self.counter.flows:
+            losses = judged.get(Question(each.flow))
+            judged[each] = judge(self.counter, each, self.estimators.get(each), losses)
+        return judged
+
+    def _by_flow(self, judged: dict[Question, Losses]) -> dict[str, Losses]:
         return {
-            name: judge(
-                self.counter, name, self.estimator if name == flows.ESTIMATED_FLOW else None
-            )
-            for name in self.counter.flows
+            k.flow: with_outages(losses, judged.get(Question(k.flow, True)))
+            for k, losses in judged.items()
+            if not k.of_outages
         }
 
 

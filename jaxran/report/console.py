@@ -3,7 +3,7 @@
 import contextlib
 import math
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 from rich import box, progress
 from rich.console import Console
@@ -13,6 +13,23 @@ from rich.text import Text
 from jaxran.io.files import plain as plain
 from jaxran.io.files import to_json as to_json
 from jaxran.run.intervals import Interval
+
+
+class Grid(NamedTuple):
+    """The arguments of `show_table`."""
+
+    header: Sequence[str]
+    rows: Sequence[Sequence[Any]]
+    title: str = ""
+
+
+Blocks = list[str | Grid]  # what is said of a result, for the terminal and for a report
+
+
+def show(blocks: Blocks) -> None:
+    """Print lines and tables."""
+    for block in blocks:
+        say(block) if isinstance(block, str) else show_table(*block)
 
 
 def say(line: str = "") -> None:

@@ -28,6 +28,7 @@ _STYLE: Any = {
 _NO_GLYPH = r"Glyph \d+ .*missing from|Matplotlib currently does not support"
 FORMATS = ("png", "pdf", "svg")
 _FORMAT = contextvars.ContextVar("format", default="png")
+_KEPT = contextvars.ContextVar[dict[str, bytes] | None]("kept", default=None)
 _SPELLINGS = {
     **{word.lower(): word for word in ("eMBB", "URLLC", "SSR", "SNR", "PRB", "PRBs", "HARQ")},
     **{word.lower(): word for word in ("MCS", "TDD", "TD", "Jain")},
@@ -52,6 +53,17 @@ def also_as(format: str) -> Iterator[None]:
         yield
     finally:
         _FORMAT.reset(token)
+
+
+@contextlib.contextmanager
+def kept() -> Iterator[dict[str, bytes]]:
+    """Within the block, gather each figure's PNG by the stem of its file."""
+    pictures: dict[str, bytes] = {}
+    token = _KEPT.set(pictures)
+    try:
+        yield pictures
+    finally:
+        _KEPT.reset(token)
 
 
 def files_for(names: Iterable[str]) -> list[str]:
@@ -102,12 +114,18 @@ def figure(
         }.items():
             with replacing(file) as draft:
                 canvas.savefig(draft, format=format, dpi=110 if format == "png" else 300)
+                if format == "png" and (pictures := _KEPT.get()) is not None:
+                    pictures[path.stem] = draft.read_bytes()
 
 
 def legend_beside(canvas: Any, handles: list[Any], labels: list[str]) -> None:
     """A legend beside a figure. It keeps labels that start with _, as a flow's name may."""
     place = {"loc": "outside right upper", "ncols": max(-(-len(labels) // 16), 1)}
-    legend = canvas.legend(handles, [" "] * len(labels), **place)
+    relabelled(canvas.legend(handles, [" "] * len(labels), **place), labels)
+
+
+def relabelled(legend: Any, labels: list[str]) -> None:
+    """Give a legend labels that Matplotlib would not take when it was made."""
     for text, label in zip(legend.texts, labels, strict=True):
         text.set_text(label)
 

@@ -1,5 +1,7 @@
 """Maps of a network."""
 
+import itertools
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
@@ -7,8 +9,9 @@ import numpy as np
 from matplotlib.colors import LogNorm
 from numpy.typing import ArrayLike
 
+from jaxran.network.coverage import Coverage
 from jaxran.network.layout import Stations
-from jaxran.report.figures import figure
+from jaxran.report.figures import figure, relabelled
 
 _MOST_USERS = 20_000  # drawn in one panel; more would only hide each other
 
@@ -49,6 +52,44 @@ def plot_map(
         right.set(title="Users by loss" if len(shares) else "No user has packets")
         handles, labels = right.get_legend_handles_labels()
         right.figure.legend(handles, labels, loc="outside lower center", ncols=len(labels))
+
+
+def plot_coverage(
+    path: Path,
+    floor: Coverage,
+    stations: Stations,
+    devices_m: Mapping[str, np.ndarray],
+    missing_m: np.ndarray,
+) -> None:
+    """The SINR both ways, with each flow's [n, 2] devices and the users who miss a target."""
+    aspect = float(np.clip(np.ptp(floor.y_m) / max(np.ptp(floor.x_m), 1e-9), 0.3, 1.2))
+    shape, inches = (
+        ((2, 1), (8.0, 0.9 + 6.4 * aspect)) if aspect < 0.7 else ((1, 2), (5.0, 1.2 + 3.8 * aspect))
+    )
+    maps = {"Downlink": floor.downlink_db, "Uplink": floor.uplink_db}
+    low, high = np.percentile([*maps.values()], [0.5, 99.5])
+    with figure(path, *shape, panel_inches=inches) as panels:
+        for axes, (title, sinr_db) in zip(panels, maps.items(), strict=True):
+            mesh = axes.pcolormesh(
+                floor.x_m, floor.y_m, sinr_db, vmin=low, vmax=high, rasterized=True
+            )
+            _colour_bar(axes, mesh, "Median SINR (dB)", extend="both")
+            handles = {
+                name: axes.scatter(*place_m.T, 13, "white", marker=marker, ec="black", lw=0.5)
+                for (name, place_m), marker in zip(devices_m.items(), itertools.cycle("osDvP"))
+            }
+            if len(missing_m):
+                crosses = axes.scatter(
+                    *_users(missing_m, missing_m[:, 0])[0].T, 30, "red", marker="x", lw=1
+                )
+                handles["Misses a target in some drop"] = crosses
+            handles["Station"] = _draw_stations(axes, stations)
+            axes.set(xlabel="x (m)", ylabel="y (m)", aspect="equal", title=title)
+            axes.grid(False)
+        legend = axes.figure.legend(
+            handles.values(), [" "] * len(handles), loc="outside lower center", ncols=5
+        )
+        relabelled(legend, list(handles))
 
 
 def _users(position_m: ArrayLike, values: ArrayLike) -> tuple[np.ndarray, np.ndarray]:
@@ -92,7 +133,7 @@ def _draw_loss(axes: Any, place_m: np.ndarray, loss: np.ndarray) -> None:
         _colour_bar(axes, dots, "Share of packets lost")
 
 
-def _draw_stations(axes: Any, stations: Stations) -> None:
+def _draw_stations(axes: Any, stations: Stations) -> Any:
     """A triangle for each mast, and a stroke along each sector's bearing."""
     station_m, bearing = np.asarray(stations.position_m), np.radians(stations.bearing_deg)
     aimed = np.isfinite(bearing)
@@ -100,4 +141,4 @@ def _draw_stations(axes: Any, stations: Stations) -> None:
         east, north = np.sin(bearing[aimed]), np.cos(bearing[aimed])
         stroke = {"scale": 7, "scale_units": "inches", "width": 0.004, "headwidth": 1}
         axes.quiver(*station_m[aimed].T, east, north, headlength=0, headaxislength=0, **stroke)
-    axes.scatter(*station_m.T, 36, "black", marker="^", ec="white", lw=0.5, label="Station")
+    return axes.scatter(*station_m.T, 36, "black", marker="^", ec="white", lw=0.5, label="Station")

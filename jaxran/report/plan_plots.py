@@ -6,19 +6,18 @@ from typing import Any
 import numpy as np
 
 from jaxran.plan.capacity import Capacity
-from jaxran.plan.search import CellPlan
+from jaxran.plan.search import Plan
 from jaxran.plan.sla import Score, Sla
-from jaxran.plan.user_search import UserPlan
-from jaxran.plan.user_sla import UserSla
-from jaxran.report import plan_user_tables
-from jaxran.report.figures import figure
-from jaxran.report.plan_tables import name_of, wording
+from jaxran.plan.targets import UserSla
+from jaxran.report.figures import figure, legend_beside
+from jaxran.report.plan_tables import name_of, unit_of, wording
 from jaxran.report.reliability_tables import percent
 
+_MOST_FLOWS, _COLUMNS = 9, 3
 _SHARE = "Share of cells that comply"
 
 
-def plot_candidates(path: Path, plan: CellPlan, sla: Sla) -> None:
+def plot_candidates(path: Path, plan: Plan, sla: Sla) -> None:
     """Throughput against loss, and against the share of cells that comply."""
     scores = [entry.score for entry in plan.entries]
     finalists = [score for score in scores if score.cells == scores[0].cells]
@@ -36,7 +35,7 @@ def plot_candidates(path: Path, plan: CellPlan, sla: Sla) -> None:
                 x_of,
                 "C3",
                 "D",
-                f"{name_of(plan.config, plan.scenario)} on fresh cells",
+                f"{name_of(plan, plan.scenario)} on fresh cells",
             )
             axes.set_ylabel("eMBB throughput (Mbit/s)")
         by_loss.set_xlabel("URLLC loss over all cells (a bound if none was seen)")
@@ -47,68 +46,62 @@ def plot_candidates(path: Path, plan: CellPlan, sla: Sla) -> None:
         by_share.figure.legend(
             *by_share.get_legend_handles_labels(), loc="outside lower center", ncols=4
         )
-        by_share.figure.suptitle(wording(sla))
+        by_share.figure.suptitle(wording(sla, plan.scenario))
 
 
-def plot_user_candidates(path: Path, plan: UserPlan, sla: UserSla) -> None:
-    """Throughput against each slice's share of users who meet their target."""
-    scores, (y, low, high) = (
+def plot_user_candidates(path: Path, plan: Plan, sla: UserSla) -> None:
+    """For each flow, the candidates' throughput against the share of users who meet its targets."""
+    scores, flows = (
         [entry.score for entry in plan.entries],
-        plan.confirmed.embb_throughput_mbps,
+        [*plan.confirmed.flows.items()][:_MOST_FLOWS],
     )
+    y, low, high = plan.confirmed.embb_throughput_mbps
     sizes = [4 + 30 * score.cells / scores[0].cells for score in scores]
-    chosen = f"{plan_user_tables.name_of(plan, plan.config, plan.link)} on fresh cells"
-    with figure(path, 1, 2, panel_inches=(4.8, 3.8)) as panels:
-        for axes, (name, label, target) in zip(panels, _shares(sla), strict=True):
-            points = np.array([(getattr(s, name), s.embb_throughput_mbps) for s in scores]).T
+    chosen = f"{name_of(plan, plan.scenario)} on fresh cells"
+    shape = -(-len(flows) // _COLUMNS), min(len(flows), _COLUMNS)
+    with figure(path, *shape, panel_inches=(max(9.6 / shape[1], 3.6), 3.6)) as panels:
+        for axes, (name, flow) in zip(panels, flows, strict=False):
+            points = np.array([(s.flows[name], s.embb_throughput_mbps) for s in scores]).T
             axes.scatter(*points, sizes, "0.6", lw=0, label="In the race; larger on more cells")
-            x, left, right = getattr(plan.confirmed, name)
+            x, left, right = flow.users
             errors = [[y - low], [high - y]], [[x - left], [right - x]]
-            undecided = plan.confirmed.undecided if name == "urllc_users" else 0
-            marker = "none" if undecided and not x else "D"
+            marker = "none" if flow.undecided and not x else "D"
             axes.errorbar(x, y, *errors, marker, color="C3", markersize=4, lw=1, label=chosen)
-            if undecided:
-                axes.hlines(y, x, x + undecided, "C3", lw=7, alpha=0.25)
-                axes.set_title(f"{percent(undecided)} undecided (shaded)", fontsize=9)
-            axes.axvline(target, color="k", ls="--", lw=1, label="Target")
-            axes.set(xlabel=label, ylabel="eMBB throughput (Mbit/s)")
+            axes.hlines(y, x, x + flow.undecided, "C3", lw=7, alpha=0.25)
+            axes.set_title(name + f": {percent(flow.undecided)} undecided" * bool(flow.undecided))
+            axes.axvline(flow.target.user_share, color="k", ls="--", lw=1, label="Target")
+            axes.set(xlabel="Users who meet the targets", ylabel="Full buffers (Mbit/s a cell)")
         axes.figure.legend(*axes.get_legend_handles_labels(), loc="outside lower center", ncols=3)
-        axes.figure.suptitle(plan_user_tables.wording(sla))
 
 
 def plot_capacity(path: Path, capacity: Capacity, sla: Sla | UserSla) -> None:
     """The shares that comply on fresh cells, at each load or number of users tried."""
-    values, plan = list(capacity.curve), capacity.plan
-    with figure(path, panel_inches=(6.4, 3.8)) as (axes,):
-        for number, (name, label, target) in enumerate(_shares(sla)):
-            mean, low, high = np.array([getattr(s, name) for s in capacity.curve.values()]).T
+    values, scores, plan = list(capacity.curve), list(capacity.curve.values()), capacity.plan
+    if isinstance(sla, Sla):
+        curves = {_SHARE: (sla.cell_share, [(*score.cell_share, 0) for score in scores])}
+    else:
+        curves = {
+            name: (
+                flow.target.user_share,
+                [(*s.flows[name].users, s.flows[name].undecided) for s in scores],
+            )
+            for name, flow in plan.confirmed.flows.items()
+        }
+    with figure(path, panel_inches=(7.4, 3.8)) as (axes,):
+        handles = {}
+        for number, (label, (target, points)) in enumerate(curves.items()):
+            mean, low, high, undecided = np.transpose(points)
             style = {"color": f"C{number}", "lw": 1}
-            if name == "urllc_users":
-                undecided = np.array([score.undecided for score in capacity.curve.values()])
-                if undecided.any():
-                    shade = {"color": "0.5", "lw": 7, "alpha": 0.25, "label": "Undecided"}
-                    axes.vlines(values, mean, mean + undecided, **shade)
-                mean = np.where(undecided < 0.5, mean, np.nan)
+            axes.vlines(values, mean, mean + undecided, color="0.5", lw=7, alpha=0.25)
+            mean = np.where(undecided < 0.5, mean, np.nan)
             errors = mean - low, high - mean
-            axes.errorbar(values, mean, errors, marker="o", markersize=3, label=label, **style)
+            handles[label] = axes.errorbar(values, mean, errors, marker="o", markersize=3, **style)
             axes.axhline(target, ls="--", **style)
         if capacity.load is not None:
-            axes.axvline(capacity.load, color="C3", lw=1, label=f"Capacity, {capacity.load:g}")
-        unit = "URLLC users a cell" if capacity.of == "users" else "URLLC packets per ms a user"
-        axes.set(xlabel=unit, ylabel="Share, and its target")
-        title = wording(sla) if isinstance(sla, Sla) else plan_user_tables.wording(sla)
-        axes.set_title(f"{title}\nunder {name_of(plan.config, plan.scenario)}", fontsize=9)
-        axes.legend()
-
-
-def _shares(sla: Sla | UserSla) -> list[tuple[str, str, float]]:
-    """Each share that an SLA sets: its field in a score, its label and its target."""
-    if isinstance(sla, Sla):
-        return [("cell_share", _SHARE, sla.cell_share)]
-    return [
-        ("urllc_users", "URLLC users who keep to the loss", sla.urllc_user_share),
-        ("embb_users", "eMBB users who get their rate", sla.embb_user_share),
-    ]
+            handles[f"Capacity, {capacity.load:g}"] = axes.axvline(capacity.load, color="k", lw=1)
+        axes.set(xlabel=unit_of(capacity), ylabel="Share, and its target (undecided in grey)")
+        axes.set_title(f"Under {name_of(plan, plan.scenario)}", fontsize=9)
+        legend_beside(axes.figure, list(handles.values()), list(handles))
 
 
 def _loss(score: Score) -> tuple[float, float, float]:

@@ -1,15 +1,16 @@
-"""A plan as JSON, as a CSV table and in words."""
+"""A plan as JSON, as a CSV table and in words: what any has, and one by cells."""
 
 from typing import Any
 
 from jaxran.plan.capacity import Capacity
+from jaxran.plan.choices import worded
 from jaxran.plan.race import FINALISTS
-from jaxran.plan.search import MAX_CELLS, Candidate, CellPlan
-from jaxran.plan.sla import FRESH, Score, Sla
+from jaxran.plan.search import MAX_CELLS, Entry, Plan
+from jaxran.plan.sla import FRESH, Score, Sla, has_pair
 from jaxran.report import console
+from jaxran.report.console import Blocks, Grid
 from jaxran.run.intervals import Interval
 from jaxran.scenario import Scenario
-from jaxran.slices import SliceConfig
 
 _CAUSES = {
     "power": "The limit is power.",
@@ -19,108 +20,138 @@ _CAUSES = {
 }
 
 
-def describe(plan: CellPlan, sla: Sla) -> dict[str, Any]:
-    """The verdict, the config and the best few of the search."""
+def describe_any(plan: Plan) -> dict[str, Any]:
+    """The verdict, the choice and the best few of the search."""
+
+    def named(entry: Entry) -> dict[str, Any]:
+        return {"config": entry.config.values(), "choices": entry.choices}
+
     return {
         "verdict": plan.verdict,
-        "sla": sla.numbers(),
         "config": plan.config.values(),
+        "choices": plan.choices,
         "confirmed": plan.confirmed,
-        "limit": plan.limit,
-        "best": [{"config": config.values(), **score._asdict()} for config, score in _best(plan)],
+        "best": [named(entry) | entry.score._asdict() for entry in best_of(plan)],
+        "passed_over": [
+            named(entry) | {"verdict": found.verdict, "confirmed": found.score}
+            for entry, found in plan.passed_over
+        ],
         "candidates": len(plan.entries),
-        "slots_needed": sla.slots_needed(plan.scenario),
-        "budget_to_decide": plan.budget_needed,
         "slots_run": plan.slots_run,
         "slots_exhaustive": plan.slots_exhaustive,
     }
 
 
-def rows(plan: CellPlan) -> list[dict[str, Any]]:
-    """Every candidate, with its score in the race."""
-    return [config.values() | row(score) for config, score in plan.entries]
+def describe(plan: Plan, sla: Sla) -> dict[str, Any]:
+    """`describe_any`, with the limit and what would decide the rest."""
+    return describe_any(plan) | {
+        "sla": sla.numbers(),
+        "limit": plan.limit,
+        "slots_needed": sla.slots_needed(plan.scenario),
+        "budget_to_decide": plan.budget_needed,
+    }
 
 
-def row(score: Any) -> dict[str, Any]:
+def rows(plan: Plan) -> list[dict[str, Any]]:
+    """Every candidate that was raced, with its score."""
+    return [config.values() | choices | row(score) for config, choices, score in plan.entries]
+
+
+def row(score: Any, name: str = "") -> dict[str, Any]:
     """A score as flat columns."""
+    if not isinstance(score, tuple | dict):
+        return {name: score}
     columns: dict[str, Any] = {}
-    for name, value in score._asdict().items():
-        parts = value._asdict() if isinstance(value, tuple) else {"mean": value}  # type: ignore[attr-defined]
-        columns |= {f"{name}_{part}".removesuffix("_mean"): parts[part] for part in parts}
+    for key, value in (score if isinstance(score, dict) else score._asdict()).items():  # type: ignore[attr-defined]
+        joint = "." if name.startswith("flows") and name.count(".") < 2 else "_"
+        columns |= row(value, name if key == "mean" else f"{name}{joint}{key}" if name else key)
     return columns
 
 
-def name_of(config: SliceConfig, scenario: Scenario) -> str:
-    """A config in a few characters, less what the scenario's link decides."""
-    blocks = f"{config.embb_blocks}:{config.shared_blocks}:{config.urllc_blocks}"
-    if scenario.phy.fixed_numerology() is not None:
-        return blocks
-    numerologies = f"{config.embb_numerology}/{config.urllc_numerology}"
-    return f"{blocks}, {numerologies}, {config.embb_power_share:g}"
+def name_of(chosen: Entry | Plan, scenario: Scenario) -> str:
+    """A candidate in a few characters, less what the scenario decides."""
+    config, words = chosen.config, [*map(worded, chosen.choices.items())]
+    split = [f"{config.embb_blocks}:{config.shared_blocks}:{config.urllc_blocks}"]
+    if scenario.phy.fixed_numerology() is None:
+        split += (
+            f"{config.embb_numerology}/{config.urllc_numerology}",
+            f"{config.embb_power_share:g}",
+        )
+    return ", ".join([*split * has_pair(scenario), *words]) or "the scenario as it is"
 
 
-def legend(scenario: Scenario) -> str:
+def legend(scenario: Scenario) -> list[str]:
     """How to read `name_of`."""
     is_fixed = scenario.phy.fixed_numerology() is not None
     rest = "" if is_fixed else ", its numerologies and eMBB's power share"
-    return f"A config is its eMBB:shared:URLLC blocks{rest}."
+    return [f"A config is its eMBB:shared:URLLC blocks{rest}."] * has_pair(scenario)
 
 
-def show(plan: CellPlan, sla: Sla) -> None:
-    """Print the best few, the confirmation and the verdict."""
-    header = ("Cells that comply", "eMBB Mbit/s", "eMBB SSR", "URLLC loss")
-    best = _best(plan)
-    console.show_table(
-        ("Config", *header),
-        [(name_of(config, plan.scenario), *_cells(score)) for config, score in best],
-        f"The best of {len(plan.entries)} configs, on the same {best[0].score.cells:,} cells",
-    )
-    console.show_table(
-        ("Config", *header),
-        [(name_of(plan.config, plan.scenario), *_cells(plan.confirmed))],
-        f"On {plan.confirmed.cells:,} fresh cells of {plan.slots:,} slots",
-    )
-    console.say(legend(plan.scenario))
-    console.say(
-        "In brackets are 95 % intervals. Throughput, SSR and loss are over all the cells.\n"
-    )
-    if plan.config != plan.entries[0].config:
-        winner = name_of(plan.entries[0].config, plan.scenario)
-        console.say(
-            f"The race's winner, {winner}, was passed over: fresh cells did not confirm it."
-        )
-    console.say(_verdict(plan, sla))
+def best_of(plan: Plan) -> list[Entry]:
+    """The finalists."""
+    return [x for x in plan.entries[:FINALISTS] if x.score.cells == plan.entries[0].score.cells]
+
+
+def blocks(plan: Plan, sla: Sla) -> Blocks:
+    """The best few, the confirmation and the verdict."""
+    header = ("Config", "Cells that comply", "eMBB Mbit/s", "eMBB SSR", "URLLC loss")
+    best, scenario = best_of(plan), plan.scenario
+    said: Blocks = [
+        Grid(
+            header,
+            [(name_of(entry, scenario), *_cells(entry.score)) for entry in best],
+            f"The best of {len(plan.entries)} configs, on the same {best[0].score.cells:,} cells",
+        ),
+        Grid(
+            header,
+            [(name_of(plan, scenario), *_cells(plan.confirmed))],
+            f"On {plan.confirmed.cells:,} fresh cells of {plan.slots:,} slots",
+        ),
+        *legend(scenario),
+        "In brackets are 95 % intervals. Throughput, SSR and loss are over all the cells.\n",
+        *(
+            f"{name_of(entry, scenario)} was passed over: fresh cells did not confirm it."
+            for entry, _ in plan.passed_over
+        ),
+        verdict(plan, sla),
+    ]
     if plan.limit:
         embb, urllc = plan.confirmed.embb_cell_share, plan.confirmed.urllc_cell_share
-        console.say(
+        said.append(
             f"{_percent(embb)} of cells meet the eMBB target, and {_percent(urllc)} URLLC's."
         )
-        console.say(_CAUSES[plan.limit.cause])
+        said.append(_CAUSES[plan.limit.cause])
         for change, share in plan.limit.intervals.items():
             mean, low, high = map(_percent, share)
-            console.say(f"  With {change}, {mean} of cells comply ({low} to {high}).")
+            said.append(f"  With {change}, {mean} of cells comply ({low} to {high}).")
     elif plan.verdict == "not met":
-        flag = f"--slots {sla.slots_needed(plan.scenario)}"
+        flag = f"--slots {sla.slots_needed(scenario)}"
         flag = f"--budget {plan.budget_needed:.0f}" if plan.budget_needed else flag
-        console.say(f"To see what limits the cell, use {flag}.")
+        said.append(f"To see what limits the cell, use {flag}.")
+    return said
 
 
-def show_capacity(capacity: Capacity) -> None:
-    """Print the highest load, or the most users."""
-    scenario, by_users = capacity.plan.scenario, capacity.of == "users"
-    unit = "URLLC users a cell" if by_users else "URLLC packets per ms a user"
+def unit_of(capacity: Capacity) -> str:
+    """Of its values, with the flow."""
+    if capacity.plan.scenario.flows is None:
+        return f"{ {'urllc': 'URLLC', 'embb': 'eMBB'}[capacity.flow] } {capacity.unit}"
+    return f"{capacity.unit} of {capacity.flow}"
+
+
+def capacity_lines(capacity: Capacity) -> list[str]:
+    """The highest load, or the most users."""
     if capacity.load is None:
-        value = scenario.urllc_users if by_users else scenario.urllc_packets_per_ms
-        console.say(f"No capacity was found. The above is at {value:g} {unit}.")
-        return
-    console.say(f"Capacity: {capacity.load:g} {unit}.")
-    if capacity.missed_at is None:
-        console.say("The SLA is not clearly missed at any demand that was tried.")
-    else:
-        console.say(f"At {capacity.missed_at:g} it is clearly missed; more --cells narrow the gap.")
+        value = min(capacity.curve)
+        return [f"No capacity was found. The above is at {value:g} {unit_of(capacity)}."]
+    return [
+        f"Capacity: {capacity.load:g} {unit_of(capacity)}. The scenario has {capacity.given:g}.",
+        "The SLA is not clearly missed at any demand that was tried."
+        if capacity.missed_at is None
+        else f"At {capacity.missed_at:g} it is clearly missed; more --cells narrow the gap.",
+    ]
 
 
-def wording(sla: Sla) -> str:
+def wording(sla: Sla, scenario: Scenario) -> str:
     """An SLA in a line."""
     return (
         f"eMBB SSR of at least {sla.embb_ssr:g} and URLLC loss of at most {sla.urllc_loss:g},"
@@ -128,8 +159,9 @@ def wording(sla: Sla) -> str:
     )
 
 
-def _verdict(plan: CellPlan, sla: Sla) -> str:
-    name, share = name_of(plan.config, plan.scenario), plan.confirmed.cell_share
+def verdict(plan: Plan, sla: Sla) -> str:
+    """In a sentence or two."""
+    name, share = name_of(plan, plan.scenario), plan.confirmed.cell_share
     if plan.verdict == "met":
         return f"The SLA is met by {name}."
     if plan.verdict == "not met":
@@ -149,10 +181,6 @@ def _verdict(plan: CellPlan, sla: Sla) -> str:
     cells = 2 * plan.confirmed.cells // FRESH * (side / gap) ** 2
     advice = f"try --cells {cells:.0f}" if cells <= MAX_CELLS else "it is too close to call"
     return f"The run is too short to tell: the target lies inside the interval of {name}; {advice}."
-
-
-def _best(plan: CellPlan) -> list[Candidate]:
-    return plan.entries[:FINALISTS]
 
 
 def _cells(score: Score) -> list[str]:

@@ -1,149 +1,174 @@
-"""A plan for an SLA by users as JSON, as a CSV table and in words."""
+"""A plan for an SLA by users as JSON and in words."""
 
 from typing import Any
 
-import numpy as np
-
 from jaxran.cell.delivery import CAUSES
-from jaxran.plan.user_search import FINALISTS, Confirmation, UserPlan
-from jaxran.plan.user_sla import UserScore, UserSla
-from jaxran.report import console, plan_tables
-from jaxran.report.reliability_tables import advice, basis, describe_count, percent, spanned
+from jaxran.plan.remedies import Remedy
+from jaxran.plan.search import Plan
+from jaxran.plan.targets import FlowScore, Target, UserScore, UserSla
+from jaxran.rare.results import Losses
+from jaxran.report import plan_tables, reliability_tables
+from jaxran.report.console import Blocks, Grid
+from jaxran.report.plan_tables import name_of
+from jaxran.report.reliability_tables import advice, basis, percent, spanned
 from jaxran.run.intervals import Interval
-from jaxran.slices import SliceConfig
+from jaxran.scenario import Scenario
 
-_LINKS = {"phy.urllc_margin_db": "margin", "snr_threshold_db": "threshold"}
 _CAUSES = {
-    "prbs": "find no free PRBs in time",
-    "power": "need more power than URLLC has",
-    "decoding": "fail their last attempt",
-    "timing": "meet no downlink before their deadline",
-    "buffer": "find their buffer full",
-    "request": "wait too long for a grant",
-    "cces": "find no CCEs for their grant",
-    "grant": "miss the grant of their last attempt",
-    "feedback": "fail with their feedback misread",
+    "rate": "they do not get their rate",
+    "prbs": "their packets find no free PRBs in time",
+    "power": "their packets need more power than there is",
+    "decoding": "their packets fail their last attempt",
+    "timing": "their packets meet no symbols of their direction before the deadline",
+    "buffer": "their packets find the buffer full",
+    "request": "their packets wait too long for a grant",
+    "cces": "their grants find no CCEs",
+    "grant": "they miss the grant of a last attempt",
+    "feedback": "their packets fail with the feedback misread",
 }
-_HEADER = ("Config", "URLLC users", "eMBB users", "eMBB Mbit/s", "URLLC loss")
 
 
-def describe(plan: UserPlan, sla: UserSla) -> dict[str, Any]:
-    """The verdict, the config and the best few of the race."""
-    return {
-        "verdict": plan.verdict,
-        "sla": sla.numbers(),
-        "config": plan.config.values(),
+def describe(plan: Plan, sla: UserSla) -> dict[str, Any]:
+    """`describe_any`, with each flow's verdict and study, and the remedy."""
+    studied = reliability_tables.describe(plan.losses) if plan.losses else {"flows": {}}
+    targets, result = sla.targets(plan.scenario), plan_tables.describe_any(plan)
+    urllc, embb = targets.get("urllc"), targets.get("embb")
+    pair = {"urllc_loss": urllc.loss, "urllc_user_share": urllc.user_share} if urllc else {}
+    flows = {
+        name: studied["flows"].get(name, {})
+        | {"verdict": flow.verdict, "targets": flow.target, "users_meeting_targets": flow.users}
+        | {"throughput_mbps": flow.throughput_mbps, "cause": flow.cause}
+        for name, flow in plan.confirmed.flows.items()
+    }
+    return result | {
+        "sla": pair | ({"embb_user_share": embb.user_share} if embb else {}) | sla.numbers(),
         "link": plan.link,
-        "confirmed": plan.confirmed,
-        "urllc_loss_by_cause": dict(zip(CAUSES, plan.losses.by_cause, strict=True)),
-        "urllc_loss_method": plan.losses.mean_method,
-        "counted": describe_count(plan.losses),
-        "budget_to_decide": plan.losses.budget_for(1),
-        "passed_over": plan.passed_over and _passed_over(plan, plan.passed_over),
-        "untilted": plan.losses.untilted,
         "best": [
-            {"config": config.values(), "link": link, **score._asdict()}
-            for config, link, score in plan.entries[:FINALISTS]
+            each | {"link": {k: each["choices"][k] for k in plan.link}} for each in result["best"]
         ],
-        "candidates": len(plan.entries),
-        "slots_run": plan.slots_run,
+        "flows": flows,
+        "remedy": plan.remedy,
+        "urllc_loss_by_cause": studied.get("urllc_loss_by_cause", dict.fromkeys(CAUSES, 0.0)),
+        "budget_to_decide": studied.get("budget_to_decide"),
     }
 
 
-def _passed_over(plan: UserPlan, found: Confirmation) -> dict[str, Any]:
-    config, link, _ = plan.entries[0]
-    named = {"config": config.values(), "link": link}
-    return named | {"verdict": found.verdict, "confirmed": found.score}
-
-
-def rows(plan: UserPlan) -> list[dict[str, Any]]:
-    """Every candidate, with its score in the race."""
-    return [config.values() | link | score._asdict() for config, link, score in plan.entries]
-
-
-def wording(sla: UserSla) -> str:
+def wording(sla: UserSla, scenario: Scenario) -> str:
     """An SLA in a line."""
-    return (
-        f"{percent(sla.urllc_user_share)} of URLLC users lose at most {sla.urllc_loss:g}, and "
-        f"{percent(sla.embb_user_share)} of eMBB users get their rate"
-    )
+    each = sla.targets(scenario).items()
+    return "; ".join(f"{percent(x.user_share)} of {name}: {target_of(x)}" for name, x in each)
 
 
-def name_of(plan: UserPlan, config: SliceConfig, link: dict[str, float]) -> str:
-    """A candidate in a few characters."""
-    settings = (f"{_LINKS[name]} {value:g} dB" for name, value in link.items())
-    return ", ".join([plan_tables.name_of(config, plan.scenario), *settings])
-
-
-def show(plan: UserPlan, sla: UserSla) -> None:
-    """Print the best few, the confirmation and the verdict."""
-    best, score = plan.entries[:FINALISTS], plan.confirmed
-    raced = [
-        (
-            name_of(plan, config, link),
-            *map(percent, (s.urllc_users, s.embb_users)),
-            s.embb_throughput_mbps,
-        )
-        for config, link, s in best
+def target_of(target: Target) -> str:
+    """What each user of a flow must get."""
+    within = f" within {target.deadline_ms:g} ms" if target.deadline_ms else ""
+    parts = [
+        target.rate_mbps and f"{target.rate_mbps:g} Mbit/s",
+        target.loss and f"a loss of {target.loss:g}{within}",
+        target.availability and f"an availability of {100 * target.availability:.12g} %",
     ]
-    title = f"The best of {len(plan.entries)} configs, roughly, on {best[0].score.cells:,} cells"
-    console.show_table(_HEADER[:-1], raced, title)
-    tried = [_row(name_of(plan, plan.config, plan.link), score, plan.losses.mean_method)]
-    if (winner := plan.passed_over) is not None:
-        tried.insert(0, _row(name_of(plan, *best[0][:2]), winner.score, winner.losses.mean_method))
-    console.show_table(_HEADER, tried, f"On {score.cells:,} fresh cells")
-    console.say(plan_tables.legend(plan.scenario))
-    console.say("The shares are of users who meet their target. In brackets are 95 % intervals.\n")
-    if winner is not None:
-        reasons = " ".join(_reasons(winner, sla))
-        console.say(f"The race's winner, {tried[0][0]}, was passed over. {reasons}")
-    for line in _verdict(plan, sla):
-        console.say(line)
-    if plan.losses.sends.any():
-        console.say("\n".join(basis(plan.losses)))
+    return ", ".join(part for part in parts if part) or "no target"
 
 
-def _row(name: str, score: UserScore, method: str) -> tuple[str, ...]:
-    urllc = _share(score.urllc_users)
-    if score.undecided:
-        undecided = f"{percent(score.undecided)} undecided"
-        urllc = f"{urllc}, {undecided}" if score.urllc_users.mean else undecided
-    throughput = "{:.3g} ({:.3g} to {:.3g})".format(*score.embb_throughput_mbps)
-    loss = f"{spanned(score.urllc_loss)}, {method}"
-    return name, urllc, _share(score.embb_users), throughput, loss
-
-
-def _verdict(plan: UserPlan, sla: UserSla) -> list[str]:
-    name = name_of(plan, plan.config, plan.link)
-    if plan.verdict == "met":
-        return [f"The SLA is met by {name}."]
-    reasons = _reasons(Confirmation(plan.verdict, plan.confirmed, plan.losses), sla)
-    if plan.verdict == "not met":
-        return [f"No config meets the SLA. The nearest is {name}.", *reasons]
-    return [f"It is not shown whether {name} meets the SLA.", *reasons]
-
-
-def _reasons(found: Confirmation, sla: UserSla) -> list[str]:
-    """Why fresh cells did not confirm a candidate, and what would settle it."""
-    verdict, score, losses = found
-    lines = []
-    if verdict == "not met":
-        if score.embb_users.high < sla.embb_user_share:
-            lines.append("Too few eMBB users get their rate.")
-        if score.urllc_users.high < sla.urllc_user_share:
-            cause = _CAUSES[CAUSES[int(np.argmax(losses.by_cause))]]
-            lines.append(f"Too many URLLC users pass the loss. Most lost packets {cause}.")
-        return lines
-    if verdict == "too few cells":
-        slice_ = "eMBB" if score.embb_users.low < sla.embb_user_share else "URLLC"
-        lines.append(
-            f"The share of {slice_} users needs more --cells: on these, its target would lie "
-            "inside its interval whatever the budget."
+def flows_table(score: UserScore) -> Grid:
+    """Each flow's verdict on the fresh cells."""
+    header = ("Flow", "Verdict", "Users who meet their targets", "Loss", "Mbit/s a cell")
+    rows = [
+        (
+            name,
+            flow.verdict,
+            _users(flow),
+            f"{spanned(flow.loss)}, {flow.method}" if flow.loss else "",
+            "{:.3g} ({:.3g} to {:.3g})".format(*flow.throughput_mbps),
         )
-    if score.undecided:
-        lines += [f"{percent(score.undecided)} of URLLC users are undecided.", *advice(losses)]
+        for name, flow in score.flows.items()
+    ]
+    return Grid(header, rows, f"On {score.cells:,} fresh cells, with 95 % intervals")
+
+
+def blocks(plan: Plan, sla: UserSla) -> Blocks:
+    """The race, what was passed over, the confirmation and the verdict."""
+    best, scenario = plan_tables.best_of(plan), plan.scenario
+    said: Blocks = [
+        Grid(
+            ("Candidate", *best[0].score.flows, "Full buffers, Mbit/s"),
+            [
+                (
+                    name_of(x, scenario),
+                    *map(percent, x.score.flows.values()),
+                    x.score.embb_throughput_mbps,
+                )
+                for x in [*_fewer_stations(plan), *best]
+            ],
+            f"The best of {len(plan.entries)} candidates: users who seem to meet their targets",
+        ),
+        *plan_tables.legend(scenario),
+    ]
+    for entry, found in plan.passed_over:
+        why = " ".join(_reasons(found.score, None))
+        said.append(f"{name_of(entry, scenario)} was passed over on fresh cells. {why}")
+    said += [flows_table(plan.confirmed), *verdict(plan, sla).split("\n")]
+    for losses in (plan.losses.flows if plan.losses else {}).values():
+        said += [f"\nFlow {losses.flow}", *basis(losses)] * bool(losses.sends.any())
+    return said
+
+
+def verdict(plan: Plan, sla: UserSla) -> str:
+    """The verdict, and on lines of their own its reasons and any remedy."""
+    name = name_of(plan, plan.scenario)
+    first = {
+        "met": f"The SLA is met by {name}.",
+        "not met": f"No candidate meets the SLA. The nearest is {name}.",
+    }.get(plan.verdict, f"It is not shown whether {name} meets the SLA.")
+    remedy = _remedy(plan.remedy) if plan.remedy else []
+    return "\n".join([first, *_reasons(plan.confirmed, plan.losses), *remedy])
+
+
+def _fewer_stations(plan: Plan) -> list[Any]:
+    """The candidate that came nearest with each other number of stations."""
+    nearest: dict[int, Any] = {}
+    for entry in sorted(plan.entries, key=lambda x: (x.score.cells, min(x.score.flows.values()))):
+        nearest[entry.choices.get("stations", 0)] = entry
+    return [nearest[count] for count in sorted(nearest) if count != plan.choices.get("stations", 0)]
+
+
+def _reasons(score: UserScore, losses: Losses | None) -> list[str]:
+    """Why fresh cells did not confirm a candidate, and what would settle it."""
+    is_missed, lines = any(x.verdict == "not met" for x in score.flows.values()), []
+    for name, flow in score.flows.items():
+        if flow.verdict == "not met":
+            cause = f": mostly, {_CAUSES[flow.cause]}" if flow.cause else ""
+            lines.append(f"Too many users of {name} miss their targets{cause}.")
+        elif flow.verdict == "too few cells" and not is_missed:
+            lines.append(
+                f"The share of {name} needs more --cells: on these, its target would lie inside "
+                "its interval whatever the budget."
+            )
+        elif flow.verdict == "too few slots" and not is_missed:
+            lines.append(f"{percent(flow.undecided)} of the users of {name} are undecided.")
+            lines += advice(losses.flows[name]) if losses else []
     return lines
 
 
-def _share(interval: Interval) -> str:
+def _remedy(remedy: Remedy) -> list[str]:
+    tried = (f"{trial.change} ({percent(trial.share)})" for trial in remedy.trials)
+    lines = [
+        f"In short runs, {percent(remedy.share)} of the users of {remedy.flow} meet their targets. "
+        f"Changes tried, from the cheapest: {', '.join(tried) or 'none'}."
+    ]
+    if (best := remedy.cheapest) is None:
+        return [*lines, "None of them clearly helps."]
+    effect = "seems to meet the SLA" if best.is_enough else "helps, though it is not enough"
+    return [*lines, f"The cheapest change that {effect}: {best.change}."]
+
+
+def _users(flow: FlowScore) -> str:
+    undecided = f"{percent(flow.undecided)} undecided"
+    if flow.undecided and not flow.users.mean:
+        return undecided
+    return share_of(flow.users) + f", {undecided}" * bool(flow.undecided)
+
+
+def share_of(interval: Interval) -> str:
+    """A share with its limits."""
     return "{:.1f} % ({:.1f} to {:.1f})".format(*(100 * share for share in interval))

@@ -6,10 +6,10 @@ from typing import Any
 import numpy as np
 
 from jaxran.cell.delivery import CAUSES
+from jaxran.radio.nr.errors import LOWEST_MEASURED
 from jaxran.rare.evidence import NOTHING, Estimates
 from jaxran.rare.results import (
     COUNTED,
-    ESTIMATED,
     PRECISION,
     TOO_CLOSE,
     Losses,
@@ -17,6 +17,7 @@ from jaxran.rare.results import (
 )
 from jaxran.rare.study import MAX_BUDGET
 from jaxran.report import console
+from jaxran.report.console import Blocks, Grid
 
 _VERDICTS = ("meet", "miss", "undecided")
 
@@ -38,7 +39,7 @@ def describe(losses: Losses) -> dict[str, Any]:
         return result
     named = ("loss", "loss_by_cause", "worst_users", "loss_by_deadline")
     return {
-        **{name: urllc[name] for name in ("target", "estimate", "estimate_disagrees", "untilted")},
+        **{name: urllc[name] for name in ("target", "estimate", "estimate_disagrees")},
         **{f"urllc_{name}": urllc[name] for name in named},
         "counted": describe_count(losses),
         "longest_episode_slots": losses.episode_slots.max(),
@@ -61,12 +62,12 @@ def _describe_flow(losses: Losses) -> dict[str, Any]:
         "budget_to_decide": losses.budget_for(1),
         "loss": losses.mean._asdict()
         | {"known": losses.mean_is_known(), "method": losses.mean_method},
-        "unavailability": (losses.unavailability or NOTHING)._asdict() | {"method": COUNTED},
+        "unavailability": (losses.unavailability or NOTHING)._asdict()
+        | {"method": losses.outages.mean_method if losses.outages else COUNTED},
+        "extrapolated_share": extrapolated_share(losses),
         "counted": describe_count(losses, "loss"),
-        "counted_only": not losses.can_be_estimated,
         "estimate": losses.estimate,
         "estimate_disagrees": losses.estimate_disagrees,
-        "untilted": losses.untilted,
         "loss_by_cause": dict(zip(CAUSES, losses.by_cause, strict=True)),
         "worst_users": worst,
         "loss_by_deadline": deadlines_table(losses),
@@ -84,6 +85,11 @@ def describe_count(losses: Losses, loss_name: str = "urllc_loss") -> dict[str, A
         "lost": counted.lost.sum(),
         loss_name: counted.mean,
     }
+
+
+def extrapolated_share(losses: Losses) -> float | None:
+    """The share of the mean loss that rests on error curves below what was measured."""
+    return min(losses.extrapolated / losses.mean.mean, 1) if losses.mean.mean > 0 else None
 
 
 def users_table(losses: Losses) -> dict[str, Any]:
@@ -107,7 +113,12 @@ def users_table(losses: Losses) -> dict[str, Any]:
         "packets_counted": losses.counted.packets.astype(int),
         "lost_counted": losses.counted.lost,
         "budget_to_decide": np.ceil(losses.budget_to_decide),
+        "x_m": losses.position_m[..., 0],
+        "y_m": losses.position_m[..., 1],
     }
+    outages = losses.outages.users if losses.outages else Estimates._make([np.nan * cell] * 4)
+    columns["unavailability"] = np.where(outages.settled == 1, outages.mean, np.nan)
+    columns |= {"unavailability_low": outages.low, "unavailability_high": outages.high}
     return {name: values[losses.present] for name, values in columns.items()}
 
 
@@ -126,30 +137,30 @@ def of_all_flows(table: Callable[[Losses], dict[str, Any]], losses: Losses) -> d
     return columns | {"flow": np.repeat([*tables], [len(x["loss"]) for x in tables.values()])}
 
 
-def show(losses: Losses, by_flow: bool = False) -> None:
-    """Print the verdicts, the losses and the cost, `by_flow` under each flow's name."""
+def blocks(losses: Losses, by_flow: bool = False) -> Blocks:
+    """The verdicts, the losses and the cost, `by_flow` under each flow's name."""
+    said: Blocks = []
     for number, each in enumerate(losses.flows.values()):
-        if by_flow:
-            console.say("\n" * bool(number) + f"Flow {each.flow}")
-        _show_flow(each)
+        said += ["\n" * bool(number) + f"Flow {each.flow}"] * by_flow + _of_flow(each)
+    return said
 
 
-def _show_flow(losses: Losses) -> None:
+def _of_flow(losses: Losses) -> Blocks:
     if losses.mean.high == 0:
-        console.say("No packet arrives, so none is lost.")
-        return
+        return ["No packet arrives, so none is lost."]
     share, low, high = map(percent, losses.users_meeting_target())
     drops = "networks" if losses.network_cells > 1 else "cells"
     meet, miss = np.sum(losses.meets & losses.sends), losses.misses.sum()
-    if not meet and losses.undecided.any():
-        console.say(f"No user is shown to meet the target of {losses.target:g}.")
-    else:
-        is_alone = len(losses.meets) == losses.network_cells
-        limits = "" if is_alone else f" ({low} to {high} across {drops})"
-        console.say(f"{share} of users meet the target of {losses.target:g}{limits}.")
-    console.say(
-        f"{meet:,} meet it, {miss:,} miss it, and {losses.undecided.sum():,} are undecided.\n"
-    )
+    target = f"the target of {losses.target:g}"
+    if losses.outages and losses.outages.target < 1:
+        target += f" and an unavailability of {losses.outages.target:.3g}"
+    limits = f" ({low} to {high} across {drops})" * (len(losses.meets) > losses.network_cells)
+    said: Blocks = [
+        f"{share} of users meet {target}{limits}."
+        if meet or not losses.undecided.any()
+        else f"No user is shown to meet {target}.",
+        f"{meet:,} meet it, {miss:,} miss it, and {losses.undecided.sum():,} are undecided.\n",
+    ]
     cause = _main_cause(losses.by_cause, losses.mean.settled)
     rows = [("All packets", *_cells(losses.mean), losses.mean_method, cause or "")]
     for user in _describe_flow(losses)["worst_users"]:
@@ -157,49 +168,45 @@ def _show_flow(losses: Losses) -> None:
         name = f"Cell {user['cell']}, user {user['user']}"
         rows.append((name, *_cells(loss), user["method"], user["cause"] or ""))
     header = ("", "Loss", "95 % interval", "Method", "Main cause")
-    console.show_table(header, rows, "The mean loss and the worst users")
+    said.append(Grid(header, rows, "The mean loss and the worst users"))
     if losses.mean.settled:
         parts = zip(CAUSES, losses.by_cause / losses.mean.mean, strict=True)
-        console.say(f"Causes: {', '.join(f'{name} {percent(x)}' for name, x in parts if x)}.")
-    if losses.unavailability is not None:
-        console.say(f"Unavailability: {spanned(losses.unavailability)}, {COUNTED}.")
-    for line in (*basis(losses), *advice(losses)):
-        console.say(line)
+        said.append(f"Causes: {', '.join(f'{name} {percent(x)}' for name, x in parts if x)}.")
+    said += [*basis(losses), *advice(losses)]
     if losses.mean.settled and not (losses.mean_is_known() or losses.starts_alike):
-        console.say(f"The mean is not known to {percent(PRECISION)}. A larger --budget may help.")
+        said.append(f"The mean is not known to {percent(PRECISION)}. A larger --budget may help.")
+    return said
 
 
 def basis(losses: Losses) -> list[str]:
-    """What was counted and what was estimated, in sentences."""
-    count = describe_count(losses)
+    """What was counted, estimated and extrapolated, in sentences."""
+    count, lines = describe_count(losses), []
+    if (outages := losses.outages) is not None:
+        lines.append(f"Unavailability: {spanned(outages.mean)}, {outages.mean_method}.")
     lost = console.digits(round(count["lost"], 2))
-    lines = [
+    lines.append(
         f"Counted: {lost} of {count['packets']:,} packets lost, in {count['runs']:,} independent "
         f"runs and {count['slots']:,} slots."
-    ]
-    tilted = f"{losses.slots_run - count['slots']:,} slots of tilted episodes"
+    )
+    episodes = f"{losses.episodes.sum() // losses.network_cells:,} episodes"
     if losses.estimate is not None:
         mean, low, high, _ = losses.estimate
-        lines.append(f"Estimated: {mean:.2g} ({low:.2g} to {high:.2g}) from {tilted}.")
+        lines.append(f"Estimated: {mean:.2g} ({low:.2g} to {high:.2g}) from {episodes}.")
     elif losses.estimate_disagrees:
-        lines.append(f"An estimate from {tilted} disagrees with the count, and is not used.")
+        lines.append(f"An estimate from {episodes} disagrees with the count, and is not used.")
     elif losses.starts_alike:
         lines.append(
             "The channel changes in time, and runs met only its first slots, so no user is judged. "
             "Give it a method later(key, state, link) that moves its state to a random time."
         )
-    elif not losses.can_be_estimated:
+    elif losses.episodes.any():
+        lines.append(f"A further {episodes} gave no estimate of the mean.")
+    if passed := np.sum(losses.meets & losses.sends & (losses.method != COUNTED)):
+        lines.append(f"{passed:,} of the users who meet the target have an estimated loss.")
+    if share := extrapolated_share(losses):
         lines.append(
-            "This flow is counted only. An estimate needs a flow named urllc that is alone in "
-            "mini-slots."
-        )
-    elif losses.slots_run > count["slots"]:
-        lines.append(f"A further {tilted} gave no estimate of the mean.")
-    if losses.estimate is not None or (losses.method == ESTIMATED).any():
-        plain = f", and not the {' or '.join(losses.untilted)}" * bool(losses.untilted)
-        lines.append(
-            f"An estimate covers the causes that its tilts reach{plain}. "
-            "Upper limits are those of the count."
+            f"Extrapolated: {percent(share)} of that loss rests on error curves below "
+            f"{LOWEST_MEASURED:g}, where measurements end, or on that of grants, which has none."
         )
     if losses.too_short.any():
         lines.append(
@@ -218,8 +225,8 @@ def advice(losses: Losses) -> list[str]:
         rest = f", and {every:.2g} all of them" if every > 1.5 * half else ""
         first = f"{half:.2g} would decide half of" if rest else f"{every:.2g} would decide"
         lines.append(
-            f"In these {cells:,} cells, --budget {first} the undecided users{rest}, if losses go "
-            "on as counted."
+            f"In these {cells:,} cells, --budget {first} the undecided users{rest} by counting, if "
+            "losses go on as counted. The estimator may need far less."
         )
         if losses.undeclared:
             lines.append(

@@ -33,7 +33,7 @@ LATER_SETTINGS = {
     ),
     "Periodic": ("offset_ms",),
     "Layout": ("array", "row_spacing"),
-    "OwnStations": ("tilts_deg", "powers_w", "isotropic"),
+    "OwnStations": ("tilts_deg", "powers_w", "isotropic", "floor_m"),
 }
 FORMERLY = {("Nr", "ideal"): True}
 _WAITING = "/cell/dynamics/waiting"

@@ -6,9 +6,9 @@ from scipy import stats
 
 import jaxran
 from jaxran.cell.metrics import Metrics
+from jaxran.plan.choices import usual_configs
 from jaxran.plan.ladder import last_true
 from jaxran.plan.race import race
-from jaxran.plan.runner import candidates
 from jaxran.plan.sla import Sla, cell_share
 from jaxran.run.intervals import binomial_limits
 
@@ -35,9 +35,12 @@ def test_the_race_agrees_with_brute_force_within_its_budget(share):
 
         def measure(chosen, cells, table=table, runs=runs):
             runs.append(len(chosen) * len(cells))
-            return jaxran.pick(table, np.ix_(chosen, cells))
+            complies = table.urllc_lost == 0
+            values = np.array([complies, complies, table.embb_throughput_mbps])
+            return values[:, chosen][..., cells]
 
-        winner = race(measure, CONFIGS, CELLS, Sla(cell_share=share), 0, 29 * CELLS).ranked[0]
+        needed = np.array([Sla(cell_share=share).cells_needed(CELLS) - 0.5]) / CELLS
+        winner = race(measure, np.arange(CONFIGS), CELLS, needed, 29 * CELLS).ranked[0]
         assert sum(runs) <= 29 * CELLS
         counts = (table.urllc_lost == 0).sum(axis=1)
         shown = stats.binom.sf(counts - 1, CELLS, share) <= 0.025
@@ -64,10 +67,14 @@ def test_last_true_finds_every_edge_from_every_guess():
 def test_candidates_are_distinct_and_include_the_users_own():
     own = jaxran.SliceConfig(embb_power_share=0.6)
     assert (
-        len(candidates(jaxran.Scenario(), (0.25, 0.5, 0.75), jaxran.SliceConfig(), own).embb_blocks)
+        len(
+            usual_configs(
+                jaxran.Scenario(), (0.25, 0.5, 0.75), jaxran.SliceConfig(), own
+            ).embb_blocks
+        )
         == 217
     )
-    assert len(candidates(jaxran.Scenario(blocks=1), (0.5,)).embb_blocks) == 3 * 6
+    assert len(usual_configs(jaxran.Scenario(blocks=1), (0.5,)).embb_blocks) == 3 * 6
 
 
 def test_coupled_cells_count_by_network():

@@ -9,7 +9,7 @@ import pytest
 
 import jaxran
 from jaxran.io import scenario_file
-from jaxran.plan.runner import candidates
+from jaxran.plan.choices import usual_configs
 
 KEY = jax.random.key(0)
 CELL = {"embb_users": 1, "urllc_users": 1, "blocks": 4, "radius_m": 300, "urllc_packets_per_ms": 3}
@@ -18,7 +18,7 @@ SLA = jaxran.Sla(embb_ssr=0.8, urllc_loss=0.1, cell_share=0.7)
 OPTIONS = {"cells": 32, "slots": 20, "embb": jaxran.schedulers.round_robin}
 FLAGS = [f"--{name.replace('_', '-')}={value}" for name, value in (CELL | SLA.numbers()).items()]
 FLAGS += ["--cells=32", "--slots=20", "--embb=round_robin", "--power-shares=0.5"]
-FEW = candidates(SCENARIO, (0.5,))
+FEW = usual_configs(SCENARIO, (0.5,))
 
 
 def complying(scenario, config):

@@ -1,4 +1,4 @@
-"""Counts of cells whose loss comes from what tilts do not reach: time, phases and stale reports."""
+"""Counts of cells whose loss comes from time, phases and stale reports."""
 
 import math
 
@@ -25,11 +25,11 @@ CLOCKED = {"traffic": radio.Periodic(jitter_ms=0), **rare_cases.ONE_PER_PRB}
 
 
 def study(cell, cells, target, budget, key=KEY, **schedulers):
-    """The count alone, which spares compiling the tilts."""
+    """The count alone, which spares compiling the episodes."""
     schedulers = {"urllc": earliest_deadline} | schedulers
     runner = Runner(Batch(cell_keys(key, 0, cells), *cell, **schedulers))
     made = Study(runner, target, budget)
-    made.estimator = None
+    made.estimators = {}
     return made.run()
 
 

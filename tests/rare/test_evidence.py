@@ -54,8 +54,8 @@ def test_an_estimate_counts_only_below_the_count_and_in_agreement_with_it():
         return (*map(float, loss[:3]), bool(is_estimated))
 
     nothing, a_few, many = (0, 0, 1e-5, False), (8e-6, 2e-6, 3e-5, False), (8e-6, 6e-6, 1e-5, True)
-    assert both(nothing, (1e-9, 8e-10, 2e-9, True)) == (1e-9, 8e-10, 1e-5, True)
-    assert both(nothing, (1e-9, 8e-10, 2e-9, False)) == (0, 0, 1e-5, False)
+    assert both(nothing, (1e-9, 8e-10, 2e-9, True)) == (1e-9, 8e-10, 2e-9, True)
+    assert both(nothing, (1e-9, 0, 1, False)) == (0, 0, 1e-5, False)  # it has found nothing
     assert both(a_few, (1e-9, 8e-10, 2e-9, True)) == (8e-6, 2e-6, 3e-5, False)
     assert both(many, (6e-6, 5e-6, 7e-6, True)) == (8e-6, 6e-6, 1e-5, False)
     assert both(nothing, (1e-3, 8e-4, 2e-3, True)) == (0, 0, 2e-3, False)

@@ -15,7 +15,9 @@ from eval import rare_cases
 from jaxran import Flow, network, radio
 from jaxran.cell.batch import Batch, cell_keys
 from jaxran.io import scenario_file
-from jaxran.rare import mixture
+from jaxran.rare.climbs import Climber
+from jaxran.rare.episode import Lengths
+from jaxran.rare.flows import Question
 from jaxran.rare.restarts import restart
 from jaxran.rare.runner import Runner
 from jaxran.schedulers import earliest_deadline, round_robin
@@ -50,7 +52,12 @@ def test_each_flow_is_judged_against_its_own_target(jaxran_cli, tmp_path):
     command = "reliability", tmp_path / "cell.toml", "--cells=1", "--budget=4e5"
     code, printed, _ = jaxran_cli(*command, "--out", tmp_path / "out")
     result = json.loads((tmp_path / "out/summary.json").read_text())
-    assert code == 0 and printed.count("counted only") == 3 and "Unavailability: " in printed
+    assert code == 0 and "Unavailability: " in printed
+
+    page = (tmp_path / "out/report.html").read_text("utf-8")
+    assert (
+        "<td>=doors</td>" in page and "Users who meet their targets: 1. Who miss them: 2." in page
+    )
 
     robots, fails = result["flows"]["robots"], -math.expm1(-1 / 5)  # 720 bits need an SNR of 1
     assert covers(robots["loss"], fails) and covers(robots["unavailability"], fails**2)
@@ -105,16 +112,15 @@ def test_coupled_cells_with_unequal_loads_lose_what_a_plain_run_loses():
     cells = scenario, jaxran.SliceConfig(embb_blocks=0, shared_blocks=0)
     plain = jaxran.simulate_cells(KEY, *cells, 2, 4000, urllc=earliest_deadline).flows["urllc"]
     runner = Runner(Batch(cell_keys(KEY, 0, 1), *cells, urllc=earliest_deadline))
-    loads, present = runner.senders["urllc"]
+    loads, present, _ = runner.senders["urllc"]
     np.testing.assert_array_equal(present[0], plain.present)
     np.testing.assert_allclose(loads[0], plain.arrived / 4000, rtol=0.05)
 
-    start, one = jax.tree.map(lambda x: x[None], mixture.untuned(scenario)), np.ones(1, int)
-    tilted = runner.sample(start, 0 * loads, 0 * one, 12_000 * one, 2 * one).users
-    counted = runner.count(0 * one, 256 * one, 28 * one)["urllc"].users
+    climber, one = Climber(runner, Question("urllc"), Lengths(2, 1, 0), 4), np.ones(1, int)
+    climbed = climber.climb(loads > 0, 6000, 2e4, np.random.default_rng(0))
+    counted = runner.count(0 * one, 256 * one, 28 * one)[Question("urllc")].users
     assert plain.lost.sum() > 1000
-    for sums in (tilted, counted):
-        loss = sums.lost.sum() / sums.packets.sum()
+    for loss in (climbed.late[0, -1] / climbed.sent[0], counted.lost.sum() / counted.packets.sum()):
         assert loss == pytest.approx(plain.lost.sum() / plain.arrived.sum(), rel=0.1)
 
 

@@ -14,8 +14,8 @@ from eval import rare_cases
 from jaxran.cell.batch import Batch
 from jaxran.io import scenario_file
 from jaxran.rare.episode import shortest
-from jaxran.rare.estimator import Estimator
 from jaxran.rare.runner import Runner
+from jaxran.rare.tilts import rounds
 from jaxran.schedulers import UrllcAllocation
 
 KEY = jax.random.key(0)
@@ -62,9 +62,7 @@ def test_a_rare_overflow_and_its_shorter_deadlines(jaxran_cli, cell_file, tmp_pa
     loss, own = result["urllc_loss"], result["estimate"]
     assert QUEUE.exact < 1e-6 and own["low"] < QUEUE.exact < own["high"] < 1.25 * own["mean"]
     assert (loss["method"], loss["mean"]) == ("estimated", own["mean"]) and "Estimated" in printed
-    assert (
-        loss["high"] == result["counted"]["urllc_loss"]["high"] > 3 / result["counted"]["packets"]
-    )
+    assert own["high"] <= loss["high"] <= result["counted"]["urllc_loss"]["high"]
     assert result["urllc_loss_by_cause"]["prbs"] == pytest.approx(loss["mean"], rel=1e-3)
     assert result["counted"]["slots"] < result["slots_run"] < 4e5
     assert result["users_meeting_target"]["low"] < 0.5  # two cells say little of others
@@ -93,13 +91,13 @@ def test_a_sweep_keeps_the_limits_of_a_loss_that_is_not_settled(jaxran_cli, cell
     assert (swept.users_undecided == 1).all() and (swept.budget_to_decide > 1e6).all()
 
 
-def test_an_estimate_may_fail_a_user_but_never_passes_one():
+def test_an_estimate_decides_what_the_count_cannot_reach():
     assert 1e-8 < QUEUE.exact < 1e-6
-    losses = estimate(QUEUE, target=1e-5)
-    assert losses.estimate.high < 1e-6 and losses.undecided.all()
-    assert losses.counted.slots <= 5e4 < losses.slots_run <= 1e5
-    losses = estimate(QUEUE, target=1e-9)
-    assert losses.misses.all() and (losses.method == "estimated").all()
+    losses = estimate(QUEUE, target=1e-5, budget=4e5)
+    assert losses.counted.slots <= 2e5 and losses.counted.mean.high > 1e-5
+    assert losses.meets.all() and (losses.method == "estimated").all()
+    assert losses.mean.low < QUEUE.exact < losses.mean.high and losses.extrapolated == 0
+    assert estimate(QUEUE, target=1e-9, budget=4e5).misses.all()
 
 
 def test_the_budget_that_is_named_decides_and_half_of_it_does_not(jaxran_cli, cell_file):
@@ -118,11 +116,30 @@ def test_the_default_cells_are_those_that_the_budget_can_decide():
 
 def test_decoding_after_harq():
     case = rare_cases.harq()
-    losses = estimate(case)
+    losses = estimate(case, target=1e-2, budget=2e5)
     assert_near(losses, case.exact)
     assert case.exact < 2e-9 and losses.by_cause[2] == pytest.approx(losses.mean.mean)
+    assert losses.extrapolated == pytest.approx(losses.mean.mean)
 
 
+def test_a_slow_fade_on_four_antennas():
+    case = rare_cases.crawl()
+    losses = estimate(case, target=1e-8, budget=1.2e6)
+    assert losses.meets.all() and losses.mean.low < case.exact < losses.mean.high < 4 * case.exact
+
+
+def test_runs_of_losses_are_estimated_and_judged():
+    case = rare_cases.outages(loss=1e-2, survived=2)
+    needs = {"flows.plc.loss_target": 0.05, "flows.plc.availability": 1 - 1e-7}
+    losses = estimate(case, target=None, budget=4e5, **needs)
+    assert losses.mean_method == "counted" and losses.outages.mean_method == "estimated"
+    assert losses.unavailability.low < case.exact < losses.unavailability.high < 4 * case.exact
+    assert losses.misses.all()
+    needs["flows.plc.availability"] = 1 - 5e-6
+    assert estimate(case, target=None, budget=4e5, **needs).meets.all()
+
+
+@pytest.mark.slow
 def test_a_light_load_whose_loss_needs_a_packet_and_a_fade_at_once():
     load, snr_db = 0.02, 90
     fields = {"urllc_users": 4, "urllc_packets_per_ms": load, **rare_cases.ONE_PER_PRB}
@@ -132,26 +149,24 @@ def test_a_light_load_whose_loss_needs_a_packet_and_a_fade_at_once():
     assert_near(losses, -np.expm1(-(10 ** ((50 - snr_db) / 10))))
 
 
-def test_a_model_with_no_tilt_is_counted():
+def test_a_model_of_ones_own_is_counted():
     def blockages(key, state, link):
         is_clear = jax.random.uniform(key, (link.users, 1)) > 0.02
         return state, is_clear * jnp.ones(len(link.prb_center_mhz))
 
     case = rare_cases.queue(load=0.25, ages=1, prbs=8)
     losses = estimate(case, budget=4e4, fading=blockages)
-    assert losses.untilted == ("fading",) and losses.misses.all()
+    assert losses.misses.all()
     assert losses.mean.low < 0.02 < losses.mean.high < 0.04
     unseen = estimate(case, budget=56, fading=blockages)  # too short to meet a blockage
     assert unseen.undecided.all() and np.all(unseen.users.high > 0.02)
 
 
-def test_episodes_grow_until_a_slow_queue_has_filled():
+@pytest.mark.slow
+def test_tilted_episodes_grow_until_a_slow_queue_has_filled():
     case = rare_cases.queue(load=6, ages=7)
     runner = Runner(Batch(KEY[None], *case[:2], urllc=case.urllc))
-    estimator = Estimator(runner, 1, shortest(case.scenario))
-    estimator.run(1e5, 1e5, lambda found: np.zeros(found.users.mean.shape, bool))
-    loss = estimator.findings().late.at(-1)
-    assert estimator.slots[0] > shortest(case.scenario)
+    loss = rounds.estimate(runner, shortest(case.scenario), 2e5)[0].at(-1)
     assert loss.within(0.25) and loss.low < case.exact < loss.high
 
 

@@ -43,6 +43,7 @@ class StationList(NamedTuple):
     summary: str
     notes: tuple[str, ...]  # what was left out or assumed
     chosen_by_carrier: bool  # whether `carrier_ghz` chose one of several carriers
+    origins: dict[bool, places.Place]  # where the list puts its first cell: in degrees, or not
 
     def sentences(self) -> list[str]:
         """The account as lines of text."""
@@ -97,10 +98,10 @@ def _read(
     known = {key: settings[key] for key in ("environment", "carrier_ghz") if key in settings}
     array = settings.get("array")
     blank = OwnStations(x_m=[0], y_m=[0], array=array and str(array).split(",")[0], **known)
-    cells, header, every_row = _opened(text, picking)
+    cells, header, every_row = opened(text, picking)
     faults = cells.faults
     picked = pick(cells, header, every_row, picking)
-    _refuse_totals(picked.rows)
+    refuse_totals(picked.rows)
     carrier_mhz = 1000 * np.asarray(blank.carrier_ghz).item(0) if "carrier_ghz" in known else None
     rows, mhz, on_others = bands.choose(cells, picked.rows, picking.band_mhz, carrier_mhz)
     filtered = {position_of(name, header) for name in picking.where}
@@ -141,12 +142,14 @@ def _read(
     read = [column.name for key, column in cells.columns.items() if key in antennas.used]
     summary = _summary(layout, picked.total, mhz, left, read)
     lines = tuple(rows[at].line for at in kept)
-    return StationList(
-        layout, lines, summary, tuple(notes), bool(on_others and not picking.band_mhz)
-    )
+    first = rows[kept[0]]
+    origins = {places.in_degrees(cells): picked.places[first.line]}
+    origins |= {False: places.on_map(cells, first)} if on_map else {}
+    by_carrier = bool(on_others and not picking.band_mhz)
+    return StationList(layout, lines, summary, tuple(notes), by_carrier, origins)
 
 
-def _opened(text: str, picking: Picking) -> tuple[Cells, list[str], Iterator[Row]]:
+def opened(text: str, picking: Picking) -> tuple[Cells, list[str], Iterator[Row]]:
     """The reader of a list's cells, its header, and an iterator of its rows."""
     if geojson.is_json(text):
         table = geojson.table_of(text, faults := Faults("feature"))
@@ -170,7 +173,8 @@ def _opened(text: str, picking: Picking) -> tuple[Cells, list[str], Iterator[Row
     return cells, header, itertools.chain(top, rows)
 
 
-def _refuse_totals(rows: list[Row]) -> None:
+def refuse_totals(rows: list[Row]) -> None:
+    """Refuse a last row that sums up the others."""
     if rows and plain(rows[-1].fields[0]) in _SUMMARIES:
         raise InputError(
             f"line {rows[-1].line} looks like a row of totals: delete it, or rename it"

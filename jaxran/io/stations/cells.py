@@ -10,7 +10,7 @@ from jaxran.io.stations.columns import QUANTITIES, Columns
 
 Value = TypeVar("Value")
 
-_MISSING = frozenset(("", "-", "--", "na", "n/a", "#n/a", "nan", "none", "null"))
+MISSING = frozenset(("", "-", "--", "na", "n/a", "#n/a", "nan", "none", "null"))
 _THOUSANDS_OR_DECIMALS = re.compile(r"[-+\u2212]?[1-9]\d{0,2}[.,]\d{3}")
 _GROUPED = re.compile(r"\D?\d{1,3}([.,])\d{3}(\1\d{3})*((?!\1)[.,]\d+)?")
 _GAP = re.compile(r"(?<=\d)[\s'\u2019](?=\d{3}\b)")
@@ -49,7 +49,7 @@ class Cells:
     def text(self, row: Row, quantity: str) -> str:
         """A cell's text; empty if it says that it has no value, or the list has no such column."""
         text = row.fields[self.columns[quantity].at].strip() if quantity in self.columns else ""
-        return "" if text.lower() in _MISSING else text
+        return "" if text.lower() in MISSING else text
 
     def has(self, rows: Iterable[Row], quantity: str) -> bool:
         """Whether any of the rows gives a quantity."""

@@ -50,7 +50,7 @@ def place(cells: Cells, row: Row) -> Place:
         else:
             raise CellError("position", ", not a latitude and a longitude")
         return degrees(east, "longitude", "position"), degrees(north, "latitude", "position")
-    x, y = _on_map(cells, row)
+    x, y = on_map(cells, row)
     return _from_mercator(x, y) if cells.columns["x"].unit == "mercator" else (x, y)
 
 
@@ -107,11 +107,16 @@ def refuse_degrees_as_metres(cells: Cells, sample: list[Row]) -> None:
 
 def distance_m(point: Place, centre: Place, is_degrees: bool) -> float:
     """How far a place is from the centre of an area."""
+    return math.hypot(*offset_m(point, centre, is_degrees))
+
+
+def offset_m(point: Place, centre: Place, is_degrees: bool) -> Place:
+    """The way from the centre to a place, east and north."""
     east, north = point[0] - centre[0], point[1] - centre[1]
     if is_degrees:
         east_m, north_m = _metres_per_degree(point[1] / 2 + centre[1] / 2)
         east, north = east_m * _wrapped(east), north_m * north
-    return math.hypot(east, north)
+    return east, north
 
 
 def on_plane(cells: Cells, rows: list[Row], places: Sequence[Place]) -> tuple[np.ndarray, bool]:
@@ -124,7 +129,7 @@ def on_plane(cells: Cells, rows: list[Row], places: Sequence[Place]) -> tuple[np
     if not has_both(cells):
         return _near_origin(metres), False
     try:
-        mapped = np.array([_on_map(cells, row) for row in rows])
+        mapped = np.array([on_map(cells, row) for row in rows])
     except CellError:
         return _near_origin(metres), False
     unprojected = np.array([_from_mercator(*point) for point in mapped])
@@ -153,7 +158,8 @@ def _angle(cells: Cells, row: Row, axis: str) -> float:
     return degrees(text + cells.text(row, f"{axis} hemisphere")[:1], axis, axis)
 
 
-def _on_map(cells: Cells, row: Row) -> Place:
+def on_map(cells: Cells, row: Row) -> Place:
+    """A row's x and y."""
     return cells.value(row, "x"), cells.value(row, "y")
 
 

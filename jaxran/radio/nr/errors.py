@@ -21,6 +21,7 @@ from jax.typing import ArrayLike
 from jaxran import checks
 
 HIGHEST_RATE, _LOWEST_RATE = 0.95, 0.2
+LOWEST_MEASURED = 1e-4
 _FEWEST_BITS = 24
 _ITERATIONS = 12
 _SMALL = 2e-3  # below this, two terms of a series beat float32's logarithm and exponential

@@ -1,5 +1,8 @@
 """Tilts: laws under which a model draws a cause of loss more often than it really does.
 
+They serve what strikes within a few mini-slots, a burst of packets or a fade that is new in each
+slot, where they need far fewer episodes than a climb. They take one cell at a time, and one flow.
+
 A tilt offers families of options. An episode follows at most one option of each family, aimed at
 one user, and the tilt records enough to give the likelihood ratio of every option for every user.
 Time is counted back from the end of the episode, whose last slot is the one that is measured.
@@ -9,10 +12,10 @@ from typing import Any, NamedTuple
 
 import jax.numpy as jnp
 import numpy as np
-from jax import Array, lax
+from jax import Array
 
 from jaxran.radio.grid import MINI_SLOTS
-from jaxran.radio.model import CELLS_AXIS, Link
+from jaxran.radio.model import Link
 from jaxran.scenario import Scenario
 
 NEWTON_STEPS = 10
@@ -22,7 +25,7 @@ class Aim(NamedTuple):
     """The law that one episode follows."""
 
     options: dict[str, Array]  # [] for each family; -1 where it keeps the plain law
-    user: Array  # [users] true for the user aimed at; all false in a network's other cells
+    user: Array  # [users] true for the user aimed at
 
     def choice(self, family: str, *shape: int) -> tuple[Array, tuple[Array, ...]]:
         """Whether a family is tilted, and its option as an index into `shape`."""
@@ -30,15 +33,15 @@ class Aim(NamedTuple):
         return option >= 0, jnp.unravel_index(jnp.maximum(option, 0), shape)
 
     def users(self, scope: Array) -> Array:
-        """[users] who is tilted: the user (scope 0), its cell (1) or its network (2)."""
-        return self.user | (scope == 1) & self.user.any() | (scope == 2)
+        """[users] who is tilted: the user (scope 0) or its cell (1)."""
+        return self.user | (scope == 1)
 
 
 class Tilt:
     """The base class. A tilt serves one cell.
 
     Args:
-        model: The scenario's model of URLLC's traffic, fading or interference.
+        model: The scenario's model of URLLC's traffic or fading.
         link: What the model is told.
         slots: The length of an episode.
     """
@@ -62,11 +65,6 @@ class Tilt:
     def log_ratios(self, state: Any) -> dict[str, Array]:
         """[users, options] for each family, the log of each option's density over the plain one."""
         raise NotImplementedError
-
-    @staticmethod
-    def in_network(log_ratios: dict[str, Array]) -> dict[str, Array]:
-        """A coupled cell's log ratios, with the other cells' part in options that tilt them too."""
-        return log_ratios
 
 
 def recent_slots(scenario: Any) -> np.ndarray:
@@ -97,8 +95,3 @@ def by_scope(log_ratio: Array) -> Array:
 def flat(log_ratio: Array) -> Array:
     """[users, options] from [users, ...]."""
     return log_ratio.reshape(len(log_ratio), -1)
-
-
-def over_network(value: Any, scenario: Scenario) -> Any:
-    """The sum over coupled cells, or the value itself where a cell stands alone."""
-    return lax.psum(value, CELLS_AXIS) if scenario.network_cells else value

@@ -8,7 +8,7 @@ from jax import Array, lax
 
 from jaxran.ops import draws
 from jaxran.radio.grid import MINI_SLOTS
-from jaxran.radio.model import CELLS_AXIS, Link
+from jaxran.radio.model import Link
 from jaxran.radio.traffic import leaders
 from jaxran.radio.traffic.poisson import inverted, upper_tails
 from jaxran.rare import tilts
@@ -31,7 +31,7 @@ class Counted(NamedTuple):
 
 
 class PoissonTilt(Tilt):
-    """The load of a user, a cell or a network is multiplied in a window of mini-slots.
+    """The load of a user or a cell is multiplied in a window of mini-slots.
 
     With N packets where the plain law expects m, a factor k has the ratio k^N exp(-(k - 1) m).
     Each window has a ladder of factors, at the divergences m (k ln k - k + 1) of `_DIVERGENCES`.
@@ -46,15 +46,13 @@ class PoissonTilt(Tilt):
         peak = getattr(model, "peak_to_mean", 1.0)
         self.mean = jnp.asarray(link.load_per_ms * peak / MINI_SLOTS)  # [] or [users]
         cell = jnp.full_like(self.mean, link.users * self.mean.mean() * jnp.maximum(1 / peak, 0.5))
-        scopes = [self.mean, cell] + [cell * scenario.network_cells] * bool(scenario.network_cells)
-        expected = jnp.stack(scopes, axis=-1)[..., None, None] * self.lengths[:, None]
+        expected = jnp.stack([self.mean, cell], axis=-1)[..., None, None] * self.lengths[:, None]
         most = _HIGHEST_MEAN / jnp.maximum(self.mean.max(), 1e-12)
         self.factors = jnp.minimum(_factors(expected), most)  # [..., scopes, windows, ladder]
 
     @staticmethod
     def families(scenario: Scenario) -> dict[str, int]:
-        scopes = 2 + bool(scenario.network_cells)
-        return {"packets": scopes * len(_windows(scenario)[0]) * len(_DIVERGENCES)}
+        return {"packets": 2 * len(_windows(scenario)[0]) * len(_DIVERGENCES)}
 
     def start(self, key: Array, aim: Aim) -> Any:
         nothing = jnp.zeros((self.link.users, len(self.ends)))
@@ -82,20 +80,9 @@ class PoissonTilt(Tilt):
         ), packets
 
     def log_ratios(self, state: Any) -> dict[str, Array]:
-        def scoped(values: Array) -> Array:
-            values = tilts.by_scope(values)
-            if self.link.scenario.network_cells:  # type: ignore[attr-defined]
-                values = jnp.hstack([values, values[:, 1:]])
-            return values[..., None]
-
-        arrived, expected = scoped(state.arrived), scoped(state.expected)
+        arrived, expected = (tilts.by_scope(x)[..., None] for x in (state.arrived, state.expected))
         log_ratio = arrived * jnp.log(self.factors) - (self.factors - 1) * expected
         return {"packets": tilts.flat(log_ratio)}
-
-    @staticmethod
-    def in_network(log_ratios: dict[str, Array]) -> dict[str, Array]:
-        *own, network = jnp.split(log_ratios["packets"], 3, axis=1)
-        return log_ratios | {"packets": jnp.hstack([*own, lax.psum(network, CELLS_AXIS)])}
 
 
 class Bursting(NamedTuple):

@@ -1,11 +1,11 @@
-"""Deep fades of one user: tilts of Rayleigh fading, independent or correlated in time.
+"""Deep fades of one user: a tilt of Rayleigh fading that is new in each slot.
 
 A PRB's power g, summed over A antennas, has the density g^(A - 1) exp(-g) / (A - 1)!. Under every
 law here each usable PRB fades on its own, since a loss may need only some of them to.
 """
 
 import math
-from typing import Any, NamedTuple
+from typing import Any
 
 import jax.numpy as jnp
 import numpy as np
@@ -23,7 +23,6 @@ _DIVERGENCES = np.array([0.7, 2, 3.3, 4.6, 6, 7.5, 9, 11, 13, 16, 20, 26, 36, 60
 _DEEPEST = np.array([1e-2, 1e-4, 1e-11])  # the plain chance of a fade deeper than a law's deepest
 _SHARES = 3
 _LAWS = len(_DIVERGENCES) + _SHARES * len(_DEEPEST)
-_STILL = 1e-4  # a slot that renews less of the power than this is not worth tilting
 
 
 class Depths:
@@ -113,71 +112,3 @@ class RayleighTilt(Tilt):
             return log_ratio + counts[:, None] * self.depths.log_ratios(power)[:, None]
 
         return lax.cond(counts.any(), added, lambda: log_ratio)
-
-
-class Bridge(NamedTuple):
-    """Correlated fading on its way to a state that was drawn first."""
-
-    now: Array  # [2, antennas, users, prbs] real and imaginary parts
-    anchor: Array  # likewise, in the first slot of the window
-    log_ratio: Array  # [users, windows, laws]
-
-
-class GaussMarkovTilt(RayleighTilt):
-    """The fade at the start of the window is drawn first, and the slots before it lead there.
-
-    Given that fade they follow their plain law, a Gaussian bridge, so they add nothing to the
-    ratio, and a fade is as deep at any speed. In the window's later slots, what is new is tilted.
-    """
-
-    def __init__(self, model: Any, link: Link, slots: Array) -> None:
-        super().__init__(model, link, slots)
-        self.kept, self.fresh = (x.ravel()[0] for x in model.weights(link))  # one flow, one speed
-
-    def start(self, key: Array, aim: Aim) -> Any:
-        anchor_key, fade_key, past_key = draws.slot_keys(key, jnp.int32(0), 3)
-        window, law, users = self.chosen(aim)
-        anchor = self._faded(fade_key, self._normal(anchor_key), law, users)
-        kept, renewed = self._after(jnp.maximum(self.slots - window, 0) + 1)
-        now = kept * anchor + jnp.sqrt(renewed) * self._normal(past_key)
-        return Bridge(now, anchor, super().start(key, aim))
-
-    def step(self, key: Array, state: Any, aim: Aim, left: Array) -> tuple[Any, Any]:
-        (before, anchor, log_ratio), (window, law, users) = state, self.chosen(aim)
-        new_key, fade_key = draws.slot_keys(key, jnp.int32(0), 2)
-        ahead, moves = left + 1 - window, self.fresh**2 > _STILL  # slots until the anchor
-        new = self._faded(fade_key, self._normal(new_key), law, users & (ahead < 0) & moves)
-        kept, renewed = self._after(jnp.maximum(ahead, 0))
-        _, whole = self._after(jnp.maximum(ahead, 0) + 1)
-        free = jnp.where(ahead < 0, 1, renewed / whole)
-        pull = jnp.where(ahead < 0, 0, kept * (self.fresh**2 / whole))
-        now = self.kept * free * before + pull * anchor + self.fresh * jnp.sqrt(free) * new
-        power = _power(now)
-        log_ratio = self.recorded(log_ratio, power, left == self.windows - 1)
-        if len(self.windows) > 1:
-            new_power = _power((now - self.kept * before) / jnp.where(moves, self.fresh, 1))
-            later = self.recorded(log_ratio, new_power, left < self.windows - 1)
-            log_ratio = jnp.where(moves, later, log_ratio)
-        return Bridge(now, anchor, log_ratio), jnp.maximum(power, 1e-20)
-
-    def log_ratios(self, state: Any) -> dict[str, Array]:
-        return super().log_ratios(state.log_ratio)
-
-    def _after(self, slots: Array) -> tuple[Array, Array]:
-        """rho^slots, and 1 - rho^(2 slots) with its digits kept."""
-        log_kept = slots * jnp.log1p(-jnp.minimum(self.fresh**2, 1 - 1e-7))
-        sign = jnp.where((self.kept < 0) & (slots % 2 == 1), -1, 1)
-        return sign * jnp.exp(log_kept / 2), -jnp.expm1(log_kept)
-
-    def _normal(self, key: Array) -> Array:
-        antennas, users, prbs = self.depths.antennas, self.link.users, len(self.depths.usable)
-        return draws.complex_normal(key, antennas * users, prbs).reshape(2, antennas, users, prbs)
-
-    def _faded(self, key: Array, h: Array, law: Array, users: Array) -> Array:
-        power = _power(h)
-        return h * jnp.sqrt(self.depths.faded(key, power, law, users) / power)
-
-
-def _power(h: Array) -> Array:
-    """[users, prbs] summed over the antennas."""
-    return sum(jnp.unstack(h[0] ** 2 + h[1] ** 2), start=jnp.zeros(()))

@@ -23,7 +23,7 @@ _ENDINGS = ("", "_low", "_high")
 _OWN = ("seed", "target", "budget")
 _MAY_BE_UNSETTLED = re.compile(rf"(loss|unavailability|loss_({'|'.join(CAUSES)}))$")
 _MOST_PLOTTED = 8  # flows
-_TILTED_SLOT = 2  # its cost in plain slots
+_EPISODE_SLOT = 2  # its cost in plain slots
 
 
 class Question(Settings):
@@ -108,13 +108,13 @@ class Reliability(Task):
     def rough_seconds(self) -> float:
         """For the whole budget, which most points do not need."""
         pairs = batch.pairs_in_cell(self.scenario, self.shape)
-        return float(_TILTED_SLOT * self.budgets * slot_seconds(pairs))
+        return float(_EPISODE_SLOT * self.budgets * slot_seconds(pairs))
 
     def device_bytes(self) -> float:
         drops = batch.few_per_device(self.scenario, self.shape, CELLS_PER_CORE)
         cells = drops * batch.cells_per_sample(self.scenario)
         return (
-            _TILTED_SLOT * cells * batch.pairs_in_cell(self.scenario, self.shape) * BYTES_PER_PAIR
+            _EPISODE_SLOT * cells * batch.pairs_in_cell(self.scenario, self.shape) * BYTES_PER_PAIR
         )
 
 

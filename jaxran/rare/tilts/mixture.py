@@ -14,11 +14,10 @@ from typing import NamedTuple
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jax import Array, lax
+from jax import Array
 from jax.nn import logsumexp
 
 from jaxran.ops import draws
-from jaxran.radio.model import CELLS_AXIS
 from jaxran.rare.tilts import Aim, catalog
 from jaxran.scenario import Scenario
 
@@ -29,7 +28,7 @@ _LARGEST_LOG = 1e4
 
 
 class Mixture(NamedTuple):
-    """The chance of each choice. Coupled cells have a leading axis, and their `aims` sum to 1."""
+    """The chance of each choice."""
 
     aims: Array  # [users, sets] bit f of a set's number says whether it holds family f
     options: dict[str, Array]  # [users, options] for each family, in alphabetical order
@@ -37,36 +36,28 @@ class Mixture(NamedTuple):
 
 def untuned(scenario: Scenario) -> Mixture:
     """A mixture that tries every user and every option alike."""
-    sizes = catalog.families(scenario)
-    users = (scenario.network_cells,) * bool(scenario.network_cells) + (scenario.urllc_users,)
+    sizes, users = catalog.families(scenario), scenario.urllc_users
     sets = _JOINT ** _members(len(sizes)).sum(axis=1)
-    if sizes:
-        sets = np.append(PLAIN_SHARE, (1 - PLAIN_SHARE) * sets[1:] / sets[1:].sum())
+    sets = np.append(PLAIN_SHARE, (1 - PLAIN_SHARE) * sets[1:] / sets[1:].sum())
     return Mixture(
-        np.full((*users, len(sets)), sets / np.prod(users), np.float32),  # type: ignore[arg-type]
-        {name: np.full((*users, size), 1 / size, np.float32) for name, size in sizes.items()},  # type: ignore[misc]
+        np.full((users, len(sets)), sets / users, np.float32),  # type: ignore[arg-type]
+        {name: np.full((users, size), 1 / size, np.float32) for name, size in sizes.items()},  # type: ignore[misc]
     )
 
 
-def choose(key: Array, mixture: Mixture, is_coupled: bool) -> Aim:
-    """One episode's law. The cells of a network must be given the same key."""
+def choose(key: Array, mixture: Mixture) -> Aim:
+    """One episode's law."""
     names, (users, sets) = sorted(mixture.options), mixture.aims.shape
-    cell_draw, aim_draw, *option_draws = draws.uniform(key, 1, 2 + len(names))[0]
+    aim_draw, *option_draws = draws.uniform(key, 1, 1 + len(names))[0]
     user, members = jnp.divmod(_pick(mixture.aims.ravel(), aim_draw), sets)
     options = {
         name: jnp.where(members >> bit & 1, _pick(mixture.options[name][user], draw), -1)
         for bit, (name, draw) in enumerate(zip(names, option_draws, strict=True))
     }
-    if not is_coupled:
-        return Aim(options, jnp.arange(users) == user)
-    cell = _pick(lax.all_gather(mixture.aims.sum(), CELLS_AXIS), cell_draw)
-    options = {name: lax.all_gather(option, CELLS_AXIS)[cell] for name, option in options.items()}
-    return Aim(options, (jnp.arange(users) == user) & (lax.axis_index(CELLS_AXIS) == cell))
+    return Aim(options, jnp.arange(users) == user)
 
 
-def weigh(
-    mixture: Mixture, log_ratios: dict[str, Array], is_coupled: bool
-) -> tuple[Array, Mixture]:
+def weigh(mixture: Mixture, log_ratios: dict[str, Array]) -> tuple[Array, Mixture]:
     """An episode's weight, and the chance that each choice was the one that drew it."""
     names = sorted(mixture.options)
     members, terms = _members(len(names)), jnp.log(mixture.aims)
@@ -78,8 +69,6 @@ def weigh(
         total = share.sum(axis=1, keepdims=True)
         shares[name], terms = share / total, terms + member * (top + jnp.log(total))
     log_total = logsumexp(terms)
-    if is_coupled:
-        log_total = logsumexp(lax.all_gather(log_total, CELLS_AXIS))
     aims = jnp.exp(terms - log_total)
     options = {
         name: shares[name] * jnp.sum(aims * member, axis=1, keepdims=True)

@@ -1,0 +1,138 @@
+"""Climbs towards the losses of some users, and the sums of their families of episodes."""
+
+import operator
+from typing import Any, NamedTuple
+
+import jax
+import numpy as np
+
+from jaxran.rare import subsets, tapes
+from jaxran.rare.counting import PARTS, Measured
+from jaxran.rare.episode import Lengths
+from jaxran.rare.flows import Question
+from jaxran.rare.runner import Runner
+from jaxran.rare.subsets import Samples
+from jaxran.rare.tapes import Chance, Move
+
+
+class Tally(NamedTuple):
+    """Sums over families. A leading axis of 3 holds the sum, the sum of squares and the largest."""
+
+    families: int
+    episodes: np.ndarray  # [drops]
+    users: np.ndarray  # [3, drops, cells, users] packets lost
+    together: np.ndarray  # [3] the same over all users, each divided by its load
+    late: np.ndarray  # [3, deadlines] of all the users, whoever was aimed at
+    parts: np.ndarray  # [drops, cells, parts, users]
+    drift: np.ndarray  # [3, 2] as the fields of `counting.Drift`
+    sent: np.ndarray  # [2] the packets of the first episodes, and what their loads promised
+    open_weight: float  # as in `subsets.Stratum`
+
+    def plus(self, other: "Tally") -> "Tally":
+        """Those of two climbs."""
+        both = Tally._make(map(operator.add, self, other))
+        for name in ("users", "together", "late"):
+            getattr(both, name)[2] = np.maximum(getattr(self, name)[2], getattr(other, name)[2])
+        return both
+
+
+class Climber:
+    """Plays the climbs of one question, with episodes of some lengths."""
+
+    def __init__(self, runner: Runner, question: Question, lengths: Lengths, taped: int) -> None:
+        self.runner, self.question, self.lengths = runner, question, lengths
+        self.blank, self.loads = runner.blank(taped), runner.senders[question.flow].loads
+        used = {part for (_, part), normals in self.blank.slots.items() if normals.size}
+        used |= {"keys", *["start"] * bool(self.blank.start)}
+        self.credit = 0.0
+        taped_parts = used - {"keys"}
+        alone = [{part} for part in tapes.PARTS if part in used]
+        # After these come two kinds that change all but the start: from some slot on, and in one.
+        kinds = [*alone, *[taped_parts] * (len(taped_parts) > 1), *[used - {"start"}] * 2]
+        self.kinds = np.array([[part in kind for part in tapes.PARTS] for kind in kinds])
+        self.promise = np.array([1.0 if kind == taped_parts else 0.2 for kind in kinds])
+
+    def episode_bytes(self) -> int:
+        """What a climb holds for each of its samples."""
+        results = 4 * self.loads[0].size * (len(PARTS) + 3)
+        return results + sum(leaf.nbytes for leaf in jax.tree.leaves(self.blank))
+
+    def climb(
+        self, aimed: np.ndarray, size: int, most_episodes: float, random: np.random.Generator
+    ) -> Tally:
+        """One climb of `size` families, towards the losses of the [drops, cells, users] aimed."""
+        drops = np.resize(random.permutation(np.flatnonzero(aimed.any(axis=(1, 2)))), size)
+        episodes, slots = np.zeros(len(aimed), int), self.lengths.slots
+
+        def played(state: tuple[np.ndarray, Chance], angle: Any, parts: Any, span: Any) -> Samples:
+            words = random.integers(2**32, size=(len(angle), 2), dtype=np.uint32)
+            np.add.at(episodes, state[0], 1)
+            return self._played(
+                *state, Move(words, np.float32(angle), parts, np.int32(span)), aimed
+            )
+
+        def moved(state: Any, kinds: np.ndarray, angle: np.ndarray) -> Samples:
+            cut, from_end = random.integers(slots, size=len(kinds)), len(self.kinds) - kinds
+            span = np.where(from_end == 1, cut, 0), np.where(from_end <= 2, cut + 1, slots)
+            return played(state, angle, self.kinds[kinds], np.stack(span, axis=1))
+
+        blank = jax.tree.map(lambda x: np.broadcast_to(x, (size, *x.shape)), self.blank)
+        afresh = (
+            np.full(size, np.pi / 2),
+            np.ones((size, len(tapes.PARTS)), bool),
+            [[0, slots]] * size,
+        )
+        level = played((drops, blank), *afresh)
+        first: Measured = level.results
+        strata = subsets.climb(
+            level, moved, self.promise, most_episodes - size, self.credit, random
+        )
+        del level  # its tapes are most of the memory
+        sums = jax.tree.map(lambda x: np.zeros(x.shape), first)
+        for weight, family, results, credit, open_weight in strata:  # noqa: B007
+            self.credit += credit
+            for total, values in zip(sums, results, strict=True):
+                np.add.at(total, family, weight * np.float64(values))
+        return self._tally(
+            sums._replace(packets=first.packets, waits=first.waits), drops, aimed
+        )._replace(episodes=episodes, open_weight=open_weight)
+
+    def _played(
+        self, drops: np.ndarray, chances: Chance, moves: Move, aimed: np.ndarray
+    ) -> Samples:
+        chances, outcome = self.runner.episodes(drops, chances, moves, self.lengths)
+        own, measured = aimed[drops], outcome.measured[self.question]
+        measured = measured._replace(
+            lost=measured.lost * own[:, None], parts=measured.parts * own[:, :, None]
+        )
+        value = np.asarray(measured.lost).sum(axis=(1, 2, 3))
+        scores = np.nan_to_num(outcome.scores[self.question.flow] * own[:, :, None]).max(
+            axis=(1, 3)
+        )
+        return Samples((drops, chances), np.column_stack([value, scores]), value, measured)
+
+    def _tally(self, families: Any, drops: np.ndarray, aimed: np.ndarray) -> Tally:
+        """From a `Measured` of each family's weighted sums."""
+        lost, loads = families.lost.sum(axis=1), self.loads[drops]
+        users = np.zeros((3, *aimed.shape))
+        parts = np.zeros((len(aimed), *families.parts.shape[1:]))
+        for total, values in ((users[0], lost), (users[1], lost**2), (parts, families.parts)):
+            np.add.at(total, drops, values)
+        np.maximum.at(users[2], drops, lost)
+        halves = np.stack([families.lost.sum(axis=(2, 3)), families.waits], axis=-1)
+        rise = halves[:, 1] - halves[:, 0]
+        return Tally(
+            families=len(drops),
+            episodes=np.zeros(len(aimed), int),
+            users=users,
+            together=_sums(np.sum(lost / np.where(loads > 0, loads, np.inf), axis=(1, 2))),
+            late=_sums(families.late),
+            parts=parts,
+            drift=np.array([rise.sum(axis=0), np.sum(rise**2, axis=0), halves.sum(axis=(0, 1))]),
+            sent=np.array([families.packets.sum(), 2 * self.lengths.half * loads.sum()]),
+            open_weight=0.0,
+        )
+
+
+def _sums(values: np.ndarray) -> np.ndarray:
+    return np.array([values.sum(axis=0), np.sum(values**2, axis=0), values.max(axis=0)])
