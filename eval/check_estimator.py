@@ -98,8 +98,8 @@ def uplink(random: Random) -> dict[str, Any]:
 def coupled(random: Random) -> dict[str, Any]:
     """Two cells of a hall, whose Poisson packets interfere."""
     hall = network.FactoryDH(columns=2, rows=1, length_m=random.uniform(60, 120), width_m=40)
-    phy = radio.Nr(bandwidth_mhz=10, urllc_margin_db=random.uniform(6, 12))
-    load = {"urllc_packets_per_ms": spread(random, 0.2, 0.5), "deadline_ms": 2, "antennas": 2}
+    phy = radio.Nr(bandwidth_mhz=10, urllc_margin_db=random.uniform(4, 8))
+    load = {"urllc_packets_per_ms": spread(random, 0.2, 0.5), "deadline_ms": 3, "antennas": 4}
     fading = radio.Tdl(speed_kmh=spread(random, 15, 60))
     return load | {"layout": hall, "phy": phy, "fading": fading, "power_w": 1e-4}
 
@@ -112,7 +112,7 @@ SCHEDULERS: dict[Callable[[Random], dict[str, Any]], Any] = {
     random_scheduler: at_random,
     **dict.fromkeys((real_link, blockage, uplink, coupled), earliest_deadline),
 }
-NEAR_1E_7 = (slow_fades, stale_reports, random_scheduler)  # which are the cheapest to count
+NEAR_1E_7 = (slow_fades, stale_reports, delay_line)  # which are the cheapest to count
 
 
 def weakened(fields: dict[str, Any], by_db: float) -> jaxran.Scenario:

@@ -183,7 +183,7 @@ def _of_slots(played: Played, after: LaneState, own: LaneSetup, setup: Setup) ->
     surplus_mbps = received.rate_mbps - SATISFIED_AT * own.rows.min_rate_mbps
     if received.packets is not None:  # a user whose queue ran dry wanted no more
         is_dry = shared(own.lane.by_row("has_packets")) & (
-            least(_left(received.packets, after, own)[1]) == 0
+            least(backlogs(received.packets, after, own)[1]) == 0
         )
         surplus_mbps = jnp.where(is_dry, jnp.maximum(surplus_mbps, 0), surplus_mbps)
     kept = time * (1 - punctured) * widths
@@ -228,7 +228,7 @@ def _in_system(state: LaneState, own: LaneSetup) -> Array:
     )
 
 
-def _left(packets: Packets, after: LaneState, own: LaneSetup) -> tuple[Array, Array]:
+def backlogs(packets: Packets, after: LaneState, own: LaneSetup) -> tuple[Array, Array]:
     """[ticks, rows] the packets in the system after each tick's arrivals, and at its end.
 
     They are counted back from the slot's end. To read the earlier history would copy all of it.
@@ -264,7 +264,7 @@ def _of_packets(
         "lost": by_cause(jax.tree.map(add_up, packets._replace(by_age=None)), axis=0),
         "unserved": add_up(jnp.int32(fate.expired + fate.undecoded + packets.admitted.refused > 0))
         / lane.timing.ticks,
-        "backlog": add_up(_left(packets, after, own)[0]) / lane.timing.ticks,
+        "backlog": add_up(backlogs(packets, after, own)[0]) / lane.timing.ticks,
         "later": later(lane.bins[: _young_bins(lane)]),
         "chance": add_up(fate.delivered) * (own.link.scenario.block_error * lane.mini_slots),
         "drawn": 0 * packets.arrived[0],

@@ -7,19 +7,22 @@ import jax
 import numpy as np
 
 from jaxran.rare import subsets, tapes
-from jaxran.rare.counting import PARTS, Measured
+from jaxran.rare.counting import PARTS
 from jaxran.rare.episode import Lengths
 from jaxran.rare.flows import Question
+from jaxran.rare.nearness import Scores
 from jaxran.rare.runner import Runner
 from jaxran.rare.subsets import Samples
 from jaxran.rare.tapes import Chance, Move
+
+_LONG = 2 / 3  # of an episode, for which a queue that is filling was never empty
+_FEWEST_FILLING = 5  # episodes
 
 
 class Tally(NamedTuple):
     """Sums over families. A leading axis of 3 holds the sum, the sum of squares and the largest."""
 
     families: int
-    episodes: np.ndarray  # [drops]
     users: np.ndarray  # [3, drops, cells, users] packets lost
     together: np.ndarray  # [3] the same over all users, each divided by its load
     late: np.ndarray  # [3, deadlines] of all the users, whoever was aimed at
@@ -58,15 +61,23 @@ class Climber:
         return results + sum(leaf.nbytes for leaf in jax.tree.leaves(self.blank))
 
     def climb(
-        self, aimed: np.ndarray, size: int, most_episodes: float, random: np.random.Generator
-    ) -> Tally:
-        """One climb of `size` families, towards the losses of the [drops, cells, users] aimed."""
+        self,
+        aimed: np.ndarray,
+        size: int,
+        most_episodes: float,
+        random: np.random.Generator,
+        may_fill: bool = False,
+    ) -> Tally | None:
+        """One climb of `size` families, towards the losses of the [drops, cells, users] aimed.
+
+        If a cause `may_fill` queues for longer than an episode, it gives up once it finds more
+        episodes in which they are still filling than half the packets lost.
+        """
         drops = np.resize(random.permutation(np.flatnonzero(aimed.any(axis=(1, 2)))), size)
-        episodes, slots = np.zeros(len(aimed), int), self.lengths.slots
+        slots = self.lengths.slots
 
         def played(state: tuple[np.ndarray, Chance], angle: Any, parts: Any, span: Any) -> Samples:
             words = random.integers(2**32, size=(len(angle), 2), dtype=np.uint32)
-            np.add.at(episodes, state[0], 1)
             return self._played(
                 *state, Move(words, np.float32(angle), parts, np.int32(span)), aimed
             )
@@ -83,33 +94,36 @@ class Climber:
             [[0, slots]] * size,
         )
         level = played((drops, blank), *afresh)
-        first: Measured = level.results
-        strata = subsets.climb(
-            level, moved, self.promise, most_episodes - size, self.credit, random
-        )
+        (first, _), moves = level.results, most_episodes - size
+        strata = subsets.climb(level, moved, self.promise, moves, self.credit, random)
         del level  # its tapes are most of the memory
-        sums = jax.tree.map(lambda x: np.zeros(x.shape), first)
-        for weight, family, results, credit, open_weight in strata:  # noqa: B007
-            self.credit += credit
-            for total, values in zip(sums, results, strict=True):
-                np.add.at(total, family, weight * np.float64(values))
-        return self._tally(
-            sums._replace(packets=first.packets, waits=first.waits), drops, aimed
-        )._replace(episodes=episodes, open_weight=open_weight)
+        sums, filling, examples = jax.tree.map(lambda x: np.zeros(x.shape), first), 0.0, 0
+        for last in strata:
+            measured, is_filling = last.results
+            self.credit, filling = (
+                self.credit + last.credit,
+                filling + last.weight * is_filling.sum(),
+            )
+            for total, values in zip(sums, measured, strict=True):
+                np.add.at(total, last.family, last.weight * np.float64(values))
+            examples += is_filling.sum()
+            if may_fill and examples >= _FEWEST_FILLING and filling > sums.lost.sum() / 2:
+                return None
+        tally = self._tally(sums._replace(packets=first.packets, waits=first.waits), drops, aimed)
+        return tally._replace(open_weight=last.open_weight)
 
     def _played(
         self, drops: np.ndarray, chances: Chance, moves: Move, aimed: np.ndarray
     ) -> Samples:
         chances, outcome = self.runner.episodes(drops, chances, moves, self.lengths)
         own, measured = aimed[drops], outcome.measured[self.question]
-        measured = measured._replace(
-            lost=measured.lost * own[:, None], parts=measured.parts * own[:, :, None]
-        )
+        lost, parts, waits = measured.lost * own[:, None], measured.parts, measured.waits
+        measured = measured._replace(lost=lost, parts=parts * own[:, :, None])
         value = np.asarray(measured.lost).sum(axis=(1, 2, 3))
-        scores = np.nan_to_num(outcome.scores[self.question.flow] * own[:, :, None]).max(
-            axis=(1, 3)
-        )
-        return Samples((drops, chances), np.column_stack([value, scores]), value, measured)
+        scores = np.nan_to_num(outcome.scores[self.question.flow] * own[:, :, None]).max((1, 3))
+        is_long = Scores(*scores.T).busy > _LONG * self.lengths.slots
+        results = measured, is_long & (waits[:, 1] > waits[:, 0]) & (value < 1)
+        return Samples((drops, chances), np.column_stack([value, scores]), value, results)
 
     def _tally(self, families: Any, drops: np.ndarray, aimed: np.ndarray) -> Tally:
         """From a `Measured` of each family's weighted sums."""
@@ -123,7 +137,6 @@ class Climber:
         rise = halves[:, 1] - halves[:, 0]
         return Tally(
             families=len(drops),
-            episodes=np.zeros(len(aimed), int),
             users=users,
             together=_sums(np.sum(lost / np.where(loads > 0, loads, np.inf), axis=(1, 2))),
             late=_sums(families.late),

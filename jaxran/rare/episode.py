@@ -153,7 +153,9 @@ def _player(structure: Structure, shape: Shape) -> Program:
             tally = tallies.tally(before, now, played, setup)
             counts = done >= lengths.warm_up - lengths.lead
             near = {
-                k: nearness.after(x, setup.lanes[k], drawn[k], played, tally[k], counts)
+                k: nearness.after(
+                    x, setup.lanes[k], now.lanes[k], drawn[k], played, tally[k], counts
+                )
                 for k, x in near.items()
             }
             return now, totals.plus(tally), near

@@ -9,7 +9,7 @@ from collections.abc import Callable
 
 import numpy as np
 
-from jaxran.rare import flows, subsets
+from jaxran.rare import flows
 from jaxran.rare.climbs import Climber, Tally
 from jaxran.rare.counter import run_slots, warm_up_slots
 from jaxran.rare.counting import PARTS
@@ -39,7 +39,7 @@ class Estimator:
         self.runner, self.question, self.count, self.least = runner, question, count, least
         self.findings = nothing_found(count.loads.shape, count.deadlines_ms)
         self.sums: list[tuple[np.ndarray, float]] = []  # users, and the most that they lose in all
-        self.episodes, self.disagrees = np.zeros(runner.drops, int), False
+        self.episodes, self.disagrees = 0, False
         self.lengths = self._lengths(count.flow.mini_slots, 1)
         self.random = np.random.default_rng([*runner.batch.rows[0][0], *str(question).encode()])
         self.climbed = self.findings.late  # the mean by the climbs alone
@@ -75,7 +75,7 @@ class Estimator:
             left = (budget if is_open.any() else min(budget, mean_budget)) - used
             left /= self.lengths.slots * runner.cells
             # At first, for a loss that as many plain episodes would only just show
-            size = left / (levels or 1 + max(math.log(max(left, 1), 8) - 1, 0) / subsets.WIDER)
+            size = left / (levels or math.log(max(left, 12), 12))
             if size > 2 * _FIRST_FAMILIES:
                 size = min(size, 2 * tally.families if tally else _FIRST_FAMILIES)
             if size < max(_FEWEST_FAMILIES, tally.families / 16 if tally else 0):
@@ -83,15 +83,17 @@ class Estimator:
             if climber is None:
                 climber = Climber(runner, self.question, self.lengths, self._taped(times))
             size = int(min(size, max(_MOST_BYTES / climber.episode_bytes(), _FEWEST_FAMILIES)))
-            new = climber.climb(aimed, size, left, self.random)
-            self.episodes += new.episodes
-            levels = 1.2 * new.episodes.sum() / size
-            if tally is not None and new.open_weight > tally.open_weight + tally.users[2].max():
-                return  # it ran out of slots on its way
-            tally = new if tally is None else tally.plus(new)
-            self.findings, self.sums = before, earlier_sums
-            if _rises(tally):
-                times, tally, climber = 2 * times, None, None
+            slots_before = runner.slots_run
+            new = climber.climb(aimed, size, left, self.random, self._may_fill())
+            if new is not None and tally is not None:
+                if new.open_weight > tally.open_weight + tally.users[2].max():
+                    return  # it ran out of slots on its way
+                new = tally.plus(new)
+            self.findings, self.sums, tally = before, earlier_sums, new
+            played = (runner.slots_run - slots_before) // (self.lengths.slots * runner.cells)
+            self.episodes, levels = self.episodes + played, 1.2 * played / size
+            if tally is None or _rises(tally):
+                times, tally, climber, levels = 2 * times, None, None, 0.0
                 if times > LONGEST:
                     return
                 continue
@@ -99,10 +101,16 @@ class Estimator:
             if for_mean and may_tilt and self._suits_tilts():
                 may_tilt = False
                 most = min(budget, mean_budget) - (runner.slots_run - began)
-                self.tilted = rounds.estimate(runner, self.least * times, most / 2)
+                self.tilted = rounds.estimate(runner, self.least, most / 2)
             self._choose_mean()
             if not tally.users[0].any() and tally.families >= _FIRST_FAMILIES:
                 return  # no score leads to a loss
+
+    def _may_fill(self) -> bool:
+        """Whether some cause of loss outlasts an episode."""
+        memory = self.count.memory
+        lasts = max(memory.sudden, memory.probed, memory.trace[0])
+        return lasts > self.lengths.slots and not self.question.of_outages
 
     def _suits_tilts(self) -> bool:
         """Whether the mean is open, and may come of bursts or of one slot's fades."""

@@ -13,8 +13,9 @@ from jaxran.cell.draw import Drawn
 from jaxran.cell.lanes import Lane, clock_of
 from jaxran.cell.setup import LaneSetup
 from jaxran.cell.slot import Played
+from jaxran.cell.state import LaneState
 from jaxran.ops.cells import widened
-from jaxran.ops.sums import add_up, count, total
+from jaxran.ops.sums import add_up, count, least, total
 from jaxran.radio.grid import MINI_SLOTS
 
 _LONGEST_FADE = 8  # slots over which a user's SINR is added up, if a packet lives that long
@@ -30,6 +31,7 @@ class Scores(NamedTuple):
     prbs: Array  # each mini-slot adds up to 1, which it does by using all of them
     power: Array  # likewise, and each packet that is lost adds 1
     fade: Array  # 1 over the least SINR, over the band and a packet's life
+    busy: Array  # slots since the user's queue was last empty
 
 
 class Nearness(NamedTuple):
@@ -48,13 +50,20 @@ def opening(lane: Lane, cells: int) -> Nearness:
 
 
 def after(
-    near: Nearness, own: LaneSetup, drawn: Drawn, played: Played, tally: dict[str, Any], counts: Any
+    near: Nearness,
+    own: LaneSetup,
+    state: LaneState,
+    drawn: Drawn,
+    played: Played,
+    tally: dict[str, Any],
+    counts: Any,
 ) -> Nearness:
-    """With one more slot, which enters the scores only if it `counts`."""
+    """With one more slot, which enters most scores only if it `counts`."""
     lane, band, old = own.lane, own.link.band, near.scores
     record = getattr(played.up if lane.up else played, clock_of(lane.name))
     lost = add_up(tallies.expected_by_cause(tally, 0) if lane.draws_errors else tally["lost"]) * 1.0
-    attempts = (record if lane.mini_slots else record.received).attempts
+    ticks = record if lane.mini_slots else record.received
+    attempts, is_busy = ticks.attempts, least(tallies.backlogs(ticks.packets, state, own)[1]) > 0
     prbs = jnp.maximum(count(band.usable, 0), 1)
     errors: Any = 0.0
     if attempts is not None:
@@ -79,9 +88,10 @@ def after(
         prbs=old.prbs + filled,
         power=old.power + spent + add_up(tally["lost"]),
         fade=jnp.maximum(old.fade, 1 / (add_up(sinrs) + 1e-30)),
+        busy=is_busy * (old.busy + 1),
     )
     scores = Scores(*(jnp.where(counts, *both) for both in zip(new, old, strict=True)))
-    return Nearness(scores, backlog, sinrs)
+    return Nearness(scores._replace(busy=new.busy), backlog, sinrs)
 
 
 def _life_slots(lane: Lane) -> int:

@@ -48,8 +48,8 @@ class Losses(NamedTuple):
     estimate_disagrees: bool  # the estimator's mean was set aside, since the count rules it out
     budget_to_decide: np.ndarray  # [cells, users] for the undecided; inf if too close to call
     most_missing: int  # of the undecided, by the upper limit of the sum of their losses
-    episodes: np.ndarray  # [cells] that the estimator played
-    episode_slots: np.ndarray  # [cells] the length of each
+    episodes: int  # that the climbs played, over all drops
+    episode_slots: int  # the length of the last
     too_short: np.ndarray  # [cells] a queue was still filling when runs could not grow
     network_cells: int  # cells that make one drop
     slots_run: int  # over all cells, in runs and in episodes

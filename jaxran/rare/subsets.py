@@ -9,6 +9,7 @@ Every sample descends from one of the first level. The sums of these families ar
 independent, and give the variance (Chan and Lai, 2013).
 """
 
+import math
 from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple
 
@@ -17,12 +18,12 @@ import numpy as np
 
 DEEPEST = 1e-18  # the probability at which a climb that has found nothing ends
 
-WIDER = 3  # the first level, whose samples are independent, over the others
-_KEPT = 1 / 8  # of a level's samples
+_KEPT = 1 / 12  # of a level's samples
+_ENOUGH = 0.7  # events at the last level, for each root of its samples
 _WIDEST_TIE = 1 / 2  # of them, that a score keeps when they share its highest value
 _LEAST_FAVOUR = 1 / 8  # the share that any score keeps, over that of the most favoured
-_ACCEPTED = 0.35  # of the moves, at the step that is aimed for
-_SPREAD, _LARGEST = 1.2, 1.5  # of the steps' binary logarithms: their deviation, and highest centre
+_ACCEPTED = 0.45  # of the moves, at the step that is aimed for
+_SPREAD, _LARGEST = 0.7, 1.5  # of the steps' binary logarithms: their deviation, and highest centre
 _EXPLORED = 0.15  # of the moves are of any kind, whatever has helped so far
 
 
@@ -51,7 +52,7 @@ Mover = Callable[[Any, np.ndarray, np.ndarray], Samples]  # of states, by their 
 
 
 class Steps:
-    """For the samples that each score leads: which kinds of move help, and how far they go."""
+    """For the moves that each score leads: which kinds of move help, and how far they go."""
 
     def __init__(self, scores: int, promise: np.ndarray) -> None:
         self.promise, self.centres = promise, np.full((scores, len(promise)), -0.5)
@@ -63,10 +64,11 @@ class Steps:
         kinds = below.sum(axis=1)
         return kinds, random.normal(self.centres[leads, kinds], _SPREAD)
 
-    def density(self, leads: np.ndarray, kinds: np.ndarray, steps: np.ndarray) -> np.ndarray:
-        """Of that choice, up to a constant."""
-        away = (steps - self.centres[leads, kinds]) / _SPREAD
-        return self._chances()[leads, kinds] * np.exp(-(away**2) / 2)
+    def density(self, inside: np.ndarray, kinds: np.ndarray, steps: np.ndarray) -> np.ndarray:
+        """Of that choice, up to a constant, where any of [samples, scores] may have led."""
+        away = (steps[:, None] - self.centres[:, kinds].T) / _SPREAD
+        each = self._chances()[:, kinds].T * np.exp(-(away**2) / 2)
+        return np.sum(each, axis=1, where=inside) / np.maximum(inside.sum(axis=1), 1)
 
     def learn(self, leads: np.ndarray, kinds: np.ndarray, accepted: Any, gain: Any) -> None:
         """Enter some moves, with how far each has taken its sample's rank."""
@@ -94,21 +96,20 @@ def climb(
 
     `kinds` has how much each kind of move is expected to help, up to 1.
     It ends when all that is left could no longer outweigh what was found. Scores with more `credit`
-    from earlier climbs keep more samples.
+    from earlier climbs keep more samples; with none yet, those that foretell the value do.
     """
-    size, steps = len(level.value) / WIDER, Steps(level.scores.shape[1], kinds)
-    family, weight, found = np.arange(len(level.value)), 1.0, 0.0
+    size, steps = len(level.value), Steps(level.scores.shape[1], kinds)
+    family, weight, found = np.arange(size), 1.0, 0.0
     thresholds = np.full(level.scores.shape[1], -np.inf)
-    led, credit = np.zeros(level.scores.shape), credit + np.full(len(thresholds), 1e-300)
-    favour = np.maximum((credit / credit.max()) ** 2, _LEAST_FAVOUR)
+    led, earlier = np.zeros(level.scores.shape), credit + np.zeros(len(thresholds))
     while True:
-        tails = _Tails(level.scores, thresholds, favour)
-        thresholds = tails.next_thresholds(_KEPT * size / len(level.value))
+        tails = _Tails(level.scores, thresholds, earlier if earlier.any() else _foretold(level))
+        thresholds = tails.next_thresholds()
         kept = (level.scores > thresholds).any(axis=1)
         seeds = max(kept.sum(), 1)
-        length = int(min(max(round(size / seeds), 2), 1 + most_moves // seeds))
+        length = int(min(max(round(size / seeds), 2), 1 + most_moves / seeds))
         left, total = weight * kept.sum(), found + weight * level.value.sum()
-        is_done = left * max(level.value.max(), 1) <= total
+        is_done = min(left, weight * _ENOUGH * math.sqrt(size)) * max(level.value.max(), 1) <= total
         most_moves -= seeds * (length - 1)
         if is_done or not kept.any() or length < 2 or left < DEEPEST * size:
             credit = weight * level.value @ led
@@ -128,9 +129,9 @@ def climb(
 class _Tails:
     """A level's samples in the order of each score."""
 
-    def __init__(self, scores: np.ndarray, thresholds: np.ndarray, favour: np.ndarray) -> None:
-        self.scores, self.thresholds, self.favour = scores, thresholds, favour
-        self.sorted = np.sort(scores.T.copy())
+    def __init__(self, scores: np.ndarray, thresholds: np.ndarray, credit: np.ndarray) -> None:
+        self.scores, self.thresholds, self.sorted = scores, thresholds, np.sort(scores.T.copy())
+        self.favour = np.maximum((credit / credit.max()) ** 2, _LEAST_FAVOUR)
 
     def shares(self, scores: np.ndarray, thresholds: np.ndarray) -> np.ndarray:
         """[samples, scores] of the level that are as high, over the score's favour.
@@ -141,12 +142,19 @@ class _Tails:
         shares = 1 - (np.transpose(lower) - 0.5) / len(self.scores)
         return np.where(scores > thresholds, shares / self.favour, np.inf)
 
-    def next_thresholds(self, kept: float) -> np.ndarray:
+    def next_thresholds(self) -> np.ndarray:
         """[scores] above which each keeps its share, or else those that tie at its top."""
         shares = self.shares(self.scores, self.thresholds)
-        share = min(np.quantile(shares.min(axis=1), kept, method="lower"), kept)
+        share = min(np.quantile(shares.min(axis=1), _KEPT, method="lower"), _KEPT)
         is_kept = shares <= np.clip(shares.min(axis=0), share, _WIDEST_TIE / self.favour)
         return np.maximum(self.thresholds, np.where(is_kept, -np.inf, self.scores).max(axis=0))
+
+
+def _foretold(level: Samples) -> np.ndarray:
+    """[scores] how much of a level's value, evened out, lies among the highest of each."""
+    is_high = level.scores > np.quantile(level.scores, 1 - _KEPT, axis=0)
+    evened = np.float64(level.value) ** 0.25
+    return evened @ is_high + 3 * evened.max() + 1e-300  # a few samples say little
 
 
 def _stepped(
@@ -157,17 +165,16 @@ def _stepped(
     thresholds: np.ndarray,
     random: np.random.Generator,
 ) -> Samples:
-    """A step of each chain. Hastings's ratio undoes the move's choice by the leading score."""
-    before = tails.shares(old.scores, thresholds)
-    leads = before.argmin(axis=1)
+    """A step of each chain, led by any score that keeps it. Hastings's ratio undoes that choice."""
+    before, rows = tails.shares(old.scores, thresholds), np.arange(len(old.value))
+    leads = np.argmax(np.isfinite(before) * (1 + random.random(before.shape)), axis=1)
     kinds, sizes = steps.choose(leads, random)
     new = move(old.state, kinds, np.minimum(2**sizes, np.pi / 2))
     after = tails.shares(new.scores, thresholds)
-    odds = steps.density(after.argmin(axis=1), kinds, sizes) / steps.density(leads, kinds, sizes)
-    is_inside = np.isfinite(after).any(axis=1)
-    accepted = is_inside & (random.random(len(odds)) < odds)
-    gain = np.minimum(np.log(after.min(axis=1) / before.min(axis=1)) ** 2, 1)
-    steps.learn(leads, kinds, is_inside, accepted * gain)
+    back, forth = (steps.density(np.isfinite(each), kinds, sizes) for each in (after, before))
+    accepted, stays = random.random(len(rows)) * forth < back, np.isfinite(after[rows, leads])
+    gain = np.minimum(np.log(after[rows, leads] / before[rows, leads]) ** 2, 1)
+    steps.learn(leads, kinds, stays, accepted * stays * gain)
 
     def chosen(new: np.ndarray, old: np.ndarray) -> np.ndarray:
         new[~accepted] = old[~accepted]

@@ -105,8 +105,8 @@ def judge(
             _most_missing(~meets & ~misses, users.low, among, most, target)
             for among, most in limits
         ),
-        episodes=by_cell(estimator.episodes if estimator else 0 * played.runs),
-        episode_slots=by_cell(0 * played.runs + (estimator.lengths.slots if estimator else 0)),
+        episodes=estimator.episodes if estimator else 0,
+        episode_slots=estimator.lengths.slots if estimator else 0,
         too_short=by_cell(flow.too_short),
         network_cells=cells,
         slots_run=runner.slots_run,

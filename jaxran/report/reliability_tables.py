@@ -42,7 +42,7 @@ def describe(losses: Losses) -> dict[str, Any]:
         **{name: urllc[name] for name in ("target", "estimate", "estimate_disagrees")},
         **{f"urllc_{name}": urllc[name] for name in named},
         "counted": describe_count(losses),
-        "longest_episode_slots": losses.episode_slots.max(),
+        "longest_episode_slots": losses.episode_slots,
         **result,
     }
 
@@ -107,7 +107,6 @@ def users_table(losses: Losses) -> dict[str, Any]:
     for number, cause in enumerate(CAUSES):
         columns[f"loss_{cause}"] = np.where(settled, losses.user_causes[..., number], np.nan)
     columns |= {
-        "episodes": losses.episodes[cell],
         "method": losses.method,
         "runs": losses.counted.runs[cell],
         "packets_counted": losses.counted.packets.astype(int),
@@ -188,7 +187,7 @@ def basis(losses: Losses) -> list[str]:
         f"Counted: {lost} of {count['packets']:,} packets lost, in {count['runs']:,} independent "
         f"runs and {count['slots']:,} slots."
     )
-    episodes = f"{losses.episodes.sum() // losses.network_cells:,} episodes"
+    episodes = f"{losses.episodes:,} episodes"
     if losses.estimate is not None:
         mean, low, high, _ = losses.estimate
         lines.append(f"Estimated: {mean:.2g} ({low:.2g} to {high:.2g}) from {episodes}.")
@@ -199,7 +198,7 @@ def basis(losses: Losses) -> list[str]:
             "The channel changes in time, and runs met only its first slots, so no user is judged. "
             "Give it a method later(key, state, link) that moves its state to a random time."
         )
-    elif losses.episodes.any():
+    elif losses.episodes:
         lines.append(f"A further {episodes} gave no estimate of the mean.")
     if passed := np.sum(losses.meets & losses.sends & (losses.method != COUNTED)):
         lines.append(f"{passed:,} of the users who meet the target have an estimated loss.")

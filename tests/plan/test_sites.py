@@ -116,7 +116,7 @@ def test_what_is_searched_and_what_limits_it():
     [
         ({"flows.web.users": 2}, {"stations": [2]}, "web has users in each cell"),
         ({"layout": network.MacroSites()}, {"stations": [2]}, "only in a hall"),
-        ({}, {"tdd_patterns": ["DDDDD"]}, "no choice can be run"),
+        ({}, {"tdd_patterns": ["DXU"]}, "no choice can be run"),
         ({}, {"stations": [1.5]}, "stations must be a list of whole numbers"),
         ({}, {"search": ["tilt"]}, "search must be one of"),
         ({}, {"min_shares": [0.6]}, "no min_shares fit"),
