@@ -17,12 +17,15 @@ import tyro
 import jaxran
 from jaxran.cell.batch import simulate_configs
 from jaxran.cell.metrics import Metrics
-from jaxran.plan.runner import ConfigRunner, candidates
-from jaxran.plan.search import CELLS, CellPlan, Planner
+from jaxran.plan.by_cells import ByCells
+from jaxran.plan.choices import Choices, candidates, usual_configs
+from jaxran.plan.runner import CandidateRunner
+from jaxran.plan.search import CELLS, Plan, Planner
 from jaxran.run.chunks import no_progress
 
 SCENARIO = jaxran.Scenario()
-CONFIGS = candidates(SCENARIO)
+CONFIGS = usual_configs(SCENARIO)
+CANDIDATES, _ = candidates(SCENARIO, CONFIGS, Choices(), searches_link=False)
 SCHEDULERS = (jaxran.schedulers.guarantee, jaxran.schedulers.serve_first)
 SLAS = (
     jaxran.Sla(urllc_loss=0.05),
@@ -33,7 +36,7 @@ SLAS = (
 
 
 @dataclasses.dataclass
-class Recorded(ConfigRunner):
+class Recorded(CandidateRunner):
     """A runner that reads the cells of the search from a table, and simulates others once."""
 
     table: Metrics | None = None
@@ -52,7 +55,9 @@ class Recorded(ConfigRunner):
             return jaxran.pick(self.table, np.ix_(chosen, cells))
         job = (scenario, tuple(chosen), cells, slots, widen)
         if job not in self.others:
-            self.others[job] = ConfigRunner(self.key, CONFIGS, *SCHEDULERS, no_progress).run(*job)
+            self.others[job] = CandidateRunner(self.key, CANDIDATES, *SCHEDULERS, no_progress).run(
+                *job
+            )
         return self.others[job]
 
 
@@ -67,9 +72,9 @@ def every_config(key: jax.Array, cells: int, slots: int) -> Metrics:
     return jax.tree.map(lambda *leaves: np.concatenate(leaves), *parts)
 
 
-def within_interval(raced: CellPlan, full: CellPlan) -> bool:
+def within_interval(raced: Plan, full: Plan) -> bool:
     """Whether the verdicts agree, and what was maximised lies in the exhaustive pick's interval."""
-    scores = dict(full.entries)
+    scores = {entry.config: entry.score for entry in full.entries}
     name = "embb_throughput_mbps" if full.verdict == "met" else "cell_share"
     ours, theirs = (getattr(scores[plan.config], name) for plan in (raced, full))
     return raced.verdict == full.verdict and theirs.low <= ours.mean <= theirs.high
@@ -92,10 +97,10 @@ def main(seeds: int = 20, cells: int = CELLS, slots: int = 12, tables: Path | No
             plans = []
             for exhaustive in (False, True):
                 runner = Recorded(
-                    key, CONFIGS, *SCHEDULERS, no_progress, table=table, others=others
+                    key, CANDIDATES, *SCHEDULERS, no_progress, table=table, others=others
                 )
-                steps = Planner(runner, sla, cells, slots, exhaustive)
-                plans.append(steps.decide(SCENARIO, steps.race(SCENARIO)))
+                judge = ByCells(runner, sla, cells, slots, budget=2e7)
+                plans.append(Planner(SCENARIO, judge, exhaustive, []).plan())
             raced, full = plans
             share = raced.slots_run / raced.slots_exhaustive
             results.append(

@@ -36,8 +36,8 @@ class Tape:
     """
 
     normals: Array  # [length], or [length, cells]
-    # Told the length that the whole tape needs for each draw, if it is being measured
-    gauge: Callable[[int], None] | None = dataclasses.field(default=None, metadata={"static": True})
+    # If it is being measured: told the length of the whole that each draw needs, and its columns
+    gauge: Callable[..., None] | None = dataclasses.field(default=None, metadata={"static": True})
     parts: int = dataclasses.field(default=1, metadata={"static": True})  # that it is one of
 
     def __getitem__(self, index: int) -> Self:
@@ -54,7 +54,7 @@ class Tape:
     def read(self, *shape: int) -> Array:
         """Its first values."""
         if self.gauge is not None:
-            self.gauge(math.prod(shape) * self.parts)
+            self.gauge(math.prod(shape) * self.parts, shape[-1])
         return self.normals[: math.prod(shape)].reshape(*shape, *self.normals.shape[1:])
 
 

@@ -39,7 +39,7 @@ from jaxran.slices import pick
 
 _SLOTS_FOR_FLOWS = 400  # which hold two dozen frames of video
 _TILTED_SLOTS = 256  # for each drop of the race
-_GLANCE = 1 / 8  # of the budget, after which the count lets the estimator try
+_GLANCE = 1 / 8  # of the budget: what counting cannot pass within it goes to the estimator first
 _DECADES = 6  # on either side of a target, over which losses differ in closeness
 
 
@@ -106,7 +106,10 @@ class ByUsers(Judge):
             return not losses.pursued().any() if verdict == "too few slots" else True
 
         def is_ruled_out(by_flow: Mapping[str, Losses]) -> bool:
-            return any(scored(name, by_flow.get(name)).verdict == "not met" for name in targets)
+            each = [scored(name, by_flow.get(name)) for name in targets]
+            return any(
+                x.verdict == "not met" or (x.verdict == "too few cells" and x.cause) for x in each
+            )
 
         losses, by_flow = None, {}
         if flows.with_packets(scenario):

@@ -17,7 +17,7 @@ from jaxran.scenario import Scenario
 from jaxran.schedulers import EmbbScheduler, UrllcScheduler
 from jaxran.slices import COUNTS, pick, shape_of, stack
 
-_CELLS_PER_CORE = 32  # the late rounds are small
+_CELLS_PER_CORE, _ROWS_PER_CORE = 32, 1600  # at most, since the late rounds are small
 
 
 @dataclasses.dataclass
@@ -75,7 +75,10 @@ class CandidateRunner:
         traced = {k: np.array([x[k] for x in own]) for k in own[0] if not is_static(scenario, k)}
         scenario = self.compiled(scenario, chosen[0])
         configs = self.configs.replace(**{n: widen * getattr(self.configs, n) for n in COUNTS})
-        shape = shape_of(configs, scenario)
+        shape, rows = shape_of(configs, scenario), sum(scenario.rows().values())
+        cells = (
+            _CELLS_PER_CORE if rows * _CELLS_PER_CORE <= _ROWS_PER_CORE else _CELLS_PER_CORE // 2
+        )
         return batch.Batch.of_configs(
             self.key,
             scenario,
@@ -85,5 +88,5 @@ class CandidateRunner:
             embb=self.embb,
             urllc=self.urllc,
             shape=shape,
-            per_device=batch.few_per_device(scenario, shape, _CELLS_PER_CORE),
+            per_device=batch.few_per_device(scenario, shape, cells),
         )

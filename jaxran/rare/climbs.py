@@ -16,6 +16,7 @@ from jaxran.rare.subsets import Samples
 from jaxran.rare.tapes import Chance, Move
 
 _LONG = 2 / 3  # of an episode, for which a queue that is filling was never empty
+_STRIDES = (4, 16)  # for tapes with at least twice as many columns
 _FEWEST_FILLING = 5  # episodes
 
 
@@ -39,21 +40,23 @@ class Tally(NamedTuple):
         return both
 
 
+class _Kind(NamedTuple):
+    """A kind of move; or with a leading axis, several."""
+
+    parts: Any  # [PARTS]
+    promise: Any = 0.2  # as `subsets.climb` takes it
+    stride: Any = 1
+    starts_late: Any = False  # whether its `span` starts at a random slot
+    ends_early: Any = False  # and whether it ends there
+
+
 class Climber:
     """Plays the climbs of one question, with episodes of some lengths."""
 
     def __init__(self, runner: Runner, question: Question, lengths: Lengths, taped: int) -> None:
         self.runner, self.question, self.lengths = runner, question, lengths
         self.blank, self.loads = runner.blank(taped), runner.senders[question.flow].loads
-        used = {part for (_, part), normals in self.blank.slots.items() if normals.size}
-        used |= {"keys", *["start"] * bool(self.blank.start)}
-        self.credit = 0.0
-        taped_parts = used - {"keys"}
-        alone = [{part} for part in tapes.PARTS if part in used]
-        # After these come two kinds that change all but the start: from some slot on, and in one.
-        kinds = [*alone, *[taped_parts] * (len(taped_parts) > 1), *[used - {"start"}] * 2]
-        self.kinds = np.array([[part in kind for part in tapes.PARTS] for kind in kinds])
-        self.promise = np.array([1.0 if kind == taped_parts else 0.2 for kind in kinds])
+        self.credit, self.kinds = 0.0, _kinds(self.blank)
 
     def episode_bytes(self) -> int:
         """What a climb holds for each of its samples."""
@@ -76,26 +79,24 @@ class Climber:
         drops = np.resize(random.permutation(np.flatnonzero(aimed.any(axis=(1, 2)))), size)
         slots = self.lengths.slots
 
-        def played(state: tuple[np.ndarray, Chance], angle: Any, parts: Any, span: Any) -> Samples:
+        def played(state: Any, angle: Any, parts: Any, span: Any, stride: Any) -> Samples:
             words = random.integers(2**32, size=(len(angle), 2), dtype=np.uint32)
-            return self._played(
-                *state, Move(words, np.float32(angle), parts, np.int32(span)), aimed
-            )
+            move = Move(words, np.float32(angle), parts, np.int32(span), np.int32(stride))
+            return self._played(*state, move, aimed)
 
-        def moved(state: Any, kinds: np.ndarray, angle: np.ndarray) -> Samples:
-            cut, from_end = random.integers(slots, size=len(kinds)), len(self.kinds) - kinds
-            span = np.where(from_end == 1, cut, 0), np.where(from_end <= 2, cut + 1, slots)
-            return played(state, angle, self.kinds[kinds], np.stack(span, axis=1))
+        def moved(state: Any, chosen: np.ndarray, angle: np.ndarray) -> Samples:
+            cut, own = (
+                random.integers(slots, size=len(chosen)),
+                _Kind(*(x[chosen] for x in self.kinds)),
+            )
+            span = np.where(own.starts_late, cut, 0), np.where(own.ends_early, cut + 1, slots)
+            return played(state, angle, own.parts, np.stack(span, axis=1), own.stride)
 
         blank = jax.tree.map(lambda x: np.broadcast_to(x, (size, *x.shape)), self.blank)
-        afresh = (
-            np.full(size, np.pi / 2),
-            np.ones((size, len(tapes.PARTS)), bool),
-            [[0, slots]] * size,
-        )
-        level = played((drops, blank), *afresh)
+        every, ones = np.ones((size, len(tapes.PARTS)), bool), np.ones(size)
+        level = played((drops, blank), ones * np.pi / 2, every, [[0, slots]] * size, ones)
         (first, _), moves = level.results, most_episodes - size
-        strata = subsets.climb(level, moved, self.promise, moves, self.credit, random)
+        strata = subsets.climb(level, moved, self.kinds.promise, moves, self.credit, random)
         del level  # its tapes are most of the memory
         sums, filling, examples = jax.tree.map(lambda x: np.zeros(x.shape), first), 0.0, 0
         for last in strata:
@@ -145,6 +146,25 @@ class Climber:
             sent=np.array([families.packets.sum(), 2 * self.lengths.half * loads.sum()]),
             open_weight=0.0,
         )
+
+
+def _kinds(blank: Chance) -> _Kind:
+    """Each part alone; all tapes, whole or by columns; and all from some slot on, or in one."""
+    taped = {part for _, part in blank.slots} | ({"start"} if blank.start else set())
+    columns = max((x.shape[-1] for x in jax.tree.leaves((blank.start, blank.slots))), default=0)
+
+    def parts(*names: str) -> np.ndarray:
+        return np.isin(tapes.PARTS, names)
+
+    later = parts(*taped - {"start"}, "keys")
+    kinds = [
+        *(_Kind(parts(name)) for name in sorted({*taped, "keys"})),
+        *[_Kind(parts(*taped), 1.0)] * bool(taped),
+        *(_Kind(parts(*taped), 0.5, stride) for stride in _STRIDES if 2 * stride <= columns),
+        _Kind(later, ends_early=True),
+        _Kind(later, starts_late=True, ends_early=True),
+    ]
+    return _Kind(*map(np.array, zip(*kinds, strict=True)))
 
 
 def _sums(values: np.ndarray) -> np.ndarray:

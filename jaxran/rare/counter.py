@@ -109,9 +109,10 @@ class Counter:
         slots = _SPARE * self.flows[name].needed * self._cost(1) + wasted
         return np.minimum(2 * slots, np.maximum(slots, _SPARE * self.budget_to_pass() + wasted))
 
-    def budget_to_pass(self) -> float:
-        """The slots after which every user would meet its target, if none lost a packet."""
-        return self._cost(np.max([flow.runs_to_pass() for flow in self.flows.values()], axis=0))
+    def budget_to_pass(self, *questions: Question) -> float:
+        """The slots that would pass every user, if none lost a packet. By default, in all flows."""
+        counts = [self.flows[each] for each in questions or self.flows]
+        return self._cost(np.max([flow.runs_to_pass() for flow in counts], axis=0))
 
     def _play(self, runs: np.ndarray, is_weaker: bool = False) -> dict[Question, Count]:
         before = self.runner.slots_run

@@ -78,8 +78,9 @@ def play(
     """One episode of a drop from `init`. Call this under `jit`."""
     drop, inputs, shape = checked(drop, scenario, config, shape, tuple(map(schedulers.get, LANES)))
     structure, by_cell = structure_of(scenario), bool(scenario.network_cells)
+    start, slots = jax.tree.map(lambda x: lax.collapse(x, x.ndim - 2), (chance.start, chance.slots))
     start, *own = jax.tree.map(
-        lambda x: x if by_cell else x[0], (chance.start, as_key(chance.keys), chance.slots)
+        lambda x: x if by_cell else x[0], (start, as_key(chance.keys), slots)
     )
     start = {stream: draws.Tape(normals) for stream, normals in start.items()}
     now = restart(drop.dynamics, as_key(chance.restart), scenario, inputs.schedulers, start)
@@ -110,11 +111,12 @@ def blank(
 ) -> Chance:
     """A `Chance` of zeros, whose tapes are as long as the models read. Call it while tracing."""
     drop, inputs, shape = checked(drop, scenario, config, shape, tuple(map(schedulers.get, LANES)))
-    cells, lengths = max(scenario.network_cells, 1), list[dict[Stream, int]]([{}, {}])
+    cells, sizes = max(scenario.network_cells, 1), list[dict[Stream, tuple[int, int]]]([{}, {}])
 
     def gauged(which: int, *shape: int) -> dict[Stream, draws.Tape]:
-        def note(stream: Stream, length: int) -> None:
-            lengths[which][stream] = max(lengths[which].get(stream, 0), length)
+        def note(stream: Stream, length: int, columns: int) -> None:
+            if length > math.prod(sizes[which].get(stream, (0,))):
+                sizes[which][stream] = length // columns, columns
 
         return {x: draws.Tape(jnp.zeros(shape), functools.partial(note, x)) for x in streams[which]}
 
@@ -129,8 +131,8 @@ def blank(
     return Chance(
         jnp.zeros(2, jnp.uint32),
         jnp.zeros((cells, tapes.STRETCHES, 2), jnp.uint32),
-        {stream: jnp.zeros((cells, length)) for stream, length in lengths[0].items()},
-        {stream: jnp.zeros((cells, taped_slots, length)) for stream, length in lengths[1].items()},
+        {stream: jnp.zeros((cells, *size)) for stream, size in sizes[0].items()},
+        {stream: jnp.zeros((cells, taped_slots, *size)) for stream, size in sizes[1].items()},
     )
 
 

@@ -6,6 +6,7 @@ most of what is found and need no more, the next climbs aim at the others alone.
 
 import math
 from collections.abc import Callable
+from typing import Any
 
 import numpy as np
 
@@ -27,6 +28,8 @@ from jaxran.rare.tilts.sampling import OVERFLOWS
 LONGEST = 32  # times the first episodes
 
 _FEWEST_FAMILIES, _FIRST_FAMILIES = 32, 2048
+_WORTHWHILE = 20_000  # episodes
+_FAMILIES_TO_VOUCH, _DOUBT = 1000, 100  # see `_enter`
 _MOST_BYTES = 2**29  # of one level's samples
 _MOST_TAPED = 64  # slots
 _SURE, _RISING = 3.0, (0.1, 0.05)  # standard errors, and shares of the losses and of the waits
@@ -49,6 +52,10 @@ class Estimator:
     def mean(self) -> Estimates:
         """The mean loss with the limits of the method that gave it."""
         return (self.tilted[0] if self._prefers_tilts() else self.climbed).at(-1)  # type: ignore[index]
+
+    def is_worth(self, budget: float) -> bool:
+        """Whether so many slots hold enough episodes to do better than a count."""
+        return budget >= _WORTHWHILE * self.lengths.slots * self.runner.cells
 
     def run(self, budget: float, mean_budget: float, open_users: Callable[[], np.ndarray]) -> None:
         """Play up to `budget` slots, or `mean_budget` while only the mean is open.
@@ -128,8 +135,8 @@ class Estimator:
     def _choose_mean(self) -> None:
         """Tilts reach only the causes that they list, so they never lower an upper limit."""
         if self.tilted is not None and self._prefers_tilts():
-            (late, parts), climbed = self.tilted, self.climbed
-            high = np.where(climbed.settled, climbed.high, self.count.findings.late.high)
+            late, parts = self.tilted
+            high = np.minimum(self.findings.late.high, self.count.findings.late.high)
             late = late._replace(high=np.maximum(late.high, high))
             self.findings = self.findings._replace(late=late, parts=parts)
 
@@ -142,35 +149,48 @@ class Estimator:
         return wanted if tally.users[0][wanted].sum() < tally.users[0].sum() / 2 else aimed
 
     def _enter(self, tally: Tally, aimed: np.ndarray, is_everyone: bool) -> None:
-        """The findings, with those of some climbs. Users get them only once they are settled."""
+        """The findings, with those of some climbs.
+
+        A loss that is not settled may be far too low. If it rests on losses that a large climb
+        found, its limit allows for a far larger family, and else it has no limit of its own.
+        """
         loads, old, undrawn = self.count.loads, self.findings, self.count.undrawn
         slots = 2 * self.lengths.half * tally.families / aimed.any(axis=(1, 2)).sum()
         slots *= tally.sent[0] / tally.sent[1]  # a model may send other than its load
         event = max(2 * self.lengths.half * loads.max(), 1)
         missed = tally.open_weight * event
-        if is_everyone:
-            # Unless it is settled, a loss has only the upper limit that the first levels give it.
-            both = (
-                Evidence.of_families(tally.late, slots * loads.sum(), x) for x in (missed, event)
-            )
-            late, plain = (each.estimates(undrawn.mean(), TAILS) for each in both)
-            late = late.where(late.settled, plain)
-            parts = by_part(tally.parts.sum(axis=(0, 1, 3)), slots * loads.sum(), late.mean[-1])
-            self.climbed, old = late, old._replace(late=late, parts=parts)
+        is_found = tally.families >= _FAMILIES_TO_VOUCH and tally.users[0].sum() > missed
 
-        lightest, users = loads[aimed].min(), np.sum(aimed * undrawn[:, None, None])
+        def limits(sums: np.ndarray, packets: Any, unseen: Any, undrawn: Any = 0.0) -> Estimates:
+            return Evidence.of_families(sums, packets, unseen).estimates(undrawn, TAILS)
+
+        if is_everyone:
+            given = tally.late, slots * loads.sum()
+            is_settled = limits(*given, missed).settled
+            doubt = (
+                np.minimum(_DOUBT * np.maximum(tally.late[2], missed), event) if is_found else event
+            )
+            self.climbed = late = limits(
+                *given, np.where(is_settled, missed, doubt), undrawn.mean()
+            )
+            parts = by_part(tally.parts.sum(axis=(0, 1, 3)), given[1], late.mean[-1])
+            late = late._replace(high=np.where(is_settled | is_found, late.high, 1))
+            old = old._replace(late=late, parts=parts)
+
         # Over all users, as a share of a sum that none can reach
-        together = Evidence.of_families(tally.together, 2 * slots * aimed.sum(), missed / lightest)
-        total = together.estimates(tails=TAILS)
-        most = 2 * aimed.sum() * float(total.high)
-        self.disagrees = bool(total.settled) and most < self.count.least_sum(aimed)
+        given, unmet = (tally.together, 2 * slots * aimed.sum()), missed / loads[aimed].min()
+        is_settled = limits(*given, unmet).settled
+        times = 1 if is_settled else _DOUBT
+        most = 2 * aimed.sum() * float(limits(*given, times * max(tally.together[2], unmet)).high)
+        is_sound = bool(is_settled or is_found)
+        self.disagrees = is_sound and most < self.count.least_sum(aimed)
         # Any user may have a family as large as the largest, which no climb has met.
-        unseen = max(tally.users[2].max(), missed)
-        evidence = Evidence.of_families(tally.users, slots * loads, unseen)
-        own = evidence.estimates(undrawn[:, None, None], TAILS)
-        is_sound = bool(total.settled) and not self.disagrees
-        own = Estimates(own.mean, own.low * own.settled, own.high, own.settled)
-        if not is_sound:
+        unseen = times * max(tally.users[2].max(), missed)
+        own = limits(tally.users, slots * loads, unseen, undrawn[:, None, None])
+        own = own._replace(low=own.low * own.settled)
+        if is_sound and not self.disagrees:
+            self.sums = [*self.sums, (aimed, most + np.sum(aimed * undrawn[:, None, None]))]
+        else:
             own = nothing_found(loads.shape, self.count.deadlines_ms).users._replace(mean=own.mean)
         is_new = aimed & (own.settled | (own.high <= old.users.high))
         parts = by_part(np.swapaxes(tally.parts, 2, 3), slots * loads, own.mean)
@@ -178,7 +198,6 @@ class Estimator:
             users=own.where(is_new, old.users),
             user_parts=np.where(is_new[..., None], parts, old.user_parts),
         )
-        self.sums = [*self.sums, *[(aimed, most + users)] * is_sound]
 
     def _lengths(self, mini_slots: bool, times: int) -> Lengths:
         """Alike for all the flows on one clock, which then share a compilation."""

@@ -24,6 +24,7 @@ _EVENTS_FOR_THE_MEAN = 100  # with which it is known to `PRECISION`
 _EVENTS_FOR_SIZE = 5  # runs with a loss, which show how large events are
 # The rise from the first halves of runs to the second that is sure, in standard errors
 _SURE_IN_ONE_DROP, _SURE_IN_ALL = 4.0, 3.3
+_SMALLEST_SQUARE = 1e-30  # in float32, the squares of tiny chances of loss are 0
 _TAILS = (0.005, 0.025)  # a user is looked at in every round, and stops at its first miss
 _EACH: Any = np.s_[:, None, None]
 
@@ -94,6 +95,7 @@ class FlowCount:
     def rises(self, share: float) -> np.ndarray:
         """[drops] whether losses or waits rise by that share in a run, or a queue stalls."""
         rise, squared, total = (np.asarray(x) for x in self.count.drift)
+        squared = np.maximum(squared, _SMALLEST_SQUARE)
         own = (rise > _SURE_IN_ONE_DROP * np.sqrt(squared)) & (rise > share * total)
         others = [x[~own.any(axis=1)].sum(axis=0) for x in (rise, squared, total)]
         in_all = (others[0] > _SURE_IN_ALL * np.sqrt(others[1])) & (others[0] > share * others[2])

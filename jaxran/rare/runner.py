@@ -1,6 +1,7 @@
 """Plays plain runs and episodes of many drops on every local device, with one compilation each."""
 
 import functools
+import math
 from collections.abc import Callable, Iterable
 from typing import Any
 
@@ -105,9 +106,11 @@ class Runner:
         rows = *self._rows_of(drops), chances, moves
         common = *self._common(self.scenario), jax.tree.map(np.int32, lengths)
         common = jax.device_put(common, NamedSharding(mesh(), PartitionSpec()))
-        # A call of light episodes takes less time than the host needs to make it.
+        # A call of light episodes takes less time than the host needs to make it, and one of heavy
+        # episodes should waste little on padding.
         pairs = pairs_in_cell(self.scenario, self.batch.shape) * lengths.slots * self.cells
-        size = self._rows * int(np.clip(_PAIRS_PER_CALL // self._per_device // pairs, 1, 4))
+        times = np.clip(_PAIRS_PER_CALL // self._per_device // pairs, 1 / 2, 4)
+        size = math.ceil(times * self._per_device) * jax.local_device_count()
         chances, outcome = map_rows(_player(self.batch.shape), rows, common, size)
         self._note(len(drops) * lengths.slots)
         _require_results(each.lost for each in outcome.measured.values())

@@ -2,7 +2,7 @@
 
 import functools
 import math
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Collection, Mapping
 from typing import Any
 
 import numpy as np
@@ -184,7 +184,8 @@ class Study:
     ) -> Losses:
         """Run until each flow is `done` and, if it is wanted, its mean is known.
 
-        The count stops for the estimates after `glance` slots, and has what they leave.
+        Where counting needs over `glance` slots, it plays one round, and then has what the
+        estimates leave.
         """
 
         def pursued() -> dict[Question, np.ndarray]:
@@ -197,29 +198,43 @@ class Study:
                 for k, count in self.counter.flows.items()
             }
 
-        def count(is_open: dict[Question, np.ndarray], most: float) -> None:
-            while self.counter.play(is_open, wants_mean, most):
-                is_open = pursued()
+        def count(spared: Collection[Question], most: float) -> None:
+            while self.counter.play(
+                {k: x & (k not in spared) for k, x in pursued().items()}, wants_mean, most
+            ):
+                pass
 
         if flows.with_packets(self.runner.scenario):
-            count({k: np.ones(x.loads.shape, bool) for k, x in self.counter.flows.items()}, glance)
-            self._estimate(pursued, wants_mean, 1 if math.isinf(glance) else 0.5)
-            count(pursued(), math.inf)
+            counter, each = self.counter, self.estimators.items()
+            counter.play({k: x.present for k, x in counter.flows.items()}, wants_mean, glance)
+            first = [
+                k
+                for k, x in each
+                if counter.budget_to_pass(k) > glance and x.is_worth(self.budget / 2)
+            ]
+            count(first, self.budget / 2 if first else math.inf)
+            self._estimate(pursued, wants_mean, first or self.estimators, 0.75 if first else 1)
+            count((), math.inf)
         by_flow = self._by_flow(self._judged())
         return next(iter(by_flow.values()))._replace(flows=by_flow)
 
-    def _estimate(self, pursued: Callable[[], Any], wants_mean: bool, share: float) -> None:
-        """Share that much of the budget that is left among the questions below the count."""
+    def _estimate(
+        self,
+        pursued: Callable[[], Any],
+        wants_mean: bool,
+        questions: Collection[Question],
+        share: float,
+    ) -> None:
+        """Spend that share of the budget that is left on those questions that are below the count."""
         counts, runner = self.counter.flows, self.runner
 
         def open_users(question: Question) -> np.ndarray:
             return pursued()[question] & ~is_resolved(counts[question].findings.users)
 
-        is_below = {k: not is_resolved(counts[k].findings.late.at(-1)) for k in self.estimators}
-        means = [k for k in self.estimators if wants_mean and is_below[k]]
+        is_below = {k: not is_resolved(counts[k].findings.late.at(-1)) for k in questions}
+        means = [k for k in questions if wants_mean and is_below[k]]
         for_mean = max(_SHARE_FOR_THE_MEAN * self.budget, _SLOTS_FOR_THE_MEAN) / max(len(means), 1)
-        verdicts = [k for k in self.estimators if open_users(k).any()]
-        waiting = list(dict.fromkeys([*verdicts, *means]))
+        waiting = list(dict.fromkeys([*(k for k in questions if open_users(k).any()), *means]))
         end = runner.slots_run + share * (self.budget - runner.slots_run)
         for number, question in enumerate(waiting):
             budget = (end - runner.slots_run) / (len(waiting) - number)

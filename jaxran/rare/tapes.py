@@ -35,8 +35,8 @@ class Chance(NamedTuple):
 
     restart: Array  # [2] the words of a key
     keys: Array  # [cells, STRETCHES, 2]
-    start: dict[Stream, Array]  # [cells, length]
-    slots: dict[Stream, Array]  # [cells, taped slots, length]. Earlier slots draw from the keys.
+    start: dict[Stream, Array]  # [cells, rows, columns], whose columns are users or PRBs
+    slots: dict[Stream, Array]  # [cells, taped slots, rows, columns]. Earlier slots use keys.
 
 
 class Move(NamedTuple):
@@ -46,6 +46,7 @@ class Move(NamedTuple):
     angle: Any  # [] up to pi / 2. A key is drawn anew with the square of its sine.
     parts: Array  # [PARTS] which it changes
     span: Any  # [2] the slots that it changes, as the range of those left after them
+    stride: Any  # [] it changes one in so many of the tapes' columns
 
 
 def streams_of(scenario: Scenario, slots: int) -> tuple[list[Stream], list[Stream]]:
@@ -72,10 +73,13 @@ def streams_of(scenario: Scenario, slots: int) -> tuple[list[Stream], list[Strea
 
 def moved(chance: Chance, move: Move, slots: Array) -> Chance:
     """The proposal, for an episode of so many slots."""
-    keys = iter(draws.slot_keys(move.key, jnp.int32(0), 4 + len(chance.start) + len(chance.slots)))
+    keys = iter(draws.slot_keys(move.key, jnp.int32(0), 5 + len(chance.start) + len(chance.slots)))
     (first, end), does = move.span, dict(zip(PARTS, move.parts, strict=True))
+    offset = jnp.int32(draws.uniform(next(keys), len(chance.keys), 1) * move.stride)
 
     def turned(normals: Array, where: Array) -> Array:
+        is_chosen = (jnp.arange(normals.shape[-1]) + offset) % move.stride == 0
+        where = where & jnp.expand_dims(is_chosen, range(1, normals.ndim - 1))
         noise = normal(next(keys), normals.size).reshape(normals.shape)
         is_whole = move.angle >= np.pi / 2
         new = jnp.where(is_whole, 0, jnp.cos(move.angle)) * normals + jnp.sin(move.angle) * noise
@@ -88,7 +92,7 @@ def moved(chance: Chance, move: Move, slots: Array) -> Chance:
         return jnp.where(is_new[..., None], new, words)
 
     def in_slots(stream: Stream, normals: Array) -> Array:
-        left = jnp.arange(normals.shape[1])[:, None]
+        left = jnp.arange(normals.shape[1])[:, None, None]
         return turned(normals, does[stream[1]] & (first <= left) & (left < end))
 
     stretch = jnp.arange(STRETCHES)

@@ -47,11 +47,8 @@ def judge(
     estimate = estimator.mean if estimator else found.late.at(-1)
     is_doubted = bool(estimator and estimator.disagrees)
     users, is_estimated = combined(counted.users, found.users)
-    is_used = found.late.settled & (not is_doubted)
-    late, late_is_estimated = combined(
-        counted.late,
-        found.late.where(is_used, counted.late._replace(high=1 + 0 * counted.late.high)),
-    )
+    mean = found.late._replace(high=np.maximum(found.late.high, is_doubted))
+    late, late_is_estimated = combined(counted.late, mean)
     if losses is not None:  # Errors that are not drawn can only raise an upper limit.
         undrawn = np.mean(flows.undrawn(runner.batch.scenarios, question.flow))
         users, late = (

@@ -161,3 +161,10 @@ def test_a_fade_lasts_as_its_model_and_its_flows_speed_say():
         1 / math.e, 0.01
     )
     assert lasts_ms(radio.Tdl(), speed_kmh=0.3) == pytest.approx(10 * lasts_ms(radio.Tdl()))
+
+
+def test_chances_too_small_to_square_are_no_rising_queue():
+    made = Study(Runner(Batch(KEY[None], *rare_cases.queue()[:2])), 1e-3, 1e5)
+    (count,) = made.counter.flows.values()
+    count.count.drift.rise[:, 0] = count.count.drift.total[:, 0] = 1e-25
+    assert not count.rises(0.15).any()

@@ -63,13 +63,13 @@ def test_a_tape_gives_the_law_of_a_key(draw):
 
 
 def test_a_move_keeps_the_law_and_changes_only_what_it_names():
-    normals = jax.random.normal(jax.random.key(0), (2, 1, 4, 5000))
+    normals = jax.random.normal(jax.random.key(0), (2, 1, 4, 5000, 1))
     slots = {("urllc", "fading"): normals[0], ("urllc", "traffic"): normals[1]}
     old = tapes.Chance(jnp.zeros(2, jnp.uint32), jnp.zeros((1, 16, 2), jnp.uint32), {}, slots)
-    move = tapes.Move(jax.random.key(1), 0.6, np.equal(tapes.PARTS, "fading"), jnp.array([1, 3]))
+    move = tapes.Move(jax.random.key(1), 0.6, np.equal(tapes.PARTS, "fading"), jnp.array([1, 3]), 1)
     new = tapes.moved(old, move, 4)
     assert not new.keys.any() and (new.slots["urllc", "traffic"] == normals[1]).all()
-    both = zip(new.slots["urllc", "fading"][0], normals[0, 0], strict=True)
+    both = zip(new.slots["urllc", "fading"][0, ..., 0], normals[0, 0, ..., 0], strict=True)
     kept = [np.corrcoef(*each)[0, 1] for each in both]
     np.testing.assert_allclose(kept, [1, np.cos(0.6), np.cos(0.6), 1], atol=0.02)
     assert stats.kstest(new.slots["urllc", "fading"].ravel(), "norm").pvalue > 0.01
