@@ -39,7 +39,7 @@ from jaxran.slices import pick
 
 _SLOTS_FOR_FLOWS = 400  # which hold two dozen frames of video
 _TILTED_SLOTS = 256  # for each drop of the race
-_GLANCE = 1 / 8  # of the budget: what counting cannot pass within it goes to the estimator first
+_GLANCE = 1 / 8  # of the budget, for the first round of a count
 _DECADES = 6  # on either side of a target, over which losses differ in closeness
 
 

@@ -18,6 +18,7 @@ from jaxran.rare.episode import DEADLINES_OF_HISTORY, Lengths
 from jaxran.rare.evidence import TAILS, Estimates, Evidence, by_part, nothing_found
 from jaxran.rare.flow_count import FlowCount
 from jaxran.rare.flows import Question
+from jaxran.rare.memory import comes_in_bursts
 from jaxran.rare.restarts import frame_slots
 from jaxran.rare.results import PRECISION
 from jaxran.rare.runner import Runner
@@ -29,7 +30,7 @@ LONGEST = 32  # times the first episodes
 
 _FEWEST_FAMILIES, _FIRST_FAMILIES = 32, 2048
 _WORTHWHILE = 20_000  # episodes
-_FAMILIES_TO_VOUCH, _DOUBT = 1000, 100  # see `_enter`
+_FAMILIES_TO_VOUCH, _FAMILIES_FOR_BURSTS, _DOUBT = 1000, 10_000, 100  # see `_enter`
 _MOST_BYTES = 2**29  # of one level's samples
 _MOST_TAPED = 64  # slots
 _SURE, _RISING = 3.0, (0.1, 0.05)  # standard errors, and shares of the losses and of the waits
@@ -45,6 +46,7 @@ class Estimator:
         self.episodes, self.disagrees = 0, False
         self.lengths = self._lengths(count.flow.mini_slots, 1)
         self.random = np.random.default_rng([*runner.batch.rows[0][0], *str(question).encode()])
+        self.has_bursts = comes_in_bursts(runner.scenario, question.flow)
         self.climbed = self.findings.late  # the mean by the climbs alone
         self.tilted: tuple[Estimates, np.ndarray] | None = None  # and by the tilts, with its parts
 
@@ -67,7 +69,7 @@ class Estimator:
         times = int(self.count.played.slots.max() // run_slots(runner.scenario, self.least))
         aimed, tally, climber, levels = senders, None, None, 0.0
         may_tilt = self.question == Question("urllc") and can_tilt(runner.scenario)
-        if self.count.too_short.any():
+        if self.count.too_short.any() or not senders.any():
             return
         while True:
             used, is_open = runner.slots_run - began, open_users()
@@ -105,11 +107,10 @@ class Estimator:
                     return
                 continue
             self._enter(tally, aimed, aimed is senders)
-            if for_mean and may_tilt and self._suits_tilts():
-                may_tilt = False
-                most = min(budget, mean_budget) - (runner.slots_run - began)
-                self.tilted = rounds.estimate(runner, self.least, most / 2)
-            self._choose_mean()
+            if may_tilt and (self.has_bursts or (for_mean and self._suits_tilts())):
+                most = (budget if is_open.any() else min(budget, mean_budget)) - used
+                self.tilted, may_tilt = rounds.estimate(runner, self.least, most / 2), False
+            self._choose_mean(aimed is senders)
             if not tally.users[0].any() and tally.families >= _FIRST_FAMILIES:
                 return  # no score leads to a loss
 
@@ -132,13 +133,20 @@ class Estimator:
         tilted, climbed = self.tilted[0].at(-1), self.climbed.at(-1)
         return bool(tilted.settled & (climbed.low <= tilted.high) & ~climbed.within(PRECISION))
 
-    def _choose_mean(self) -> None:
-        """Tilts reach only the causes that they list, so they never lower an upper limit."""
-        if self.tilted is not None and self._prefers_tilts():
-            late, parts = self.tilted
-            high = np.minimum(self.findings.late.high, self.count.findings.late.high)
-            late = late._replace(high=np.maximum(late.high, high))
-            self.findings = self.findings._replace(late=late, parts=parts)
+    def _choose_mean(self, is_everyone: bool) -> None:
+        """Tilts reach only the causes that they list, so they never lower an upper limit.
+
+        Where they find more than the climbs' limit allows, the climbs have missed a cause.
+        """
+        if self.tilted is None or not self._prefers_tilts():
+            return
+        (late, parts), found = self.tilted, self.findings
+        if is_everyone and late.low[-1] > found.late.high[-1]:
+            found, self.sums = nothing_found(self.count.loads.shape, self.count.deadlines_ms), []
+        high = np.minimum(found.late.high, self.count.findings.late.high)
+        self.findings = found._replace(
+            late=late._replace(high=np.maximum(late.high, high)), parts=parts
+        )
 
     def _aim(self, is_open: np.ndarray, aimed: np.ndarray, tally: Tally | None) -> np.ndarray:
         """`aimed`, unless most of what it finds is of no use. Users who seem to pass go first."""
@@ -153,13 +161,17 @@ class Estimator:
 
         A loss that is not settled may be far too low. If it rests on losses that a large climb
         found, its limit allows for a far larger family, and else it has no limit of its own.
+        Whole packets are steep steps, which a small climb can fail to take, so bursts need more.
         """
         loads, old, undrawn = self.count.loads, self.findings, self.count.undrawn
         slots = 2 * self.lengths.half * tally.families / aimed.any(axis=(1, 2)).sum()
         slots *= tally.sent[0] / tally.sent[1]  # a model may send other than its load
         event = max(2 * self.lengths.half * loads.max(), 1)
         missed = tally.open_weight * event
-        is_found = tally.families >= _FAMILIES_TO_VOUCH and tally.users[0].sum() > missed
+        is_large = not self.has_bursts or tally.families >= _FAMILIES_FOR_BURSTS
+        is_found = (
+            is_large and tally.families >= _FAMILIES_TO_VOUCH and tally.users[0].sum() > missed
+        )
 
         def limits(sums: np.ndarray, packets: Any, unseen: Any, undrawn: Any = 0.0) -> Estimates:
             return Evidence.of_families(sums, packets, unseen).estimates(undrawn, TAILS)
@@ -174,7 +186,7 @@ class Estimator:
                 *given, np.where(is_settled, missed, doubt), undrawn.mean()
             )
             parts = by_part(tally.parts.sum(axis=(0, 1, 3)), given[1], late.mean[-1])
-            late = late._replace(high=np.where(is_settled | is_found, late.high, 1))
+            late = late._replace(high=np.where(is_large & is_settled | is_found, late.high, 1))
             old = old._replace(late=late, parts=parts)
 
         # Over all users, as a share of a sum that none can reach
@@ -182,7 +194,7 @@ class Estimator:
         is_settled = limits(*given, unmet).settled
         times = 1 if is_settled else _DOUBT
         most = 2 * aimed.sum() * float(limits(*given, times * max(tally.together[2], unmet)).high)
-        is_sound = bool(is_settled or is_found)
+        is_sound = bool((is_large and is_settled) or is_found)
         self.disagrees = is_sound and most < self.count.least_sum(aimed)
         # Any user may have a family as large as the largest, which no climb has met.
         unseen = times * max(tally.users[2].max(), missed)

@@ -119,6 +119,13 @@ def limit_of_none(metrics: Metrics, scenario: Scenario, slots: int, flow: str = 
     return float(limit + np.sum(own.undrawn) / max(np.sum(own.delivered), 1) * (1 - limit))
 
 
+def comes_in_bursts(scenario: Scenario, name: str) -> bool:
+    """Whether the packets that can cost a flow its own may arrive in any number at once."""
+    return any(
+        type(x.model) not in (radio.Periodic, radio.Xr) for x in _rivals(scenario, name).values()
+    )
+
+
 def _rivals(scenario: Scenario, name: str) -> dict[str, Flow]:
     """A flow, and those whose packets can cost it its own."""
     flows = scenario.all_flows()

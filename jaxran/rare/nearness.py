@@ -15,7 +15,7 @@ from jaxran.cell.setup import LaneSetup
 from jaxran.cell.slot import Played
 from jaxran.cell.state import LaneState
 from jaxran.ops.cells import widened
-from jaxran.ops.sums import add_up, count, least, total
+from jaxran.ops.sums import add_up, count, greatest, least, total
 from jaxran.radio.grid import MINI_SLOTS
 
 _LONGEST_FADE = 8  # slots over which a user's SINR is added up, if a packet lives that long
@@ -27,7 +27,7 @@ class Scores(NamedTuple):
     lost: Array  # packets, with last attempts' chances in place of draws
     errors: Array  # each attempt adds up to 1, which it does by failing
     wait: Array  # the user's largest backlog, smoothed over a packet's life
-    crowd: Array  # likewise the whole lane's
+    crowd: Array  # the most packets that the lane had in any tick
     prbs: Array  # each mini-slot adds up to 1, which it does by using all of them
     power: Array  # likewise, and each packet that is lost adds 1
     fade: Array  # 1 over the least SINR, over the band and a packet's life
@@ -63,7 +63,7 @@ def after(
     record = getattr(played.up if lane.up else played, clock_of(lane.name))
     lost = add_up(tallies.expected_by_cause(tally, 0) if lane.draws_errors else tally["lost"]) * 1.0
     ticks = record if lane.mini_slots else record.received
-    attempts, is_busy = ticks.attempts, least(tallies.backlogs(ticks.packets, state, own)[1]) > 0
+    attempts, (waiting, left) = ticks.attempts, tallies.backlogs(ticks.packets, state, own)
     prbs = jnp.maximum(count(band.usable, 0), 1)
     errors: Any = 0.0
     if attempts is not None:
@@ -84,11 +84,11 @@ def after(
         lost=old.lost + lost,
         errors=old.errors + errors,
         wait=jnp.maximum(old.wait, backlog),
-        crowd=jnp.maximum(old.crowd, add_up(backlog)),
+        crowd=jnp.maximum(old.crowd, greatest(add_up(waiting, 1))),
         prbs=old.prbs + filled,
         power=old.power + spent + add_up(tally["lost"]),
         fade=jnp.maximum(old.fade, 1 / (add_up(sinrs) + 1e-30)),
-        busy=is_busy * (old.busy + 1),
+        busy=(least(left) > 0) * (old.busy + 1),
     )
     scores = Scores(*(jnp.where(counts, *both) for both in zip(new, old, strict=True)))
     return Nearness(scores._replace(busy=new.busy), backlog, sinrs)

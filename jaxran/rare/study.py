@@ -184,8 +184,8 @@ class Study:
     ) -> Losses:
         """Run until each flow is `done` and, if it is wanted, its mean is known.
 
-        Where counting needs over `glance` slots, it plays one round, and then has what the
-        estimates leave.
+        With a `glance`, the first round takes those slots at most. A question that half of the
+        budget could not pass then goes to the estimator, and the count has what that leaves.
         """
 
         def pursued() -> dict[Question, np.ndarray]:
@@ -207,12 +207,9 @@ class Study:
         if flows.with_packets(self.runner.scenario):
             counter, each = self.counter, self.estimators.items()
             counter.play({k: x.present for k, x in counter.flows.items()}, wants_mean, glance)
-            first = [
-                k
-                for k, x in each
-                if counter.budget_to_pass(k) > glance and x.is_worth(self.budget / 2)
-            ]
-            count(first, self.budget / 2 if first else math.inf)
+            half = self.budget / 2 if math.isfinite(glance) else math.inf
+            first = [k for k, x in each if counter.budget_to_pass(k) > half and x.is_worth(half)]
+            count(first, half if first else math.inf)
             self._estimate(pursued, wants_mean, first or self.estimators, 0.75 if first else 1)
             count((), math.inf)
         by_flow = self._by_flow(self._judged())

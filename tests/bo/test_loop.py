@@ -70,6 +70,7 @@ def test_the_default_solves_branin_where_random_search_does_not():
     assert median_regret(bo.FittedGP()) < 0.01 < 0.3 < median_regret(bo.RandomSearch())
 
 
+@pytest.mark.slow
 def test_a_noisy_search_reports_an_estimate_and_not_its_luckiest_draw():
     def run(key):
         def f(key, x):

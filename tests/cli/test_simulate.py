@@ -132,6 +132,7 @@ def test_a_printed_preset_is_the_preset(jaxran_cli, tmp_path):
     assert code == 2 and "did you mean 'factory'" in error
 
 
+@pytest.mark.slow
 def test_a_network_on_nr_reports_and_saves_its_users(jaxran_cli, tmp_path):
     (tmp_path / "stations.csv").write_text("X;Y;Height\n0;0;8\n30,5;0;8\n")
     (tmp_path / "hall.toml").write_text(

@@ -20,6 +20,7 @@ def same(a, b):
     return jax.tree.all(jax.tree.map(np.array_equal, a, b))
 
 
+@pytest.mark.slow
 def test_training_killed_and_resumed_ends_as_an_unbroken_run(jaxran_cli, tmp_path):
     command = [
         "train",

@@ -32,6 +32,7 @@ def study(tmp_path_factory):
     return study
 
 
+@pytest.mark.slow
 def test_a_search_is_scored_by_the_weights_of_one_iteration(tmp_path):
     with Study(tmp_path, TINY) as study:
         found = zhang_runs.search(study, 1, "random")

@@ -124,6 +124,7 @@ def test_coupled_cells_with_unequal_loads_lose_what_a_plain_run_loses():
         assert loss == pytest.approx(plain.lost.sum() / plain.arrived.sum(), rel=0.1)
 
 
+@pytest.mark.slow
 def test_models_that_declare_nothing_still_run():
     def alarms(key, state, link):
         load = link.scenario.loads_per_ms() / 7

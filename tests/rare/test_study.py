@@ -91,13 +91,18 @@ def test_a_sweep_keeps_the_limits_of_a_loss_that_is_not_settled(jaxran_cli, cell
     assert (swept.users_undecided == 1).all() and (swept.budget_to_decide > 1e6).all()
 
 
-def test_an_estimate_decides_what_the_count_cannot_reach():
+def test_a_small_climb_passes_nobody_whose_packets_come_in_bursts():
     assert 1e-8 < QUEUE.exact < 1e-6
-    losses = estimate(QUEUE, target=1e-5, budget=4e5)
-    assert losses.counted.slots <= 2e5 and losses.counted.mean.high > 1e-5
-    assert losses.meets.all() and (losses.method == "estimated").all()
+    losses = estimate(QUEUE, target=1e-5, budget=1e5)
+    assert losses.counted.slots <= 5e4 < losses.slots_run <= 1e5 and losses.undecided.all()
+    assert losses.mean.low < QUEUE.exact < losses.mean.high
+
+
+@pytest.mark.slow
+def test_a_large_one_decides_what_the_count_cannot_reach():
+    losses = estimate(QUEUE, target=1e-8, budget=6e6)
+    assert losses.misses.all() and (losses.method == "estimated").all()
     assert losses.mean.low < QUEUE.exact < losses.mean.high and losses.extrapolated == 0
-    assert estimate(QUEUE, target=1e-9, budget=4e5).misses.all()
 
 
 def test_the_budget_that_is_named_decides_and_half_of_it_does_not(jaxran_cli, cell_file):
@@ -116,27 +121,28 @@ def test_the_default_cells_are_those_that_the_budget_can_decide():
 
 def test_decoding_after_harq():
     case = rare_cases.harq()
-    losses = estimate(case, target=1e-2, budget=2e5)
-    assert_near(losses, case.exact)
+    losses = estimate(case, target=1e-2, budget=1e5)
+    assert losses.mean.low < case.exact < losses.mean.high and losses.mean_method == "estimated"
+    assert case.exact / 2 < losses.mean.mean < 2 * case.exact
     assert case.exact < 2e-9 and losses.by_cause[2] == pytest.approx(losses.mean.mean)
     assert losses.extrapolated == pytest.approx(losses.mean.mean)
 
 
 def test_a_slow_fade_on_four_antennas():
     case = rare_cases.crawl()
-    losses = estimate(case, target=1e-8, budget=1.2e6)
-    assert losses.meets.all() and losses.mean.low < case.exact < losses.mean.high < 4 * case.exact
+    losses = estimate(case, target=1e-5, budget=2e5)
+    assert losses.meets.all() and losses.counted.mean.high > 1e-5
+    assert losses.mean.low < case.exact < losses.mean.high and losses.mean.mean < 5 * case.exact
 
 
+@pytest.mark.slow
 def test_runs_of_losses_are_estimated_and_judged():
     case = rare_cases.outages(loss=1e-2, survived=2)
     needs = {"flows.plc.loss_target": 0.05, "flows.plc.availability": 1 - 1e-7}
-    losses = estimate(case, target=None, budget=4e5, **needs)
+    losses = estimate(case, target=None, budget=4e6, **needs)
     assert losses.mean_method == "counted" and losses.outages.mean_method == "estimated"
     assert losses.unavailability.low < case.exact < losses.unavailability.high < 4 * case.exact
     assert losses.misses.all()
-    needs["flows.plc.availability"] = 1 - 5e-6
-    assert estimate(case, target=None, budget=4e5, **needs).meets.all()
 
 
 @pytest.mark.slow

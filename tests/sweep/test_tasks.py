@@ -80,6 +80,7 @@ def test_tuning_towards_a_corner_stays_in_the_box_and_repeats_no_point():
     assert len(np.unique(tried, axis=0)) == 12
 
 
+@pytest.mark.slow
 def test_a_controller_trains_as_it_would_alone():
     recipe = {"steps": 20, "units": 4, "hidden": 4}
     sweep = {

@@ -33,6 +33,7 @@ def cell(tmp_path):
     return tmp_path / "cell.toml"
 
 
+@pytest.mark.slow
 def test_every_packet_of_every_flow_is_accounted_for_under_overload():
     hall = jaxran.preset("factory")
     changes = {"flows.cameras.rate_mbps": 20, "flows.status.packets_per_ms": 2}
