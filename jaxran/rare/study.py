@@ -222,7 +222,7 @@ class Study:
         questions: Collection[Question],
         share: float,
     ) -> None:
-        """Spend that share of the budget that is left on those questions that are below the count."""
+        """Spend that share of the budget that is left on the questions below the count."""
         counts, runner = self.counter.flows, self.runner
 
         def open_users(question: Question) -> np.ndarray:

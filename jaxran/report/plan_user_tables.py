@@ -3,8 +3,9 @@
 from typing import Any
 
 from jaxran.cell.delivery import CAUSES
+from jaxran.plan.choices import is_static
 from jaxran.plan.remedies import Remedy
-from jaxran.plan.search import Plan
+from jaxran.plan.search import Entry, Plan
 from jaxran.plan.targets import FlowScore, Target, UserScore, UserSla
 from jaxran.rare.results import Losses
 from jaxran.report import plan_tables, reliability_tables
@@ -98,7 +99,7 @@ def blocks(plan: Plan, sla: UserSla) -> Blocks:
                     *map(percent, x.score.flows.values()),
                     x.score.embb_throughput_mbps,
                 )
-                for x in [*_fewer_stations(plan), *best]
+                for x in [*best, *_other_sites(plan)]
             ],
             f"The best of {len(plan.entries)} candidates: users who seem to meet their targets",
         ),
@@ -124,12 +125,15 @@ def verdict(plan: Plan, sla: UserSla) -> str:
     return "\n".join([first, *_reasons(plan.confirmed, plan.losses), *remedy])
 
 
-def _fewer_stations(plan: Plan) -> list[Any]:
-    """The candidate that came nearest with each other number of stations."""
-    nearest: dict[int, Any] = {}
-    for entry in sorted(plan.entries, key=lambda x: (x.score.cells, min(x.score.flows.values()))):
-        nearest[entry.choices.get("stations", 0)] = entry
-    return [nearest[count] for count in sorted(nearest) if count != plan.choices.get("stations", 0)]
+def _other_sites(plan: Plan) -> list[Entry]:
+    """The candidate that came nearest with each other number of stations, pattern and so on."""
+
+    def site(entry: Entry) -> tuple[Any, ...]:
+        return tuple(x for name, x in entry.choices.items() if is_static(plan.scenario, name))
+
+    rising = sorted(plan.entries, key=lambda x: (x.score.cells, min(x.score.flows.values())))
+    nearest, shown = {site(x): x for x in rising}, {*map(site, plan_tables.best_of(plan))}
+    return [nearest[each] for each in sorted(nearest.keys() - shown)]
 
 
 def _reasons(score: UserScore, losses: Losses | None) -> list[str]:

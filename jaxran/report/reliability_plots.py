@@ -14,17 +14,18 @@ _MOST_FLOWS = 8  # that get a panel
 
 def plot_users(path: Path, losses: Losses) -> None:
     """Each flow's users from the least loss to the most, coloured by verdict."""
-    _by_flow(path, losses, _users, (6.4, 4.0))
+    _by_flow(path, losses, _users, (5.4, 3.6))
 
 
 def plot_deadlines(path: Path, losses: Losses) -> None:
     """The share of each flow's packets that is lost or later than each deadline up to its own."""
-    _by_flow(path, losses, _deadlines, (6.0, 3.8))
+    _by_flow(path, losses, _deadlines, (5.4, 3.4))
 
 
 def _by_flow(path: Path, losses: Losses, panel: Any, inches: tuple[float, float]) -> None:
     flows = list(losses.flows.values())[:_MOST_FLOWS]
-    with figure(path, len(flows), panel_inches=inches) as panels:
+    with figure(path, -(-len(flows) // 2), min(len(flows), 2), panel_inches=inches) as panels:
+        panels[-1].set_visible(len(panels) == len(flows))
         for axes, each in zip(panels, flows, strict=False):
             panel(axes, each)
             axes.axhline(each.target, color="k", ls="--", lw=1, label=f"Target, {each.target:g}")

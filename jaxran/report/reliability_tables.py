@@ -202,7 +202,7 @@ def basis(losses: Losses) -> list[str]:
         lines.append(f"A further {episodes} gave no estimate of the mean.")
     if passed := np.sum(losses.meets & losses.sends & (losses.method != COUNTED)):
         lines.append(f"{passed:,} of the users who meet the target have an estimated loss.")
-    if share := extrapolated_share(losses):
+    if (share := extrapolated_share(losses)) and share >= 5e-4:
         lines.append(
             f"Extrapolated: {percent(share)} of that loss rests on error curves below "
             f"{LOWEST_MEASURED:g}, where measurements end, or on that of grants, which has none."

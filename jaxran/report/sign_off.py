@@ -1,7 +1,7 @@
 """The report: one HTML page that needs no other file, and prints well."""
 
 import base64
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from importlib import resources
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -71,7 +71,7 @@ def write(
         losses=every and _losses(every),
         causes=every and _causes(every),
         pictures={name: base64.b64encode(png).decode() for name, png in pictures.items()},
-        assumptions=_assumptions(files.plain(dict(settings))),
+        assumptions=_assumptions(files.plain(dict(settings)), scenario.without_effect()),
         not_modelled=not_modelled(scenario),
         command=command,
         made_by=files.provenance("report", 1),
@@ -130,12 +130,14 @@ def _causes(every: list[Losses]) -> Grid:
     return Grid(("Flow", *CAUSES), rows)
 
 
-def _assumptions(settings: dict[str, Any]) -> dict[str, dict[str, str]]:
-    """Every setting as text, by its table in a scenario file."""
+def _assumptions(settings: dict[str, Any], idle: Collection[str]) -> dict[str, dict[str, str]]:
+    """Every setting that has an effect, as text, by its table in a scenario file."""
     tables: dict[str, dict[str, str]] = {}
 
     def enter(name: str, table: dict[str, Any]) -> None:
         for key, value in table.items():
+            if (key if name in ("run", "scenario", "slices") else f"{name}.{key}") in idle:
+                continue
             if isinstance(value, dict):
                 enter(key if name == "run" else f"{name}.{key}", value)
             elif isinstance(value, list) and len(value) > _LONGEST_LIST:
