@@ -82,7 +82,7 @@ class Climber:
         def played(state: Any, angle: Any, parts: Any, span: Any, stride: Any) -> Samples:
             words = random.integers(2**32, size=(len(angle), 2), dtype=np.uint32)
             move = Move(words, np.float32(angle), parts, np.int32(span), np.int32(stride))
-            return self._played(*state, move, aimed)
+            return self._played(state[0], state[1], move, aimed)
 
         def moved(state: Any, chosen: np.ndarray, angle: np.ndarray) -> Samples:
             cut, own = (

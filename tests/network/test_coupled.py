@@ -144,3 +144,17 @@ def test_one_bad_traced_config_makes_its_network_nan_and_no_other(start):
     good, bad = jax.jit(jax.vmap(throughput_mbps))(np.array([[1, 1, 1], [1, 1.5, 1]]))
     assert np.isfinite(good).all()
     assert np.isnan(bad).all()
+
+
+def test_a_network_of_one_cell_hears_nobody_under_a_stack_of_configs():
+    alone = SCENARIO.replace(layout=network.FactorySH(columns=1, rows=1))
+    configs = jaxran.stack([SliceConfig(embb_blocks=n).fitted(alone) for n in (1, 3)])
+    shape, state = alone.phy.largest_shape(alone), jaxran.init(KEY, alone)
+
+    def played_under(config):
+        return jaxran.next_slot(state, alone, config, shape=shape, **RULES)[1]
+
+    one_by_one = [played_under(jax.tree.map(lambda x, n=n: x[n], configs)) for n in range(2)]
+    together = jax.vmap(played_under)(configs)
+    for ours, each in zip(*map(jax.tree.leaves, (together, jaxran.stack(one_by_one))), strict=True):
+        np.testing.assert_allclose(np.float64(ours), np.float64(each), rtol=1e-4)
