@@ -81,8 +81,10 @@ class Estimator:
             if tally is None:
                 before, earlier_sums = self.findings, self.sums
             self.lengths = self._lengths(self.count.flow.mini_slots, times)
-            left = (budget if is_open.any() else min(budget, mean_budget)) - used
-            left /= self.lengths.slots * runner.cells
+            end = began + (budget if is_open.any() else min(budget, mean_budget))
+            left = (end - runner.slots_run) / (self.lengths.slots * runner.cells)
+            if may_tilt and self.has_bursts:
+                left /= 2  # the rest is for the tilts
             # At first, for a loss that as many plain episodes would only just show
             size = left / (levels or math.log(max(left, 12), 12))
             if size > 2 * _FIRST_FAMILIES:
@@ -108,8 +110,8 @@ class Estimator:
                 continue
             self._enter(tally, aimed, aimed is senders)
             if may_tilt and (self.has_bursts or (for_mean and self._suits_tilts())):
-                most = (budget if is_open.any() else min(budget, mean_budget)) - used
-                self.tilted, may_tilt = rounds.estimate(runner, self.least, most / 2), False
+                most = min(end - runner.slots_run, (end - slots_before) / 2)
+                self.tilted, may_tilt = rounds.estimate(runner, self.least, most), False
             self._choose_mean(aimed is senders)
             if not tally.users[0].any() and tally.families >= _FIRST_FAMILIES:
                 return  # no score leads to a loss
