@@ -109,6 +109,7 @@ def test_a_clear_miss_of_urllc_is_not_met_though_embbs_share_is_in_doubt():
     assert (found.verdict, found.score.flows["urllc"].cause) == ("not met", "prbs")
 
 
+@pytest.mark.slow
 def test_a_target_beyond_the_budget_is_undecided_and_names_one_that_would_do(tmp_path):
     sla = SLA.replace(urllc_loss=1e-7, embb_user_share=0.01)
     plan = in_order(steps_for(sla, 6000, urllc_packets_per_ms=0.1)[1])

@@ -86,6 +86,7 @@ def test_a_user_keeps_its_phase():
         assert losses.meets[is_clear].all() and losses.misses[~is_clear].any(axis=1).all()
 
 
+@pytest.mark.slow
 def test_stale_reports_lose_what_one_long_run_loses():
     ring = {"embb_users": 0, "radius_m": 120, "min_distance_m": 120, "shadowing_db": 0}
     link = {"phy": radio.Nr(bandwidth_mhz=10, harq_attempts=1, ideal=True), "power_w": 2}

@@ -128,6 +128,7 @@ def test_decoding_after_harq():
     assert losses.extrapolated == pytest.approx(losses.mean.mean)
 
 
+@pytest.mark.slow
 def test_a_slow_fade_on_four_antennas():
     case = rare_cases.crawl()
     losses = estimate(case, target=1e-5, budget=2e5)

@@ -72,6 +72,7 @@ def test_the_command_warns_of_the_frame_and_saves_a_file_that_repeats_it(jaxran_
     assert "up by mini-slot" in jaxran_cli("simulate", out / "scenario.toml", *sizes[:-1])[1]
 
 
+@pytest.mark.slow
 def test_reliability_counts_what_the_frame_alone_loses(jaxran_cli, cell):
     near = ("--radius-m", 40, "--shadowing-db", 0, "--urllc-margin-db", 10)
     code, out, _ = jaxran_cli("reliability", cell, *near, "--cells", 2, "--json")
