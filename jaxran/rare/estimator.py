@@ -171,8 +171,10 @@ class Estimator:
         event = max(2 * self.lengths.half * loads.max(), 1)
         missed = tally.open_weight * event
         is_large = not self.has_bursts or tally.families >= _FAMILIES_FOR_BURSTS
+        # A cause that outlasts an episode can put a loss that is not settled beyond any allowance.
+        may_vouch = is_large and self.count.memory.sudden <= self.lengths.slots
         is_found = (
-            is_large and tally.families >= _FAMILIES_TO_VOUCH and tally.users[0].sum() > missed
+            may_vouch and tally.families >= _FAMILIES_TO_VOUCH and tally.users[0].sum() > missed
         )
 
         def limits(sums: np.ndarray, packets: Any, unseen: Any, undrawn: Any = 0.0) -> Estimates:
