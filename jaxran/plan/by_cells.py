@@ -43,8 +43,7 @@ def changes_slowly(scenario: Scenario, slots: int) -> bool:
     """Whether some cause of URLLC's losses outlasts much of a run of `slots`."""
     if not scenario.total_load_per_ms():
         return False
-    memory = Memory.of(scenario)
-    return max(memory.sudden, memory.probed, memory.trace[0]) > max(_SLOW * slots, 10)
+    return Memory.of(scenario).longest > max(_SLOW * slots, 10)
 
 
 class ByCells(Judge):

@@ -8,7 +8,6 @@ import dataclasses
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-import jax
 import numpy as np
 from scipy import special
 
@@ -32,6 +31,7 @@ from jaxran.rare.episode import shortest
 from jaxran.rare.evidence import NOTHING
 from jaxran.rare.memory import UNSEEN_EVENTS
 from jaxran.rare.results import Losses, user_share
+from jaxran.rare.sums import repeated
 from jaxran.rare.tilts import catalog, mixture
 from jaxran.run.intervals import Interval, mean_interval
 from jaxran.scenario import Scenario
@@ -168,8 +168,8 @@ class ByUsers(Judge):
             return loss
         sampler = self.runner.sampler(scenario, chosen, drops)
         length = shortest(sampler.scenario, self.runner.embb, self.runner.urllc)
-        episodes, start = max(_TILTED_SLOTS // length, 8), mixture.untuned(sampler.scenario)
-        law = jax.tree.map(lambda x: np.broadcast_to(x, (sampler.drops, *x.shape)), start)
+        episodes = max(_TILTED_SLOTS // length, 8)
+        law = repeated(mixture.untuned(sampler.scenario), sampler.drops)
         causes = sampler.tilted(law, 0, episodes, length).parts[:, :-1] / episodes
         loads = sampler.senders[name].loads[:, 0]
         # Few users are seen in a cell's few overflows, though all but perhaps the worst share them.

@@ -13,6 +13,7 @@ from jaxran.rare.flows import Question
 from jaxran.rare.nearness import Scores
 from jaxran.rare.runner import Runner
 from jaxran.rare.subsets import Samples
+from jaxran.rare.sums import repeated
 from jaxran.rare.tapes import Chance, Move
 
 _LONG = 2 / 3  # of an episode, for which a queue that is filling was never empty
@@ -92,7 +93,7 @@ class Climber:
             span = np.where(own.starts_late, cut, 0), np.where(own.ends_early, cut + 1, slots)
             return played(state, angle, own.parts, np.stack(span, axis=1), own.stride)
 
-        blank = jax.tree.map(lambda x: np.broadcast_to(x, (size, *x.shape)), self.blank)
+        blank = repeated(self.blank, size)
         every, ones = np.ones((size, len(tapes.PARTS)), bool), np.ones(size)
         level = played((drops, blank), ones * np.pi / 2, every, [[0, slots]] * size, ones)
         (first, _), moves = level.results, most_episodes - size

@@ -118,9 +118,7 @@ class Estimator:
 
     def _may_fill(self) -> bool:
         """Whether some cause of loss outlasts an episode."""
-        memory = self.count.memory
-        lasts = max(memory.sudden, memory.probed, memory.trace[0])
-        return lasts > self.lengths.slots and not self.question.of_outages
+        return self.count.memory.longest > self.lengths.slots and not self.question.of_outages
 
     def _suits_tilts(self) -> bool:
         """Whether the mean is open, and may come of bursts or of one slot's fades."""

@@ -41,6 +41,11 @@ class Memory(NamedTuple):
     peak_to_mean: float
     undeclared: tuple[str, ...]  # the models that say nothing of their memory
 
+    @property
+    def longest(self) -> float:
+        """How long the slowest cause lasts, of any kind."""
+        return max(self.sudden, self.probed, self.trace[0])
+
     @classmethod
     def of(cls, scenario: Scenario, name: str = "urllc") -> "Memory":
         """That of a concrete scenario. A model that declares nothing may last for ever."""

@@ -61,3 +61,8 @@ def lost_or_late(lost: Array, later: Array) -> Array:
     `later` is [bins] the packets that were delivered in that bin or a later one.
     """
     return lost + jnp.append(later[1:], 0)
+
+
+def repeated(tree: Any, rows: int) -> Any:
+    """[rows, ...] views of each leaf, on the host."""
+    return jax.tree.map(lambda x: np.broadcast_to(x, (rows, *x.shape)), tree)

@@ -7,7 +7,7 @@ from jaxran.rare.evidence import TAILS, Estimates, Evidence, by_part
 from jaxran.rare.flows import Question
 from jaxran.rare.results import PRECISION
 from jaxran.rare.runner import Runner
-from jaxran.rare.sums import added
+from jaxran.rare.sums import added, repeated
 from jaxran.rare.tilts import catalog, mixture
 from jaxran.rare.tilts.sampling import Tilted
 
@@ -27,7 +27,7 @@ def estimate(runner: Runner, slots: int, budget: float) -> tuple[Estimates, np.n
     """
     end, longest, enough = runner.slots_run + budget, _LONGEST * slots, _enough(runner)
     start, undrawn = mixture.untuned(runner.scenario), runner.undrawn(Question("urllc")).mean()
-    law = jax.tree.map(lambda x: np.broadcast_to(x, (runner.drops, *x.shape)), start)
+    law = repeated(start, runner.drops)
     credit, total, found, drawn, episodes = jax.tree.map(np.zeros_like, law), None, None, 0, 0
     while True:
         left = (end - runner.slots_run) / runner.drops / slots
