@@ -18,6 +18,7 @@ import jaxran
 from jaxran import Flow, network, radio
 from jaxran.cell import flow_summary
 from jaxran.cell.batch import Batch, cell_keys
+from jaxran.ops.cells import cells_last, for_all_cells, widened, width
 from jaxran.run.intervals import mean_interval
 from jaxran.schedulers import catalog
 
@@ -53,17 +54,32 @@ def drawn(random: np.random.Generator) -> jaxran.Scenario:
     place: dict[str, Any] = {"radius_m": round(random.uniform(150, 450)), "shadowing_db": 6}
     if random.random() < 0.4:
         neighbours = radio.Loaded(load=round(random.uniform(0.2, 0.8), 1))
-        place = {"layout": network.UrbanMacro(), "interference": neighbours, "power_w": mhz}
+        place = {"layout": network.MacroSites(), "interference": neighbours, "power_w": mhz}
     fading = radio.Tdl(speed_kmh=int(random.choice([3, 10, 30])))
     antennas = int(random.choice([2, 4]))
     return jaxran.Scenario(flows=flows, phy=phy, fading=fading, antennas=antennas, **place)
 
 
-def played(keys: Any, scenario: jaxran.Scenario, embb: Any, slots: int, **options: Any) -> Any:
-    """[2, cells] the share of users satisfied, and the Mbit/s."""
-    urllc = jaxran.schedulers.earliest_deadline
-    metrics = Batch(keys, scenario, CONFIG, embb, urllc, **options).simulate(slots, warm_up=True)
-    values = flow_summary.per_cell(metrics, scenario)
+@cells_last
+def one_of(number: Any, learned: Any, key: Any, problem: Any) -> Any:
+    """The built-in scheduler of that number, or after those the learned one: one compilation."""
+
+    def branch(scheduler: Any) -> Any:
+        return lambda: widened(for_all_cells(scheduler)(key, problem), width(key))
+
+    built_in = (catalog.find("embb", name) for name in BUILT_IN)
+    return jax.lax.switch(number[0], [*map(branch, [*built_in, learned])])
+
+
+def played(
+    keys: Any, scenario: jaxran.Scenario, learned: Any, slots: int, rival: tuple[str, Any]
+) -> np.ndarray:
+    """[2, cells] the share of users satisfied and the Mbit/s, under a scheduler and priorities."""
+    names = [f"flows.{k}.priority" for k, flow in scenario.flows.items() if not flow.mini_slots]
+    scenario = scenario.replace(**dict(zip(names, rival[1] or itertools.repeat(90), strict=False)))
+    embb = jax.tree_util.Partial(one_of, (*BUILT_IN, "learned").index(rival[0]), learned)
+    batch = Batch(keys, scenario, CONFIG, embb, jaxran.schedulers.earliest_deadline, per_device=64)
+    values = flow_summary.per_cell(batch.simulate(slots, warm_up=True), scenario)
     satisfied, present, mbps = (
         sum(values[flow_summary.full_name(name, metric)] for name in scenario.flows)
         for metric in ("satisfied", "present", "throughput_mbps")
@@ -71,20 +87,11 @@ def played(keys: Any, scenario: jaxran.Scenario, embb: Any, slots: int, **option
     return np.stack([satisfied / present, mbps])
 
 
-def best_built_in(
-    random: np.random.Generator, scenario: jaxran.Scenario, cells: int, slots: int, trials: int
-) -> tuple[str, dict[str, Any]]:
-    """Its name, and the priorities under which it did best."""
-    keys = cell_keys(jax.random.key(random.integers(2**31)), 0, cells)
-    names = [f"flows.{k}.priority" for k, flow in scenario.flows.items() if not flow.mini_slots]
-    others = random.permutation([*itertools.product(PRIORITIES, repeat=len(names))])[:trials]
-    rivals = [(name, {}) for name in BUILT_IN]
-    rivals += [("mlwdf", dict(zip(names, map(float, each), strict=True))) for each in others]
-    scores = [
-        played(keys, scenario.replace(**changes), catalog.find("embb", name), slots)[0].mean()
-        for name, changes in rivals
-    ]
-    return rivals[np.argmax(scores)]
+def rivals(random: np.random.Generator, scenario: jaxran.Scenario, trials: int) -> list[Any]:
+    """Each built-in scheduler, and `mlwdf` under so many priorities."""
+    flows = sum(not flow.mini_slots for flow in scenario.flows.values())
+    others = random.permutation([*itertools.product(PRIORITIES, repeat=flows)])[:trials]
+    return [(name, []) for name in BUILT_IN] + [("mlwdf", each) for each in others.tolist()]
 
 
 def main(
@@ -92,9 +99,9 @@ def main(
     seed: int = SEED,
     scenarios: int = 5,
     cells: int = 256,
-    slots: int = 2000,
+    slots: int = 1000,
     tuning_cells: int = 64,
-    trials: int = 16,
+    trials: int = 12,
 ) -> None:
     """Print a row for each scenario.
 
@@ -113,10 +120,12 @@ def main(
     print("|---|---|---|---|---|---|---|")
     for number in range(scenarios):
         scenario = drawn(random := np.random.default_rng([seed, number]))
-        name, priorities = best_built_in(random, scenario, tuning_cells, slots, trials)
+        tuning = cell_keys(jax.random.key(random.integers(2**31)), 0, tuning_cells)
+        each = rivals(random, scenario, trials)
+        scores = [played(tuning, scenario, learned, slots, rival)[0].mean() for rival in each]
+        name, priorities = best = each[np.argmax(scores)]
         keys = cell_keys(jax.random.key(random.integers(2**31)), 0, cells)
-        rival = played(keys, scenario.replace(**priorities), catalog.find("embb", name), slots)
-        own = played(keys, scenario, learned, slots)
+        rival, own = (played(keys, scenario, learned, slots, x) for x in (best, ("learned", [])))
         gain, phy = mean_interval(100 * (own[0] - rival[0])), scenario.phy
         place = "urban" if scenario.layout else f"{scenario.radius_m:.0f} m"
         row = (

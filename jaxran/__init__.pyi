@@ -11,6 +11,7 @@ from .cell.meters import Field as Field
 from .cell.meters import Meter as Meter
 from .cell.metrics import Metrics as Metrics
 from .cell.metrics import urllc_loss as urllc_loss
+from .cell.smooth import simulate_smooth as simulate_smooth
 from .cell.timeline import CellState as CellState
 from .cell.timeline import advance as advance
 from .cell.timeline import init as init
@@ -18,6 +19,7 @@ from .cell.timeline import next_slot as next_slot
 from .cell.timeline import redraw as redraw
 from .cell.timeline import simulate as simulate
 from .cell.timeline import warm_up as warm_up
+from .comparison import compare as compare
 from .errors import InputError as InputError
 from .flows import Flow as Flow
 from .flows import Slice as Slice
@@ -31,6 +33,7 @@ from .plan.search import plan_cell as plan_cell
 from .plan.sla import Sla as Sla
 from .plan.targets import UserSla as UserSla
 from .rare.study import estimate_losses as estimate_losses
+from .report.timeline_plots import plot_timeline as plot_timeline
 from .ric.controller import Controller as Controller
 from .ric.distribution import Distribution as Distribution
 from .ric.env import LoadChanges as LoadChanges
@@ -43,8 +46,15 @@ from .ric.ppo import ppo_trainer as ppo_trainer
 from .ric.replay import Replay as Replay
 from .ric.replay import replay_trainer as replay_trainer
 from .ric.reward import Reward as Reward
+from .rollouts import rollout as rollout
 from .run.devices import use_every_core as use_every_core
+from .run.store import load_weights as load_weights
+from .run.store import save_weights as save_weights
+from .run.training import Trainer as Trainer
 from .scenario import Scenario as Scenario
+from .scheduling.env import SchedulingEnv as SchedulingEnv
+from .scheduling.evolution import Evolution as Evolution
+from .scheduling.evolution import evolution_trainer as evolution_trainer
 from .slices import SliceConfig as SliceConfig
 from .slices import config_grid as config_grid
 from .slices import pick as pick

@@ -1,7 +1,7 @@
-"""Gymnasium adapters: `gymnasium.make("jaxran.gym:Slicing-v0")` and `gymnasium.make_vec`.
+"""Gymnasium adapters, for `gymnasium.make` and `gymnasium.make_vec`.
 
-Keyword arguments are `render_mode` and those of `jaxran.SlicingEnv`. With coupled cells, an
-environment is a network.
+Their names are "jaxran.gym:Slicing-v0" and "jaxran.gym:Scheduling-v0". Keyword arguments are
+`render_mode` and those of the environment. With coupled cells, an environment is a network.
 """
 
 import functools
@@ -9,7 +9,7 @@ import os
 import tempfile
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, ClassVar
 
 import gymnasium
 import jax
@@ -18,73 +18,81 @@ from gymnasium import spaces
 from gymnasium.utils.seeding import np_random
 from gymnasium.vector import AutoresetMode, VectorEnv
 from gymnasium.vector.utils import batch_space
+from jax import Array
 
 from jaxran import checks
 from jaxran.cell.timeline import MAX_SLOTS, next_slot
+from jaxran.errors import InputError
+from jaxran.ric import spaces as own_spaces
 from jaxran.ric.env import SLOTS, SlicingEnv, choose
-from jaxran.ric.observation import HIGH
 from jaxran.run.chunks import as_key
+from jaxran.scheduling.env import SchedulingEnv
 from jaxran.slices import make_grid, pick
 
 MAX_ENVS = 1_000_000
 _RENDERING: dict[str, Any] = {"render_modes": ["rgb_array"], "render_fps": 4}
+_NEXT_STEP = {"autoreset_mode": AutoresetMode.NEXT_STEP}
 
 
-class _Cells:
-    """Cells that step together. Nothing here starts JAX before the first reset."""
+class Episodes:
+    """Episodes that step together, on the host. Nothing here starts JAX before the first reset."""
 
     started_by: int | None = None  # the process of the first reset; its forks inherit this
 
-    def __init__(self, count: int, render_mode: str | None, options: dict[str, Any]) -> None:
-        known = render_mode in (None, *_RENDERING["render_modes"])
-        checks.require(known, f"render_mode must be None or 'rgb_array', got {render_mode!r}")
-        self.env, self.count = SlicingEnv(**options), checks.size("num_envs", count, 1, MAX_ENVS)
-        axes, actions = self.env.cell_axes, self.env.num_actions
-        high = np.tile(HIGH, (*axes, 1))
-        self.observation_space = spaces.Box(0 * high, high)
-        self.action_space: Any = (
-            spaces.MultiDiscrete(np.full(axes, actions)) if axes else spaces.Discrete(actions)
+    def __init__(self, env: SlicingEnv | SchedulingEnv, count: int) -> None:
+        self.env: Any = env
+        self.count, self.is_slicing = (
+            checks.size("num_envs", count, 1, MAX_ENVS),
+            type(env) is SlicingEnv,
+        )
+        self.observation_space, self.action_space = (
+            in_gymnasium(space, env.cell_axes) for space in env.spaces
         )
         self.state: Any = None
-        self.observations = np.zeros((count, *high.shape), np.float32)
-        self.actions = np.zeros((count, *axes), np.int32)  # the last ones
+        self.observations: Any = None
+        self.actions = np.zeros((count, *self.action_space.shape), self.action_space.dtype)  # last
         self.own_random: dict[int, np.random.Generator] = {}  # of cells that were seeded singly
 
     def __getstate__(self) -> dict[str, Any]:
         return {name: value for name, value in vars(self).items() if name != "_compiled"}
 
-    def reset(self, random: np.random.Generator, mask: np.ndarray) -> np.ndarray:
-        """Start a new episode in the cells of `mask`. Returns every cell's observation."""
-        if _Cells.started_by not in (None, os.getpid()):
+    def reset(self, random: np.random.Generator, mask: np.ndarray) -> Any:
+        """Start the episodes of `mask` anew. Returns the observations of all."""
+        if Episodes.started_by not in (None, os.getpid()):
             raise gymnasium.error.Error(
                 "JAX was already running when this process was forked, and would hang: start the "
                 'workers with spawn, as in make_vec(..., vector_kwargs={"context": "spawn"})'
             )
-        _Cells.started_by = os.getpid()
+        Episodes.started_by = os.getpid()
         start, _, merge = self._compiled
         if not mask.all():
             self._require_reset()
-        first, fresh = start(self._keys(random, mask), self.env.default_params)
-        self.state = fresh if mask.all() else merge(mask, fresh, self.state)
-        self.observations[mask], self.actions[mask] = np.asarray(first)[mask], 0
-        return self.observations.copy()
+            checks.require(
+                self.is_slicing, "reset_mask must be all true: these cells share a clock"
+            )
+        fresh = start(self._keys(random, mask))
+        self.observations, self.state = (
+            fresh if mask.all() else merge(mask, fresh, (self.observations, self.state))
+        )
+        self.actions[mask] = 0
+        return jax.tree.map(np.array, self.observations)
+
+    def check(self, actions: Any) -> None:
+        """Refuse actions that are too few, too many or not numbers."""
+        if self.is_slicing:
+            self.env.check_action(actions)
+        checks.in_range("action", actions, whole=self.actions.dtype.kind == "i")
+        entries = self.actions.size
+        checks.require(np.size(actions) == entries, f"action must have {entries} entries")
 
     def step(self, random: np.random.Generator, actions: Any, mask: np.ndarray) -> tuple[Any, ...]:
-        """One interval. The results of the cells outside `mask` mean nothing."""
+        """One step. The results of the episodes outside `mask` mean nothing."""
         self._require_reset()
-        self.env.check_action(actions)
-        entries, params = self.actions.size, self.env.default_params
-        checks.require(np.size(actions) == entries, f"action must have {entries} entries")
-        self.actions = np.array(actions, np.int32).reshape(self.actions.shape)
-        _, step, _ = self._compiled
-        observations, self.state, rewards, terminated, info = step(
-            self._keys(random, mask), self.state, self.actions, params
-        )
-        self.observations, truncated = (
-            np.array(observations),
-            self.env.is_truncated(self.state, params),
-        )
-        return jax.tree.map(np.array, (observations, rewards, terminated, truncated, info))
+        self.check(actions)
+        self.actions = np.array(actions, self.actions.dtype).reshape(self.actions.shape)
+        self.state, results = self._compiled[1](self._keys(random, mask), self.state, self.actions)
+        self.observations = results[0]
+        return jax.tree.map(np.array, results)
 
     def frame(self, index: int) -> np.ndarray:
         """[height, width, 3] the picture of a cell's next slot, under its last action.
@@ -97,8 +105,9 @@ class _Cells:
 
         self._require_reset()
         env, state = self.env, jax.tree.map(lambda leaf: leaf[index], self.state)
-        scenario = env.default_params.scenario.with_load_times(state.load_factor)
-        config = pick(env.configs, self.actions[index])
+        scenario = env.default_params.scenario.replace(**state.drawn)
+        scenario = scenario.with_load_times(state.load_factor)
+        config = env.config_of(self.actions[index])
         slot = next_slot(
             state.cell, scenario, config, embb=env.embb, urllc=env.urllc, shape=env.shape
         )
@@ -111,60 +120,86 @@ class _Cells:
 
     @functools.cached_property
     def _compiled(self) -> tuple[Any, Any, Any]:
-        start = jax.vmap(self.env.reset_env, (0, None))
-        step = jax.vmap(self.env.step_env, (0, 0, 0, None))
-        return jax.jit(start), jax.jit(step), jax.jit(jax.vmap(choose))
+        env, params = self.env, self.env.default_params
+        axis = 0 if self.is_slicing else -1  # of the batch in the state
 
-    def _keys(self, random: np.random.Generator, mask: np.ndarray) -> jax.Array:
+        def start(words: Array) -> Any:
+            return env.reset_env(as_key(words), params)
+
+        def step(words: Array, state: Any, action: Array) -> Any:
+            seen, state, reward, terminated, info = env.step_env(
+                as_key(words), state, action, params
+            )
+            return state, (seen, reward, terminated, env.is_truncated(state, params), info)
+
+        return (
+            jax.jit(jax.vmap(start, out_axes=(0, axis))),
+            jax.jit(jax.vmap(step, (0, axis, 0), (axis, 0))),
+            jax.jit(jax.vmap(choose)),
+        )
+
+    def _keys(self, random: np.random.Generator, mask: np.ndarray) -> np.ndarray:
         words = random.integers(2**32, size=(self.count, 2), dtype=np.uint32)
         for index, own in self.own_random.items():
             if mask[index]:
                 words[index] = own.integers(2**32, size=2, dtype=np.uint32)
-        return as_key(words)
+        return words
 
     def _require_reset(self) -> None:
         if self.state is None:
             raise gymnasium.error.ResetNeeded("call reset first, for every cell")
 
 
-def _with_time_limit(options: dict[str, Any], steps: int | None) -> dict[str, Any]:
-    """Gymnasium's `max_episode_steps` replaces the default `intervals`, and can shorten others."""
-    if steps is None:
-        return options
-    if steps == -1:  # no limit
-        return {"intervals": MAX_SLOTS // 2 // max(options.get("slots", SLOTS), 1)} | options
-    return options | {"intervals": min(steps, options.get("intervals", steps))}
+def in_gymnasium(space: own_spaces.Space, cell_axes: tuple[int, ...] = ()) -> Any:
+    """One cell's space as Gymnasium's, for so many cells."""
+    if isinstance(space, dict):
+        return spaces.Dict({name: in_gymnasium(each, cell_axes) for name, each in space.items()})
+    space = space.by_cell(cell_axes)
+    if isinstance(space, own_spaces.Choices):
+        return (
+            spaces.MultiDiscrete(np.full(*space[::-1])) if space.shape else spaces.Discrete(space.n)
+        )
+    kind: Any = space.low.dtype
+    return (
+        spaces.Box(0, 1, space.shape, kind) if kind.kind == "b" else spaces.Box(*space, dtype=kind)
+    )
 
 
-class SlicingGym(gymnasium.Env[np.ndarray, Any]):
-    """One cell or network. `info` has the interval's metrics."""
+def _check_render_mode(mode: str | None, metadata: dict[str, Any]) -> None:
+    known = [None, *metadata["render_modes"]]
+    checks.require(
+        mode in known, f"render_mode must be {' or '.join(map(repr, known))}, got {mode!r}"
+    )
 
-    metadata = _RENDERING
+
+class _Single(gymnasium.Env[Any, Any]):
+    """One cell or network. `info` has the step's metrics."""
+
+    KIND: ClassVar[Any]
 
     def __init__(self, render_mode: str | None = None, **options: Any) -> None:
-        self._cells, self.render_mode = _Cells(1, render_mode, options), render_mode
+        _check_render_mode(render_mode, self.metadata)
+        self._cells, self.render_mode = Episodes(self.KIND(**options), 1), render_mode
         self.observation_space = self._cells.observation_space
         self.action_space = self._cells.action_space
-        self.configs = self._cells.env.configs
+        self.configs = getattr(self._cells.env, "configs", None)
 
-    def reset(
-        self, *, seed: int | None = None, options: Any = None
-    ) -> tuple[np.ndarray, dict[str, Any]]:
+    def reset(self, *, seed: int | None = None, options: Any = None) -> tuple[Any, dict[str, Any]]:
         super().reset(seed=seed)
-        return self._cells.reset(self.np_random, np.ones(1, bool))[0], {}
+        return pick(self._cells.reset(self.np_random, np.ones(1, bool)), 0), {}
 
     def step(self, action: Any) -> tuple[np.ndarray, float, bool, bool, dict[str, Any]]:
-        results = self._cells.step(self.np_random, action, np.ones(1, bool))
-        return jax.tree.map(lambda each: each[0] if each.ndim > 1 else each.item(), results)
+        seen, *rest = self._cells.step(self.np_random, action, np.ones(1, bool))
+        return pick(seen, 0), *jax.tree.map(lambda x: x[0] if x.ndim > 1 else x.item(), rest)
 
     def render(self) -> Any:
         return self._cells.frame(0) if self.render_mode else None
 
 
-class SlicingVectorGym(VectorEnv[Any, Any, Any]):
+class _Vector(VectorEnv[Any, Any, Any]):
     """Many cells in one compiled call. The step after a cell's last one starts its next episode."""
 
-    metadata = _RENDERING | {"autoreset_mode": AutoresetMode.NEXT_STEP}
+    KIND: ClassVar[Any]
 
     def __init__(
         self,
@@ -173,14 +208,21 @@ class SlicingVectorGym(VectorEnv[Any, Any, Any]):
         render_mode: str | None = None,
         **options: Any,
     ) -> None:
-        self._cells = _Cells(num_envs, render_mode, _with_time_limit(options, max_episode_steps))
+        _check_render_mode(render_mode, self.metadata)
+        if max_episode_steps is not None:
+            options = self._within(options, max_episode_steps)
+        self._cells = Episodes(self.KIND(**options), num_envs)
         self.num_envs, self.render_mode = num_envs, render_mode
         self._ended = np.zeros(num_envs, bool)
         self.single_observation_space = self._cells.observation_space
         self.single_action_space = self._cells.action_space
         self.observation_space = batch_space(self.single_observation_space, num_envs)
         self.action_space = batch_space(self.single_action_space, num_envs)
-        self.configs = self._cells.env.configs
+        self.configs = getattr(self._cells.env, "configs", None)
+
+    def _within(self, options: dict[str, Any], steps: int) -> dict[str, Any]:
+        """The environment's arguments under Gymnasium's `max_episode_steps`."""
+        raise InputError("max_episode_steps would cut a slot short: give slots")
 
     def reset(
         self, *, seed: int | Sequence[int | None] | None = None, options: Any = None
@@ -208,7 +250,7 @@ class SlicingVectorGym(VectorEnv[Any, Any, Any]):
     def step(self, actions: Any) -> tuple[Any, Any, Any, Any, dict[str, Any]]:
         running = ~self._ended
         if not running.any():
-            self._cells.env.check_action(actions)
+            self._cells.check(actions)
             return self.reset()[0], running.astype(np.float32), running, running.copy(), {}
         results = self._cells.step(self.np_random, actions, running)
         if not running.all():
@@ -224,8 +266,37 @@ class SlicingVectorGym(VectorEnv[Any, Any, Any]):
         return tuple(map(self._cells.frame, range(self.num_envs))) if self.render_mode else None
 
 
-gymnasium.register(
-    "Slicing-v0",
-    entry_point="jaxran.gym:SlicingGym",
-    vector_entry_point="jaxran.gym:SlicingVectorGym",
-)
+class SlicingGym(_Single):
+    """`SlicingEnv`."""
+
+    KIND, metadata = SlicingEnv, _RENDERING
+
+
+class SchedulingGym(_Single):
+    """`SchedulingEnv`."""
+
+    KIND = SchedulingEnv
+
+
+class SlicingVectorGym(_Vector):
+    """Many of `SlicingEnv`."""
+
+    KIND, metadata = SlicingEnv, _RENDERING | _NEXT_STEP
+
+    def _within(self, options: dict[str, Any], steps: int) -> dict[str, Any]:
+        """The limit replaces the default `intervals`, and can shorten others."""
+        if steps == -1:  # no limit
+            return {"intervals": MAX_SLOTS // 2 // max(options.get("slots", SLOTS), 1)} | options
+        return options | {"intervals": min(steps, options.get("intervals", steps))}
+
+
+class SchedulingVectorGym(_Vector):
+    """Many of `SchedulingEnv`."""
+
+    KIND, metadata = SchedulingEnv, SchedulingGym.metadata | _NEXT_STEP
+
+
+for _kind in ("Slicing", "Scheduling"):
+    gymnasium.register(
+        f"{_kind}-v0", f"jaxran.gym:{_kind}Gym", vector_entry_point=f"jaxran.gym:{_kind}VectorGym"
+    )

@@ -21,7 +21,7 @@ from jaxran.report.training_plots import plot_curve
 from jaxran.ric.reward import Reward
 from jaxran.run import store
 from jaxran.run.identity import Identity, identify
-from jaxran.run.training import Curve, Trainer, fit
+from jaxran.run.training import Callback, Curve, Trainer, fit
 from jaxran.scenario import Scenario
 from jaxran.settings import Settings
 from jaxran.slices import SliceConfig
@@ -39,24 +39,26 @@ def train_in_folder(
     *,
     overwrite: bool = False,
     checkpoint_s: float = 30.0,
+    callback: Callback | None = None,
 ) -> tuple[Any, Curve]:
     """Train, or resume the same training, and return the last state and the learning curve.
 
     Args:
-        trainer: From `scheduler_trainer`, `ppo_trainer` or `online_trainer`.
+        trainer: From any of the `*_trainer` functions, or a `Trainer` of your own.
         key: The training's random key.
         folder: Where the checkpoint, the weights and the curve go. If it holds a training with
             another key, recipe, scenario, scheduler or `settings`, it is refused.
         settings: Notes by name, which go into the weights file.
         overwrite: Start again, replacing the files that jaxran wrote in the folder.
         checkpoint_s: Seconds between checkpoints.
+        callback: `(step, values)`, called after each step with the curve's new values by name.
 
     Example:
         trainer = jaxran.ppo_trainer(jaxran.SlicingEnv(slots=10), jaxran.PPO(steps=50))
         state, curve = jaxran.train_in_folder(trainer, jax.random.key(0), "results/ric")
     """
     with Training(trainer, key, Path(folder), settings or {}).claim(overwrite) as training:
-        return training.run(checkpoint_s)
+        return training.run(checkpoint_s, callback)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -83,13 +85,13 @@ class Training:
         with owned(self.folder, names, overwrite=overwrite, inputs=inputs, resumes=resumes) as work:
             yield dataclasses.replace(self, folder=work)
 
-    def run(self, checkpoint_s: float) -> tuple[Any, Curve]:
+    def run(self, checkpoint_s: float, callback: Callback | None = None) -> tuple[Any, Curve]:
         """Train to the end."""
         begun = self._as_begun()
         phy = getattr(begun.trainer.settings.get("scenario"), "phy", None)
         if isinstance(phy, Nr) and not begun.begun_in:
             print(_ON_THE_IDEAL_LINK, file=sys.stderr)
-        return begun._run(checkpoint_s)
+        return begun._run(checkpoint_s, callback)
 
     def _as_begun(self) -> "Training":
         """This training, or what the same call meant in the release that began it."""
@@ -99,7 +101,20 @@ class Training:
         begun = dataclasses.replace(self, begun_in=stored.get("begun_in"))
         if stored.get("run") is not None:
             return begun._with_first_reward(stored["run"])
-        return begun if begun.begun_in else begun._on_second_link(stored["identity"])
+        if begun.begun_in:
+            return begun
+        return begun._with_second_reward()._on_second_link(stored["identity"])
+
+    def _with_second_reward(self) -> "Training":
+        """The default reward of 0.2.0 did not price the loss above its target."""
+        reward: Any = self.trainer.settings.get("reward")
+        if (
+            self.trainer.under is None
+            or getattr(reward, "excess_weight", 0) != Reward.excess_weight
+        ):
+            return self
+        reward = reward.replace(excess_weight=0)
+        return self._with_reward(self.trainer.under(reward=reward))
 
     def _on_second_link(self, identity: Mapping[str, Any]) -> "Training":
         """In 0.2.0 the NR link was ideal, its default fading Rayleigh's, and its presets others.
@@ -119,7 +134,9 @@ class Training:
             stored, _ = scenario_file.build(tables | {"phy": tables["phy"] | {"ideal": True}})
             scenario = stored if stored.layout == scenario.layout.replace(array=None) else scenario
         settings = {k: scenario if k == "scenario" else v for k, v in self.settings.items()}
-        return dataclasses.replace(self, trainer=self.trainer.under(scenario), settings=settings)
+        return dataclasses.replace(
+            self, trainer=self.trainer.under(scenario=scenario), settings=settings
+        )
 
     def _noted(self) -> Any:
         """The tables of the scenario that the folder's weights were trained in, if they say."""
@@ -129,13 +146,16 @@ class Training:
     def _with_first_reward(self, released: Mapping[str, Any]) -> "Training":
         if self.trainer.as_released is None:
             return self
-        trainer = self.trainer.as_released(released)
+        begun = self._with_reward(self.trainer.as_released(released))
+        return dataclasses.replace(begun, released=released)
+
+    def _with_reward(self, trainer: Trainer) -> "Training":
         reward = trainer.settings["reward"]
         changed = {"reward": reward, **reward.values()}
         settings = {name: changed.get(name, value) for name, value in self.settings.items()}
-        return dataclasses.replace(self, trainer=trainer, settings=settings, released=released)
+        return dataclasses.replace(self, trainer=trainer, settings=settings)
 
-    def _run(self, checkpoint_s: float) -> tuple[Any, Curve]:
+    def _run(self, checkpoint_s: float, callback: Callback | None) -> tuple[Any, Curve]:
         notes = self._notes()
 
         def write(state: Any, curve: Curve) -> None:
@@ -156,6 +176,7 @@ class Training:
                 checkpoint_s=checkpoint_s,
                 progress=progress,
                 on_checkpoint=write,
+                callback=callback,
             )
         write(state, curve)
         plot_curve(self.folder / "curve.png", curve)

@@ -12,8 +12,8 @@ from jaxran.report.console import progress_bar
 jaxran.use_every_core()
 
 SEED, SLOTS = 0, 32  # short intervals are noisier, and far cheaper
-CELLS, CORNERS = 1152, 864  # for each traffic model under each noise rule
-SCREENING = [(16, 48), (96, 24)]  # 16 such cells keep 48 of the configs, and 96 more keep 24
+CELLS, CORNERS = 2304, 1728  # for each traffic model under each noise rule
+SCREENING = [(24, 64), (128, 24)]  # 24 such cells keep 64 of the configs, and 128 more keep 24
 distribution = jaxran.Distribution(
     ranges={
         "embb_users": (2, 12),
@@ -29,7 +29,7 @@ distribution = jaxran.Distribution(
 )
 load = jaxran.LoadChanges(load_change_probability=0.1)
 env = jaxran.SlicingEnv(jaxran.Scenario(), slots=SLOTS, load=load)
-recipe, key = jaxran.Replay(), jax.random.key(SEED)
+recipe, key = jaxran.Replay(steps=20_000), jax.random.key(SEED)
 
 with progress_bar("Simulating", 1) as done:
     options = {"screening": SCREENING, "folder": "results/ric-outcomes", "progress": done}

@@ -11,6 +11,7 @@ import numpy as np
 from jax import Array
 
 from jaxran import checks
+from jaxran.cell import series
 from jaxran.cell.lanes import structure_of
 from jaxran.cell.metrics import Metrics, summarise
 from jaxran.cell.timeline import MAX_SLOTS, CellState, advance, init, schedulers_of, waiting_for
@@ -31,6 +32,7 @@ from jaxran.slices import SliceConfig, pick, shape_of
 
 MAX_CELLS = 10_000_000
 _SLOTS_PER_CALL = 250  # between reports of progress
+_RECORDED_AT_ONCE = 100  # slots
 # User-PRB pairs in flight on a device: a CPU core wants them in cache, a GPU wants many.
 _PAIRS_ON_CPU, _PAIRS_ON_GPU = 2**19, 2**23
 _HISTORY_PER_PAIR = 128  # entries of the queues' histories, which take room but hardly any time
@@ -179,7 +181,7 @@ class Batch:
     ) -> Metrics:
         """The metrics of each cell, as `simulate_cells` gives them."""
         slots, scenario = checks.size("slots", slots, 1, MAX_SLOTS), self.scenario
-        common = scenario, self.config, self.schedulers
+        common = self._common()
         warm_slots = scenario.phy.settling_slots() * warm_up
         calls = [(n, False) for n in stretches(warm_slots)] + [(n, True) for n in stretches(slots)]
 
@@ -188,16 +190,42 @@ class Batch:
             for more, counts in calls:
                 # An accelerator's host would wait at every turn of a loop of unknown length.
                 play = _player(self.shape, None if on_cpu() else more)
-                state = jax.block_until_ready(play((state, rows[1]), (*common, more, counts)))
+                state, _ = jax.block_until_ready(play((state, rows[1]), (*common, more, counts)))
                 progress(real * more * counts * cells_per_sample(scenario))
-            ending = jax.device_get((state.totals, state.valid))
-            with jax.enable_x64(True):
-                return _summarise(*ending)
+            return _ending(state)
 
-        metrics = map_chunks(run_chunk, self.rows, self.chunk())
-        if scenario.network_cells:
-            return jax.tree.map(lambda x: x.reshape(x.shape[0] * x.shape[1], *x.shape[2:]), metrics)
-        return metrics
+        return self._by_cell(run_chunk)
+
+    def record(
+        self, slots: int, keep: series.Keep, progress: Progress = no_progress
+    ) -> tuple[Metrics, Any]:
+        """After a warm-up, those metrics and [cells, slots, ...] what `keep` takes of each slot."""
+        slots, common = checks.size("slots", slots, 1, MAX_SLOTS), self._common()
+        warm_slots = -(-self.scenario.phy.settling_slots() // _RECORDED_AT_ONCE) * _RECORDED_AT_ONCE
+        calls = stretches(warm_slots + slots, _RECORDED_AT_ONCE)
+        axis = 1 + bool(self.scenario.network_cells)
+
+        def run_chunk(rows: tuple[np.ndarray, dict[str, Any]], real: int) -> Any:
+            state, parts = _starter()(rows, (*common, warm_slots)), []
+            for number, more in enumerate(calls):
+                counts = number * _RECORDED_AT_ONCE >= warm_slots
+                state, kept = _player(self.shape, more, keep)(
+                    (state, rows[1]), (*common, more, counts)
+                )
+                parts += [jax.device_get(kept)] * counts
+                progress(real * more * counts * cells_per_sample(self.scenario))
+            return _ending(state), jax.tree.map(lambda *x: np.concatenate(x, axis), *parts)
+
+        return self._by_cell(run_chunk)
+
+    def _common(self) -> tuple[Any, ...]:
+        return self.scenario, self.config, self.schedulers
+
+    def _by_cell(self, run_chunk: Callable[..., Any]) -> Any:
+        results = map_chunks(run_chunk, self.rows, self.chunk())
+        if self.scenario.network_cells:
+            return jax.tree.map(lambda x: x.reshape(x.shape[0] * x.shape[1], *x.shape[2:]), results)
+        return results
 
 
 def simulate_configs(
@@ -243,9 +271,9 @@ def few_per_device(scenario: Scenario, shape: Shape, cells: int) -> int:
     return min(room, samples_for(cells, scenario)) if on_cpu() else room
 
 
-def stretches(slots: int) -> list[int]:
+def stretches(slots: int, most: int = _SLOTS_PER_CALL) -> list[int]:
     """A run cut into calls."""
-    return [min(_SLOTS_PER_CALL, slots - done) for done in range(0, slots, _SLOTS_PER_CALL)]
+    return [min(most, slots - done) for done in range(0, slots, most)]
 
 
 @functools.cache
@@ -258,20 +286,31 @@ def _starter() -> Callable[..., CellState]:
     return on_devices(start)
 
 
-@functools.cache
-def _player(shape: Shape, length: int | None) -> Callable[..., CellState]:
+@functools.lru_cache(maxsize=256)
+def _player(
+    shape: Shape, length: int | None, keep: series.Keep | None = None
+) -> Callable[..., Any]:
     """Plays `length` slots, or else as many as it is told. It then counts them, or forgets them."""
 
-    def carry_on(row: tuple[CellState, dict[str, Array]], common: tuple[Any, ...]) -> CellState:
+    def carry_on(row: tuple[CellState, dict[str, Array]], common: tuple[Any, ...]) -> Any:
         scenario, config, schedulers, slots, counts = common
-        settings = varied(scenario, config, row[1])
-        state = advance(row[0], *settings, length or slots, shape=shape, **schedulers)
-        kept = jax.tree.map(
+        given, kept = (row[0], *varied(scenario, config, row[1]), length or slots), None
+        if keep is None:
+            state = advance(*given, shape=shape, **schedulers)
+        else:
+            state, kept = series.advance(*given, keep, shape, schedulers)
+        totals = jax.tree.map(
             functools.partial(jnp.where, counts), state.totals, state.totals.cleared()
         )
-        return state._replace(totals=kept)
+        return state._replace(totals=totals), kept
 
     return on_devices(carry_on)
+
+
+def _ending(state: CellState) -> Metrics:
+    ending = jax.device_get((state.totals, state.valid))
+    with jax.enable_x64(True):
+        return _summarise(*ending)
 
 
 _summarise = jax.jit(summarise)

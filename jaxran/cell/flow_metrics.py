@@ -1,6 +1,7 @@
 """The results of each flow's users, from a lane's totals. Cells may lead the axes."""
 
 import dataclasses
+import functools
 from collections.abc import Iterator, Mapping
 from typing import Any, NamedTuple
 
@@ -9,9 +10,13 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
+from jaxran.cell import tallies
 from jaxran.cell.delivery import CAUSES, LONGEST_RUN
 from jaxran.cell.lanes import Lane, Structure
+from jaxran.cell.setup import Setup
+from jaxran.cell.state import Dynamics
 from jaxran.cell.tallies import expected_by_cause, middle_age
+from jaxran.ops.cells import each_cell, width
 
 
 class FlowMetrics(NamedTuple):
@@ -94,6 +99,25 @@ def of_lane(lane: Lane, slots: Array, total: dict[str, Array]) -> FlowMetrics:
         satisfied=is_met * total["present"],
         **values,
     )
+
+
+def of_slot(values: dict[str, dict[str, Any]], after: Dynamics, setup: Setup) -> Flows:
+    """The results of the one slot whose tally is `values`. Arrays end in an axis of cells.
+
+    A packet's bits count when all of it has arrived, since a part may yet be lost.
+    """
+    endings = tallies.endings(after, setup)
+
+    def one_lane(lane: Lane) -> FlowMetrics:
+        own: dict[str, Any] = values[lane.name] | endings[lane.name] | {"progress_bits": 0}
+        total = {}
+        for name, (kind, shape) in tallies.quantities(lane).items():
+            value = own[name].value() if kind == "rare" else own[name]
+            value = jnp.asarray(value, int if kind in ("count", "rare") else float)
+            total[name] = jnp.broadcast_to(value, (*shape, width(after.slot)))
+        return each_cell(functools.partial(of_lane, lane, jnp.ones(())), total)
+
+    return Flows({lane.name: one_lane(lane) for lane in setup.structure.lanes}, setup.structure)
 
 
 def of_no_packets(real: Array) -> dict[str, Array]:

@@ -12,7 +12,7 @@ from jaxran.cell import harq, slot, tallies
 from jaxran.cell.record import recorded
 from jaxran.cell.setup import Setup
 from jaxran.cell.state import Dynamics
-from jaxran.cell.totals import METER, Totals
+from jaxran.cell.totals import METER, Totals, Values
 from jaxran.ops.cells import each_cell
 
 Carry = tuple[Dynamics, Totals]
@@ -23,12 +23,11 @@ def run(now: Dynamics, totals: Totals, setup: Setup, slots: Array | int) -> Carr
     """Play `slots` slots. A plain integer gives a loop that `jax.grad` can go back through."""
 
     def one_slot(_: Array, carry: Carry) -> Carry:
-        after, played = slot.step(carry[0], setup)
-        return after, counted(carry[1], carry[0], after, played, setup)
+        begun, (after, played) = tallies.under_way(carry[0], setup), slot.step(carry[0], setup)
+        return after, carry[1].plus(measured(begun, after, played, setup))
 
     now, totals = _repeat(one_slot, (opened(now, setup), totals), slots)
-    endings = {name: tallies.ending(now.lanes[name], own) for name, own in setup.lanes.items()}
-    return closed(now, setup), totals.ended(endings)
+    return closed(now, setup), totals.ended(tallies.endings(now, setup))
 
 
 def run_each(now: Dynamics, totals: Totals, setup: Setup, slots: Array) -> Carry:
@@ -42,14 +41,12 @@ def run_each(now: Dynamics, totals: Totals, setup: Setup, slots: Array) -> Carry
     return lax.fori_loop(0, slots.max(), one_more, (now, totals))
 
 
-def counted(
-    totals: Totals, before: Dynamics, after: Dynamics, played: slot.Played, setup: Setup
-) -> Totals:
-    """The totals with the slot between two states."""
-    values = tallies.tally(before, after, played, setup)
+def measured(begun: dict[str, Array], after: Dynamics, played: slot.Played, setup: Setup) -> Values:
+    """`tallies.tally`, with the values of the scenario's own meter."""
+    values = tallies.tally(begun, after, played, setup)
     if (meter := setup.scenario.meter) is not None:
         values[METER] = each_cell(type(meter).tally, meter, recorded(after, played, setup))
-    return totals.plus(values)
+    return values
 
 
 def opened(now: Dynamics, setup: Setup) -> Dynamics:

@@ -67,6 +67,7 @@ class MiniSlot(NamedTuple):
     attempts: Attempts | MaybeNone  # under a link whose errors are drawn
     packets: Packets
     carrier_w: Array | MaybeNone  # [subbands] all that a coupled cell passed on
+    resent: Array | MaybeNone = None  # [rows] whether a user's block is a retransmission
 
 
 def opening(state: LaneState, given: Given) -> Carried:
@@ -87,12 +88,7 @@ def play(state: LaneState, all_turns: Turn, given: Given) -> tuple[LaneState, Mi
     is_apart &= calling.does_without(scheduler, "slack") and not lane.rules.cces
     light = state._replace(interference=(), phy=(), traffic=())
     start = opening(light, given)
-    if not is_apart and hook(scheduler, "prepare"):
-        blank = _problem(
-            given, jnp.zeros((1, lane.rows, 1), jnp.int32), start.slack_mbps, jnp.int32(0)
-        )
-        given = given._replace(prepared=calling.prepared(scheduler, blank, lane.rows))
-
+    given = given if is_apart else given._replace(prepared=prepared(start, given))
     may_skip = not (is_apart or lane.own_queue or given.setup.keeps_record or has_state)
 
     def mini_slot(carried: Carried, turn: Turn) -> tuple[Carried, MiniSlot]:
@@ -100,12 +96,7 @@ def play(state: LaneState, all_turns: Turn, given: Given) -> tuple[LaneState, Mi
 
         def sending() -> tuple[Carried, Sent]:
             now, seen = observe(carried, turn, given)
-            asked = turn.key, scheduler, now.state.scheduler, seen.problem, given.offer.prbs_needed
-            if seen.allowed is None:
-                memory, verdict = rounds.allocate(*asked)
-            else:
-                slices = lane.by_row("slice")
-                memory, verdict = rounds.allocate_by_slice(*asked, slices, seen.allowed)
+            memory, verdict = decide(scheduler, now.state.scheduler, seen, turn, given)
             now = now._replace(state=now.state._replace(scheduler=memory))
             now, sent = commit(now, seen, verdict, turn, given)
             return _changes(now, lane), sent
@@ -117,7 +108,7 @@ def play(state: LaneState, all_turns: Turn, given: Given) -> tuple[LaneState, Mi
         record = jax.vmap(lambda turn: mini_slot(start, turn)[1])(all_turns)
     else:
         (light, *_), record = in_turn(mini_slot, start, all_turns)
-    record = _completed(record, state, all_turns, given)
+    record = completed(record, all_turns, given)
     return light._replace(
         interference=state.interference, phy=state.phy, traffic=state.traffic
     ), record
@@ -135,8 +126,10 @@ def arrive(carried: Carried, turn: Turn, given: Given) -> tuple[Carried, Any]:
     return carried._replace(state=state, spare_cces=spare_cces), admitted
 
 
-def observe(carried: Carried, turn: Turn, given: Given) -> tuple[Carried, Seen]:
-    """Set aside what goes again, and pose the problem."""
+def observe(
+    carried: Carried, turn: Turn, given: Given, is_shown: bool = False
+) -> tuple[Carried, Seen]:
+    """Set aside what goes again, and pose the problem: with its backlogs, if a user will see it."""
     (state, slack_mbps, spare_cces), own, band = carried, given.own, given.link.band
     lane, queues, clock = own.lane, own.queues, ticks.clock_from(own.lane, turn.clock)
     queue, pending, due = state.queue, state.pending, None
@@ -165,7 +158,7 @@ def observe(carried: Carried, turn: Turn, given: Given) -> tuple[Carried, Seen]:
     if own.order is not None:
         resent = 0 if due is None else jnp.minimum(add_up(due.prbs), count(band.usable, 0))
         problem = problem._replace(runs=own.order.after(resent, turn.start))
-    if not for_all_cells(own.scheduler):
+    if is_shown or not for_all_cells(own.scheduler):
         problem = problem._replace(
             backlog_bits=queues.backlog_bits(queue),
             oldest_ms=jnp.maximum(queues.age(queue, queue.head), 0) / MINI_SLOTS,
@@ -180,6 +173,25 @@ def observe(carried: Carried, turn: Turn, given: Given) -> tuple[Carried, Seen]:
     eligible = jnp.broadcast_to(eligible, queue.head.shape)
     seen = Seen(problem, due, eligible, allowed, unheard, room, blocked)
     return carried._replace(state=state._replace(pending=pending)), seen
+
+
+def prepared(start: Carried, given: Given) -> Any:
+    """The work that the scheduler shares among a slot's mini-slots, if it has any."""
+    scheduler, rows = given.own.scheduler, given.own.lane.rows
+    if not hook(scheduler, "prepare"):
+        return None
+    blank = _problem(given, jnp.zeros((1, rows, 1), jnp.int32), start.slack_mbps, jnp.int32(0))
+    return calling.prepared(scheduler, blank, rows)
+
+
+def decide(
+    scheduler: Any, memory: Any, seen: Seen, turn: Turn, given: Given
+) -> tuple[Any, UrllcVerdict]:
+    """A scheduler's next state, and its allocation as the referee let it stand."""
+    asked = turn.key, scheduler, memory, seen.problem, given.offer.prbs_needed
+    if seen.allowed is None:
+        return rounds.allocate(*asked)
+    return rounds.allocate_by_slice(*asked, given.own.lane.by_row("slice"), seen.allowed)
 
 
 def commit(
@@ -223,6 +235,7 @@ def commit(
     kept = problem._replace(prepared=None, sizing=None) if given.setup.keeps_record else None
     sent = sent._replace(power_w=add_up(powers_w(sent.owner, given)) if lane.up else None)  # type: ignore[arg-type]
     record = MiniSlot(kept, sent, attempts, packets, carrier_w if lane.up else None)
+    record = record._replace(resent=due and due.prbs > 0)
     carried = Carried(state._replace(queue=queue), slack_mbps, spare_cces)
     return carried, Sent(record, state.pending and again, span, size > 0)
 
@@ -280,7 +293,7 @@ def _problem(given: Given, waiting: Array, slack_mbps: Any, tick: Array) -> Urll
     return with_exposure(problem, beneath.exposure, given.overlap, tick)
 
 
-def _completed(record: MiniSlot, before: LaneState, all_turns: Turn, given: Given) -> MiniSlot:
+def completed(record: MiniSlot, all_turns: Turn, given: Given) -> MiniSlot:
     """The slot's record with all that no later mini-slot needed to know."""
     packets, sent, can_send = record.packets, record.sent, all_turns.clock.get("can_send")
     eligible, held, expired = packets.for_power, sent.prbs_held, packets.fate.expired

@@ -4,6 +4,7 @@ Each step is done by a part of the scenario or by a scheduler; this module only 
 Arrays end in an axis of cells.
 """
 
+from collections.abc import Mapping
 from typing import Any, NamedTuple
 
 import jax
@@ -15,9 +16,10 @@ from jaxran.cell.draw import Drawn, Keys, draw, keys_of, listener
 from jaxran.cell.exposure import Exposure, exposure
 from jaxran.cell.lanes import by_lane, one_way
 from jaxran.cell.setup import LaneSetup, Setup
-from jaxran.cell.state import Dynamics
+from jaxran.cell.state import Dynamics, LaneState
 from jaxran.ops.cells import MaybeNone, each_cell, on_cells, take, widened, width
 from jaxran.ops.sums import add_up, greatest, held_by, row_of
+from jaxran.radio.model import Link
 from jaxran.radio.phy import Grants
 from jaxran.radio.timing import in_frame
 from jaxran.schedulers.calling import does_without
@@ -43,6 +45,26 @@ class Played(NamedTuple):
     up: Any = None  # the uplink's `Played`, if it has users
 
 
+class Way(NamedTuple):
+    """One direction, part of the way through a slot. Its lanes go by their clocks."""
+
+    now: Dynamics
+    drawn: dict[str, Drawn]
+    keys: dict[str, Keys]
+    offers: dict[str, Any]  # what the phy makes of the reports
+    grants: dict[str, Grants]
+    reported: Array | MaybeNone  # [rows, prbs] SINR per watt, in the lane of slots
+    turns: ttis.Turn | MaybeNone  # [ticks] of that lane
+    sent: ttis.Tti | MaybeNone = None  # [ticks] once that lane has sent
+    beneath_w: Array | MaybeNone = None  # [ticks, subbands] what a coupled cell passes on of it
+    beneath: mini_turns.Beneath | MaybeNone = None
+    minis: mini_slots.MiniSlot | MaybeNone = None  # [7] once the lane of mini-slots has sent
+
+    def with_lane(self, clock: str, state: LaneState) -> "Way":
+        """The same, with a lane's new state."""
+        return self._replace(now=self.now._replace(lanes=self.now.lanes | {clock: state}))
+
+
 def step(now: Dynamics, setup: Setup) -> tuple[Dynamics, Played]:
     """Play one slot."""
     keys = keys_of(now)
@@ -50,14 +72,21 @@ def step(now: Dynamics, setup: Setup) -> tuple[Dynamics, Played]:
 
 
 def play(
-    now: Dynamics, drawn: dict[str, Drawn], keys: dict[str, Keys], setup: Setup
+    now: Dynamics,
+    drawn: dict[str, Drawn],
+    keys: dict[str, Keys],
+    setup: Setup,
+    ready: Mapping[bool, Way] = {},
 ) -> tuple[Dynamics, Played]:
-    """The rest of a slot, once its channel and its packets are drawn."""
+    """The rest of a slot, once its channel and its packets are drawn.
+
+    `ready` has the directions whose lanes have already sent, by whether they are the uplink.
+    """
     after, played = now._replace(slot=now.slot + 1), {}
     for up in (False, True)[: 1 + (setup.uplink_grid is not None)]:
-        lanes, sent_w, played[up] = _play_one_way(
-            seen_one_way(now, up), one_way(drawn, up), one_way(keys, up), setup.one_way(up), up
-        )
+        own = setup.one_way(up)
+        way = ready.get(up) or by_mini_slot(by_slot(reported(now, drawn, keys, own, up), own), own)
+        lanes, sent_w, played[up] = _received(way, own, up)
         changes = {
             "lanes": after.lanes | by_lane(lanes, up),
             "reached_w" if up else "sent_w": sent_w,
@@ -71,77 +100,119 @@ def seen_one_way(now: Dynamics, up: bool) -> Dynamics:
     return now._replace(lanes=one_way(now.lanes, up), sent_w=now.sent_by(up))
 
 
-def _play_one_way(
+def reported(
     now: Dynamics, drawn: dict[str, Drawn], keys: dict[str, Keys], setup: Setup, up: bool
-) -> tuple[dict[str, Any], Any, Played]:
-    """One direction's lanes after the slot, what other cells heard of them, and what they did."""
-    grid, (now, reported, grants) = setup.grid, _report(now, drawn, setup)
-    lanes, sent, minis, by_slot = dict(now.lanes), None, None, None
-    time, overlap = in_frame(grid.embb_time, now.slot), in_frame(grid.overlap, now.slot)
-    if "embb" in lanes:
-        known = reported["embb"], grants.get("embb"), drawn["embb"]
-        given = ttis.given_in(lanes["embb"], *known, now.slot, setup)
-        turns = ttis.turns(keys["embb"], drawn["embb"], given)
-        lanes["embb"], sent = ttis.schedule(lanes["embb"], turns, given)
-    emitted_w, beneath_w = _on_carrier(now, sent, keys, drawn, setup)
-    if "urllc" in lanes:
-        link = setup.lanes["urllc"].link._replace(slot=now.slot)
-        if (room := drawn["urllc"].headroom) is not None:
-            link = link._replace(full_power_prbs=room.prbs)
-        beneath = _by_block(_beneath(sent, emitted_w, setup), now.slot, setup)
-        beneath = beneath._replace(cces=sent and sent.spare_cces)
-        in_minis = mini_turns.Given(
-            own=setup.lanes["urllc"],
-            setup=setup,
-            link=link,
-            drawn=drawn["urllc"],
-            offer=mini_turns.offer_of(reported["urllc"], link),
-            beneath=beneath,
-            overlap=overlap,
-            listen=_listener(now, keys, "urllc", setup),
-            grants=grants.get("urllc"),
-        )
-        lanes["urllc"], minis = mini_slots.play(
-            lanes["urllc"], mini_turns.turns(keys["urllc"], in_minis), in_minis
-        )
-    memory = setup.scenario.phy.remembered_slots(up)
-    carrier_w, sent_w = _coupled(now, beneath_w, minis, time, overlap, memory)
-    if sent is not None:
-        owner, hit = sent.sent.owner, None
-        punctured = jnp.zeros((len(overlap), *owner.shape[1:]))
-        if minis is not None:
-            hit = air.hit_shares(grid, minis.sent.owner)
-            punctured = air.punctured_shares(hit, overlap, owner)
-        others = [(drawn["embb"].interference_w, None, None)]
-        if listen := _listener(now, keys, "embb", setup):
-            others = _heard(listen, carrier_w, beneath_w, minis, overlap, setup)
-        sinr = _sinr(sent, drawn["embb"].gain, others, setup)
-        met = reception.Air(sinr, punctured, hit)
-        lanes["embb"], received = reception.receive(
-            lanes["embb"], sent, turns, keys["embb"].decoding, met, given
-        )
-        by_slot = BySlot(sent, received, sinr, punctured)
-    return lanes, sent_w, Played(by_slot, minis, time, overlap)
+) -> Way:
+    """A direction once the slot's reports are in. From here on, `setup` is that direction's."""
+    now, drawn, keys = seen_one_way(now, up), one_way(drawn, up), one_way(keys, up)
+    now, known, grants = report(now, drawn, setup)
+    way = Way(now, drawn, keys, {}, grants, known.get("embb"), None)
+    if "embb" in known:
+        given = now.lanes["embb"].phy, known["embb"], _link("embb", way, setup)
+        way.offers["embb"] = on_cells(setup.scenario.phy, "embb_offer", *given)
+        way = way._replace(turns=ttis.turns(keys["embb"], drawn["embb"], in_slot(way, setup)))
+    if "urllc" in known:
+        way.offers["urllc"] = mini_turns.offer_of(known["urllc"], _link("urllc", way, setup))
+    return way
 
 
-def _report(
+def by_slot(way: Way, setup: Setup) -> Way:
+    """The direction once its lane of slots has sent."""
+    if "embb" not in setup.lanes:
+        return with_sent(way, None, setup)
+    state, sent = ttis.schedule(way.now.lanes["embb"], way.turns, in_slot(way, setup))
+    return with_sent(way.with_lane("embb", state), sent, setup)
+
+
+def with_sent(way: Way, sent: ttis.Tti | None, setup: Setup) -> Way:
+    """The direction with what its lane of slots sent, and how mini-slots find that."""
+    emitted_w, beneath_w = _on_carrier(way.now, sent, way.keys, way.drawn, setup)
+    way = way._replace(sent=sent, beneath_w=beneath_w)
+    if "urllc" not in setup.lanes:
+        return way
+    beneath = _by_block(_beneath(sent, emitted_w, setup), way.now.slot, setup)
+    return way._replace(beneath=beneath._replace(cces=sent and sent.spare_cces))
+
+
+def by_mini_slot(way: Way, setup: Setup) -> Way:
+    """The direction once its lane of mini-slots has sent too."""
+    if "urllc" not in setup.lanes:
+        return way
+    given = in_mini_slots(way, setup)
+    turns = mini_turns.turns(way.keys["urllc"], given)
+    state, minis = mini_slots.play(way.now.lanes["urllc"], turns, given)
+    return way.with_lane("urllc", state)._replace(minis=minis)
+
+
+def in_slot(way: Way, setup: Setup) -> ttis.Given:
+    """What the ticks of the lane of slots have in common."""
+    known = way.reported, way.offers["embb"], way.drawn["embb"].headroom, way.grants.get("embb")
+    return ttis.Given(setup.lanes["embb"], setup, _link("embb", way, setup), *known)
+
+
+def in_mini_slots(way: Way, setup: Setup) -> mini_turns.Given:
+    """What the mini-slots have in common."""
+    return mini_turns.Given(
+        own=setup.lanes["urllc"],
+        setup=setup,
+        link=_link("urllc", way, setup),
+        drawn=way.drawn["urllc"],
+        offer=way.offers["urllc"],
+        beneath=way.beneath,
+        overlap=in_frame(setup.grid.overlap, way.now.slot),
+        listen=_listener(way.now, way.keys, "urllc", setup),
+        grants=way.grants.get("urllc"),
+    )
+
+
+def report(
     now: Dynamics, drawn: dict[str, Drawn], setup: Setup
 ) -> tuple[Dynamics, dict[str, Array], dict[str, Grants]]:
     """The state with the slot's reports, and each lane's reported SINRs per watt and its grants."""
-    lanes, reported, grants = {}, {}, {}
+    lanes, known, grants = {}, {}, {}
     for name, own in setup.lanes.items():
         state, link = now.lanes[name], own.link._replace(slot=now.slot)
         measured = true = _sinr_per_watt(drawn[name].gain, drawn[name].interference_w, own, now)
         if drawn[name].usual_w is not None:
             measured = _sinr_per_watt(drawn[name].gain, drawn[name].usual_w, own, now)
-        phy, reported[name] = on_cells(setup.scenario.phy, "report", state.phy, measured, link)
+        phy, known[name] = on_cells(setup.scenario.phy, "report", state.phy, measured, link)
         lanes[name] = state._replace(phy=phy)
         if own.lane.rules.cces:
             sinrs = [None, drawn[name].grant_sinr]
             if not own.lane.up:
-                sinrs = [each * link.tables.even_w for each in (reported[name], true)]
+                sinrs = [each * link.tables.even_w for each in (known[name], true)]
             grants[name] = on_cells(setup.scenario.phy, "grants", *sinrs, link)
-    return now._replace(lanes=lanes), reported, grants
+    return now._replace(lanes=lanes), known, grants
+
+
+def _received(way: Way, setup: Setup, up: bool) -> tuple[dict[str, Any], Any, Played]:
+    """One direction's lanes after the slot, what other cells heard of them, and what they did."""
+    now, grid, sent, minis = way.now, setup.grid, way.sent, way.minis
+    time, overlap = in_frame(grid.embb_time, now.slot), in_frame(grid.overlap, now.slot)
+    memory = setup.scenario.phy.remembered_slots(up)
+    carrier_w, sent_w = _coupled(now, way.beneath_w, minis, time, overlap, memory)
+    if sent is None:
+        return now.lanes, sent_w, Played(None, minis, time, overlap)
+    owner, hit, drawn = sent.sent.owner, None, way.drawn["embb"]
+    punctured = jnp.zeros((len(overlap), *owner.shape[1:]))
+    if minis is not None:
+        hit = air.hit_shares(grid, minis.sent.owner)
+        punctured = air.punctured_shares(hit, overlap, owner)
+    others = [(drawn.interference_w, None, None)]
+    if listen := _listener(now, way.keys, "embb", setup):
+        others = _heard(listen, carrier_w, way.beneath_w, minis, overlap, setup)
+    sinr = _sinr(sent, drawn.gain, others, setup)
+    met, key = reception.Air(sinr, punctured, hit), way.keys["embb"].decoding
+    state, received = reception.receive(
+        now.lanes["embb"], sent, way.turns, key, met, in_slot(way, setup)
+    )
+    played = Played(BySlot(sent, received, sinr, punctured), minis, time, overlap)
+    return now.lanes | {"embb": state}, sent_w, played
+
+
+def _link(clock: str, way: Way, setup: Setup) -> Link:
+    link, room = setup.lanes[clock].link._replace(slot=way.now.slot), way.drawn[clock].headroom
+    return link if clock == "embb" or room is None else link._replace(full_power_prbs=room.prbs)
 
 
 def _sinr_per_watt(gain: Array, heard_w: Any, own: LaneSetup, now: Dynamics) -> Array:

@@ -11,7 +11,7 @@ from jax import Array
 from jaxran.cell import delivery
 from jaxran.cell.delivery import CAUSES, LONGEST_RUN
 from jaxran.cell.lanes import EXACT_AGES, Lane, by_lane
-from jaxran.cell.queues import YOUNG, Queue, is_long
+from jaxran.cell.queues import YOUNG, is_long
 from jaxran.cell.setup import LaneSetup, Setup
 from jaxran.cell.slot import Played, seen_one_way
 from jaxran.cell.state import Dynamics, LaneState
@@ -83,18 +83,30 @@ def quantities(lane: Lane) -> dict[str, Quantity]:
 
 
 def tally(
-    before: Dynamics, after: Dynamics, played: Played, setup: Setup
+    begun: dict[str, Array], after: Dynamics, played: Played, setup: Setup
 ) -> dict[str, dict[str, Any]]:
-    """One slot's values, by lane."""
+    """One slot's values, by lane. `begun` is what was `under_way` before it."""
     values: dict[str, dict[str, Any]] = {}
     for up, own in ((False, played), (True, played.up)):
         if own is not None:
-            states = seen_one_way(before, up), seen_one_way(after, up)
-            values |= by_lane(_of_one_way(*states, own, setup.one_way(up)), up)
+            values |= by_lane(_of_one_way(seen_one_way(after, up), own, setup.one_way(up)), up)
+    for name, bits in under_way(after, setup).items():
+        values[name]["progress_bits"] = bits - begun[name]
     return values
 
 
-def _of_one_way(before: Dynamics, after: Dynamics, played: Played, setup: Setup) -> dict[str, Any]:
+def under_way(now: Dynamics, setup: Setup) -> dict[str, Array]:
+    """[rows] the bits that are sent of packets not yet settled, in each lane that cuts packets."""
+
+    def bits(state: LaneState, own: LaneSetup) -> Array:
+        first, queue = delivery.first_alive(state.ledger), state.queue
+        return own.queues.bits_between(queue, first, queue.head) + queue.sent_bits
+
+    cutting = {k: x for k, x in setup.lanes.items() if x.lane.is_segmented and x.sources}
+    return {name: bits(now.lanes[name], own) for name, own in cutting.items()}
+
+
+def _of_one_way(after: Dynamics, played: Played, setup: Setup) -> dict[str, Any]:
     values: dict[str, dict[str, Any]] = {}
     for name, own in setup.lanes.items():
         packets: Any
@@ -108,13 +120,16 @@ def _of_one_way(before: Dynamics, after: Dynamics, played: Played, setup: Setup)
             )
             packets, attempts = received.packets, received.attempts
         if packets is not None:
-            states = before.lanes[name], after.lanes[name]
-            values[name] |= _of_packets(packets, attempts, *states, own)
+            values[name] |= _of_packets(packets, attempts, after.lanes[name], own)
     return values
 
 
-def ending(state: LaneState, own: LaneSetup) -> dict[str, Any]:
-    """A lane's values of the kind "end"."""
+def endings(now: Dynamics, setup: Setup) -> dict[str, dict[str, Any]]:
+    """The values of the kind "end", by lane."""
+    return {name: _ending(now.lanes[name], own) for name, own in setup.lanes.items()}
+
+
+def _ending(state: LaneState, own: LaneSetup) -> dict[str, Any]:
     values = {"present": shared(1.0) if own.rows.present is None else own.rows.present}
     queue, ledger, queues = state.queue, state.ledger, own.queues
     if queue is None or ledger is None:
@@ -252,7 +267,7 @@ def _of_mini_slots(played: Played, setup: Setup) -> dict[str, Any]:
 
 
 def _of_packets(
-    packets: Packets, attempts: Attempts | None, before: LaneState, after: LaneState, own: LaneSetup
+    packets: Packets, attempts: Attempts | None, after: LaneState, own: LaneSetup
 ) -> dict[str, Any]:
     lane, fate = own.lane, packets.fate
 
@@ -276,8 +291,6 @@ def _of_packets(
     if attempts is not None and attempts.to_control is not None:
         values["drawn"] -= add_up(attempts.to_control[:, 0])
         values["control_chance"] = add_up(attempts.control_chance)
-    if lane.is_segmented:
-        values["progress_bits"] = _under_way(after, own) - _under_way(before, own)
     if fate.delivered_bits is not None:
         lost_bits = fate.passed_bits - fate.delivered_bits + packets.admitted.refused_bits
         values["arrived_bits"] = add_up(packets.admitted.bits)
@@ -311,13 +324,6 @@ def _extrapolated(attempts: Attempts) -> Array:
 def _young_bins(lane: Lane) -> int:
     """The bins of "later", which counts the packets delivered in each bin or a later one."""
     return YOUNG if is_long(lane) else len(lane.bins) - 1
-
-
-def _under_way(state: LaneState, own: LaneSetup) -> Array:
-    """[rows] the bits that are sent, of packets that are not yet settled."""
-    queue: Queue = state.queue
-    first = delivery.first_alive(state.ledger)
-    return own.queues.bits_between(queue, first, queue.head) + queue.sent_bits
 
 
 def _pace(lane: Lane, age: Any) -> Any:

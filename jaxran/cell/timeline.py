@@ -224,6 +224,23 @@ def checked(
     valid: checks.Flag = True,
 ) -> tuple[CellState, Inputs, Shape]:
     """The state with its schedulers started and bad settings flagged, the inputs, and the shape."""
+    flag, inputs, shape = vetted(state.fixed, scenario, config, shape, given)
+    if (valid := checks.all_hold([valid, flag])) is not True:
+        state = state._replace(valid=state.valid & valid)  # one bad cell would disturb its network
+    schedulers = inputs.schedulers
+    if any(is_unstarted(state.dynamics, name, schedulers[name]) for name in state.dynamics.lanes):
+        state = state._replace(dynamics=_started(state.dynamics, scenario, schedulers))
+    return state, inputs, shape
+
+
+def vetted(
+    kept: fixed.Fixed,
+    scenario: Scenario,
+    config: SliceConfig,
+    shape: Shape | None,
+    given: tuple[Any, ...],
+) -> tuple[checks.Flag, Inputs, Shape]:
+    """Whether the traced settings are good for a run that has begun, the inputs, and the shape."""
     config, cells = config.fitted(scenario), scenario.network_cells
     _refuse_stacks(scenario, *[config][bool(cells) :])
     sizes = {np.shape(leaf) for leaf in jax.tree.leaves(config)}
@@ -232,17 +249,12 @@ def checked(
         f"config must be one config, or a stack of one for each of {cells} cells",
     )
     shape = shape or shape_of(config, scenario)
-    flags = [valid, config.check_fits(scenario), fixed.check_unchanged(state.fixed, scenario)]
+    flags = [config.check_fits(scenario), fixed.check_unchanged(kept, scenario)]
     flags += [each.check() for each in (scenario, config) if checks.is_traced(each)]
     flags.append(scenario.phy.check_holds(config, shape))
-    if (valid := checks.all_hold(flags)) is not True:  # one bad cell would disturb its network
-        state = state._replace(valid=state.valid & valid)
-    schedulers = schedulers_of(scenario, *given)
-    if any(is_unstarted(state.dynamics, name, schedulers[name]) for name in state.dynamics.lanes):
-        state = state._replace(dynamics=_started(state.dynamics, scenario, schedulers))
     if not (scenario.is_pair or (scenario.users_by(True) and scenario.users_by(False))):
         config = config.unchecked(embb_power_share=float(scenario.users_by(False) > 0))
-    return state, Inputs(scenario, config, schedulers), shape
+    return checks.all_hold(flags), Inputs(scenario, config, schedulers_of(scenario, *given)), shape
 
 
 def on_network(
@@ -250,12 +262,7 @@ def on_network(
 ) -> Any:
     """`program(state, inputs, *common)` with the cells last, for one cell or one network."""
     is_network = bool(scenario.network_cells)
-    given = _laid_out(state, inputs, common, is_network)
-    is_foreign = any(_is_foreign(part) for part in (*scenario.parts(), *inputs.schedulers.values()))
-    # `vmap` cannot be taught about values that a function of the user's has captured.
-    if is_foreign and checks.is_traced(jax.make_jaxpr(program.compiled)(*given).consts):
-        return _taken_apart(program.compiled(*given), is_network)
-    return _taken_apart(program.under_vmap(*given), is_network)
+    return taken_apart(program(*laid_out(state, inputs, common, is_network)), is_network)
 
 
 class Program(NamedTuple):
@@ -263,6 +270,17 @@ class Program(NamedTuple):
 
     compiled: Callable[..., Any]
     under_vmap: Callable[..., Any]
+
+    def __call__(self, state: Any, inputs: Inputs, *more: Any) -> Any:
+        given, parts = (
+            (state, inputs, *more),
+            (*inputs.scenario.parts(), *inputs.schedulers.values()),
+        )
+        # `vmap` cannot be taught about values that a function of the user's has captured.
+        is_foreign = any(map(_is_foreign, parts))
+        if is_foreign and checks.is_traced(jax.make_jaxpr(self.compiled)(*given).consts):
+            return self.compiled(*given)
+        return self.under_vmap(*given)
 
 
 @functools.lru_cache(maxsize=256)
@@ -291,7 +309,9 @@ def _recorder(structure: Structure, shape: Shape) -> Program:
 
 
 @functools.partial(jax.jit, static_argnums=3)
-def _laid_out(state: Any, inputs: Inputs, common: Any, is_network: bool) -> tuple[Any, ...]:
+def laid_out(state: Any, inputs: Inputs, common: Any, is_network: bool) -> tuple[Any, ...]:
+    """The arguments of a `Program`, from those of one cell or one network."""
+
     def last(leaf: Array) -> Array:
         return jnp.moveaxis(leaf, 0, -1) if is_network and leaf.ndim else leaf[..., None]
 
@@ -301,7 +321,8 @@ def _laid_out(state: Any, inputs: Inputs, common: Any, is_network: bool) -> tupl
 
 
 @functools.partial(jax.jit, static_argnums=1)
-def _taken_apart(results: Any, is_network: bool) -> Any:
+def taken_apart(results: Any, is_network: bool) -> Any:
+    """The results of a `Program`, as those of one cell or one network."""
     return (
         jax.tree.map(lambda x: jnp.moveaxis(x, -1, 0), results)
         if is_network

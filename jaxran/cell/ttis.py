@@ -88,16 +88,6 @@ class Tti(NamedTuple):
     spare_cces: Array | MaybeNone = None  # []
 
 
-def given_in(
-    state: LaneState, reported: Array, grants: Any, drawn: Drawn, slot: Array, setup: Setup
-) -> Given:
-    """The start of a slot, once the reports are in."""
-    own = setup.lanes["embb"]
-    link = own.link._replace(slot=slot)
-    offer = on_cells(setup.scenario.phy, "embb_offer", state.phy, reported, link)
-    return Given(own, setup, link, reported, offer, drawn.headroom, grants)
-
-
 def turns(keys: Keys, drawn: Drawn, given: Given) -> Turn:
     """[ticks] the slot's turns."""
     lane, slot = given.own.lane, given.link.slot
@@ -119,7 +109,7 @@ def schedule(state: LaneState, all_turns: Turn, given: Given) -> tuple[LaneState
 
     def tick(state: LaneState, turn: Turn) -> tuple[LaneState, Tti]:
         state, seen = observe(state, turn, given)
-        memory, allocation, seen = _decided(state, seen, turn, given)
+        memory, allocation, seen = decide(state, seen, turn, given)
         return commit(state._replace(scheduler=memory), seen, allocation, turn, given)
 
     after, record = in_turn(tick, state, all_turns)
@@ -187,7 +177,7 @@ def commit(
     """Put an allocation on the air, less the PRBs that its users were not allowed."""
     own, link, problem, due = given.own, given.link._replace(tick=turn.tick), seen.problem, seen.due
     lane, clock = own.lane, ticks.clock_from(own.lane, turn.clock)
-    sent, spare_cces = widened(_standing(problem, allocation), width(link.slot)), None
+    sent, spare_cces = widened(standing(problem, allocation), width(link.slot)), None
     if seen.room is not None:
         prbs, blocked = _beyond_cces(problem, sent.owner)
         sent = _only(sent, ~blocked[:, None])
@@ -235,7 +225,7 @@ def commit(
     return state, Tti(seen, sent, reported_sinr, blocks, drained, held, spare_cces)
 
 
-def _decided(state: LaneState, seen: Seen, turn: Turn, given: Given) -> tuple[Any, Any, Seen]:
+def decide(state: LaneState, seen: Seen, turn: Turn, given: Given) -> tuple[Any, Any, Seen]:
     """The scheduler's next state and its allocation, and the tick as it last saw it.
 
     If its grants take too many CCEs, it is asked again for those of its users who fit.
@@ -245,16 +235,16 @@ def _decided(state: LaneState, seen: Seen, turn: Turn, given: Given) -> tuple[An
     def answer(problem: EmbbProblem) -> tuple[Any, Any]:
         return ask(own.scheduler, turn.key, problem, state.scheduler, own.lane.rows)
 
-    def decided() -> tuple[Any, ...]:
+    def asked() -> tuple[Any, ...]:
         first = answer(problem)
         if seen.room is None:
             return *first, None, None
-        held, blocked = _beyond_cces(problem, _standing(problem, first[1]).owner)
+        held, blocked = _beyond_cces(problem, standing(problem, first[1]).owner)
         out = blocked | (count(blocked, 0) > 0) & (held == 0) & (problem.cces > 0)
         return *rarely(blocked, lambda: answer(_without(problem, out)), lambda: first), blocked, out
 
     may_skip = not hook(own.scheduler, "init")
-    memory, allocation, blocked, out = ticks.unless_closed(turn.clock, may_skip, (), decided)
+    memory, allocation, blocked, out = ticks.unless_closed(turn.clock, may_skip, (), asked)
     if out is not None:
         seen = seen._replace(problem=_without(problem, out), blocked=blocked)
     return memory, allocation, seen
@@ -265,7 +255,7 @@ def _without(problem: EmbbProblem, users: Array) -> EmbbProblem:
     return problem._replace(gain=jnp.where(allowed, problem.gain, 0), allowed=allowed)
 
 
-def _standing(problem: EmbbProblem, allocation: Any) -> EmbbVerdict:
+def standing(problem: EmbbProblem, allocation: Any) -> EmbbVerdict:
     """What the referee lets stand, less the PRBs that its users were not allowed."""
     sent = judge_embb(problem, allocation)
     return sent if problem.allowed is None else _only(sent, problem.allowed)

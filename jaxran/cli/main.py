@@ -20,6 +20,7 @@ COMMANDS = {
     "reliability": "Count each user's loss against a target, and estimate rarer ones",
     "plan": "Find the stations and settings that meet an SLA, and up to what demand",
     "sweep": "Run a grid, a random search or a tuning, here or on a cluster",
+    "train scheduler": "Train a scheduler that satisfies the most users of any flows",
     "train urllc": "Train the URLLC attention scheduler",
     "train embb": "Train the eMBB attention scheduler",
     "train ric": "Train the slice controller",

@@ -63,6 +63,11 @@ def rarely(needed: Array, work: Callable[[], Any], otherwise: Callable[[], Any])
     return lax.cond(needed.any(), work, otherwise) if on_cpu() else work()
 
 
+def only_if(flag: Array, change: Callable[[Any], Any], state: Any) -> Any:
+    """`change(state)` if `flag`, and else `state`. Unlike a `cond`, a loop does not copy it."""
+    return lax.fori_loop(0, jnp.int32(flag), lambda _, state: change(state), state)
+
+
 @jax.custom_batching.custom_vmap
 def anywhere(flag: Array) -> Array:
     """Whether `flag` holds in any entry of the batches that `vmap` makes.
@@ -75,6 +80,35 @@ def anywhere(flag: Array) -> Array:
 @anywhere.def_vmap
 def _anywhere_in_batch(size: int, batched: Any, flag: Array) -> tuple[Array, bool]:
     return anywhere(flag.any(axis=0) if batched[0] else flag), False
+
+
+def renewed(flag: Array, make: Callable[..., Any], old: Any, *args: Any) -> Any:
+    """`make(*args)` if `flag`, and else `old`.
+
+    Under `vmap` nothing is made until some flag holds, and a batch that is on the last axis of
+    `old` stays there.
+    """
+
+    @jax.custom_batching.custom_vmap
+    def either(flag: Array, old: Any, args: Any) -> Any:
+        return only_if(flag, lambda _: make(*args), old)
+
+    @either.def_vmap
+    def in_batch(size: int, batched: Any, flag: Array, old: Any, args: Any) -> tuple[Any, Any]:
+        axes = jax.tree.map(lambda is_batched: 0 if is_batched else None, batched)
+
+        def last(function: Callable[..., Any], axes: Any, *args: Any) -> Any:
+            return jax.vmap(function, axes, -1, axis_size=size)(*args)
+
+        def change(old: Any) -> Any:
+            return jax.tree.map(functools.partial(jnp.where, flag), last(make, axes[2], *args), old)
+
+        new = only_if(anywhere(flag.any()), change, last(lambda x: x, (axes[1],), old))
+        return jax.tree.map(lambda x: jnp.moveaxis(x, -1, 0), new), jax.tree.map(
+            lambda _: True, new
+        )
+
+    return either(flag, old, args)
 
 
 def column(values: Any, like: Array) -> Array:

@@ -152,7 +152,7 @@ def _player(structure: Structure, shape: Shape) -> Program:
             own = _keys(before, keys, normals, lengths.slots - 1 - done, lengths.slots)
             now, drawn = draw(before, own, setup)
             now, played = slot.play(now, drawn, own, setup)
-            tally = tallies.tally(before, now, played, setup)
+            tally = tallies.tally(tallies.under_way(before, setup), now, played, setup)
             counts = done >= lengths.warm_up - lengths.lead
             near = {
                 k: nearness.after(

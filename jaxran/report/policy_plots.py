@@ -14,17 +14,26 @@ from jaxran.slices import ShareConfig, pick
 def plot_differences(path: Path, table: Table) -> None:
     """Each policy's metrics, less those of the best single config."""
     rivals = [name for name in table if name != contest.BEST_SINGLE]
-    with figure(path, 2, 3, panel_inches=(3.6, 2.3)) as panels:
-        for index, (axes, metric) in enumerate(zip(panels, contest.METRICS, strict=True)):
-            mean, _, high = np.transpose([table[name]["difference"][metric] for name in rivals])
-            axes.errorbar(mean, range(len(rivals)), xerr=high - mean, fmt="o")
+    limits = {
+        x: np.array([table[name]["difference"][x] for name in rivals]) for x in contest.METRICS
+    }
+    plot_paired(path, limits, [NAMES[name] for name in rivals], "the best single config")
+
+
+def plot_paired(path: Path, limits: dict[str, np.ndarray], names: list[str], baseline: str) -> None:
+    """A panel for each metric, from the [policies, 3] differences and their limits."""
+    columns = len(limits) if len(limits) < 5 else 3
+    inches = 3.6, 1.5 + 0.15 * len(names)
+    with figure(path, -(-len(limits) // columns), columns, panel_inches=inches) as panels:
+        for index, (axes, (metric, rows)) in enumerate(zip(panels, limits.items(), strict=False)):
+            mean, _, high = rows.T
+            axes.errorbar(mean, range(len(names)), xerr=high - mean, fmt="o")
             axes.axvline(0, color="black", lw=0.8)
-            axes.set_yticks(range(len(rivals)), ["" if index % 3 else NAMES[n] for n in rivals])
-            axes.set_xlabel(LABELS.get(metric, "Reward"))
-            axes.invert_yaxis()
-        panels[0].figure.suptitle(
-            "Difference from the best single config, with paired 95 % intervals"
-        )
+            axes.set_yticks(range(len(names)), ["" if index % columns else x for x in names])
+            axes.set(xlabel=LABELS.get(metric, in_words(metric)), ylim=(len(names) - 0.5, -0.5))
+        for axes in panels[len(limits) :]:
+            axes.remove()
+        panels[0].figure.suptitle(f"Difference from {baseline}, with paired 95 % intervals")
 
 
 def plot_episode(path: Path, entries: dict[str, contest.Episodes]) -> None:

@@ -53,6 +53,16 @@ def stacked(given: SliceConfig | Sequence[Action] | None, scenario: Scenario) ->
     return given
 
 
+def as_config(action: Action, scenario: Scenario) -> SliceConfig:
+    """One action as a whole config."""
+    checks.require(
+        isinstance(action, SliceConfig | Mapping),
+        "action must return a SliceConfig, or map names of slices to Slices",
+    )
+    config = action if type(action) is SliceConfig else _with_shares(action, scenario)
+    return config.fitted(scenario)
+
+
 def columns(configs: SliceConfig) -> dict[str, Any]:
     """Every setting of a config or a stack. A share has a name like `slices.video.min_share`."""
     values = configs.values()

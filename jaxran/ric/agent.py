@@ -14,6 +14,7 @@ from jax import Array
 from jaxran import checks
 from jaxran.ric import observation as observed
 from jaxran.ric.env import SlicingEnv
+from jaxran.ric.spaces import Choices
 from jaxran.run.chunks import unbatched_on_cpu
 from jaxran.slices import SliceConfig
 
@@ -68,8 +69,18 @@ class Agent:
     @classmethod
     def for_env(cls, env: Any, units: int, hidden: int) -> "Agent":
         """For a `SlicingEnv`, or any gymnax environment with discrete actions."""
+        if hasattr(env, "spaces"):
+            seen, choices = env.spaces
+            checks.require(
+                isinstance(choices, Choices)
+                and not choices.shape
+                and len(getattr(seen, "shape", ())) == 1,
+                "this trainer needs one vector as the observation and one choice as the action: "
+                "for others, copy a script from train/ppo_*.py",
+            )
         if isinstance(env, SlicingEnv):
-            return cls.for_configs(env.configs, units, hidden)
+            agent = cls.for_configs(env.configs, units, hidden)
+            return dataclasses.replace(agent, features=jnp.asarray) if env.observation else agent
         return cls(np.eye(env.num_actions, dtype=np.float32), jnp.ravel, units, hidden)
 
     @classmethod

@@ -31,7 +31,7 @@ from jaxran.slices import SliceConfig, pick, standard_configs
 BEST_SINGLE, ORACLE, CONTROLLER, HIERARCHY = "best_single", "oracle", "controller", "hierarchy"
 BASELINES = ("rp", "drra", "dbo_admm")
 METRICS = ("reward", "embb_throughput_mbps", "embb_ssr", "urllc_ssr", "urllc_loss", "embb_jain")
-_FINALISTS, _FINAL_INTERVALS = 12, 8
+_FINALISTS, _FINAL_INTERVALS, _DUEL_INTERVALS = 12, 8, 32
 _TUNING_CELLS = 64
 
 
@@ -118,6 +118,9 @@ class Contest:
         own = configs[np.argsort(-rewards, axis=1)[:, :_FINALISTS]]
         finalists = np.hstack([own, np.full((len(own), 1), single)])
         best = self._rehearse(runner, FIXED, finalists, _FINAL_INTERVALS, round=2).argmax(axis=1)
+        # A winner may only have been spared a rare burst or load, so it meets that config again.
+        finalists = np.column_stack([finalists[np.arange(len(own)), best], finalists[:, -1]])
+        best = self._rehearse(runner, FIXED, finalists, _DUEL_INTERVALS, round=3).argmax(axis=1)
         return {
             BEST_SINGLE: self._score(runner, FIXED, single),
             ORACLE: self._score(runner, FIXED, finalists[np.arange(len(own)), best]),
@@ -135,7 +138,7 @@ class Contest:
         episode, configs = self.env.default_params.max_steps_in_episode, len(self._distinct()[0])
         finals = min(configs, 3) + min(configs, _FINALISTS) + 1
         tuning = self._first(_TUNING_CELLS).cells * self._variants() * 2
-        total = self.cells * (configs + finals * _FINAL_INTERVALS)
+        total = self.cells * (configs + finals * _FINAL_INTERVALS + 2 * _DUEL_INTERVALS)
         for name in players:
             cells = self._first(hierarchy_cells).cells if name == HIERARCHY else self.cells
             total += cells * episode + tuning * (name in BASELINES)

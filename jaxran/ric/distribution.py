@@ -1,4 +1,4 @@
-"""A distribution of scenarios to train a controller on."""
+"""A distribution of scenarios to train on."""
 
 import dataclasses
 import itertools
@@ -6,14 +6,20 @@ import math
 from collections.abc import Collection, Mapping, Sequence
 from typing import Any
 
+import jax
+import jax.numpy as jnp
 import numpy as np
+from jax import Array
 
 from jaxran import checks
 from jaxran.errors import InputError
+from jaxran.radio import Bursts, Periodic, Poisson
 from jaxran.ric.coverage import Coverage
+from jaxran.ric.one_of import OneOf
 from jaxran.scenario import Scenario
 
 MAX_KINDS = 256
+_OWN_KEY = 2**31 - 1  # folded into an episode's key, which also drops its users
 
 
 @dataclasses.dataclass(frozen=True)
@@ -73,11 +79,69 @@ class Distribution:
                 level = spread((random.integers(0, options, cells, np.int32) + 0.5) / options)
                 values[name] = (low + level * options).astype(np.int32)
             elif base.field(name).metadata["kind"] == "number":
-                level, is_wide = spread(random.uniform(size=cells)), 0 < 10 * low <= high
-                drawn = low * (high / low) ** level if is_wide else low + (high - low) * level
-                values[name] = drawn.astype(np.float32)
+                level = spread(random.uniform(size=cells))
+                values[name] = _between(low, high, level).astype(np.float32)
+        return values
+
+    def largest(self, base: Scenario) -> Scenario:
+        """The scenario in whose arrays every `sample` fits. It refuses what would compile apart."""
+        changes: dict[str, Any] = {}
+        for name, values in {**self.ranges, **self.choices}.items():
+            for value in values:
+                base.replace(**{name: value})  # refuses a wrong name or value
+            is_sorted = name not in self.ranges or values[0] <= values[1]
+            checks.require(len(values) > 0 and is_sorted, f"{name} needs values, from low to high")
+            if _is_count(name):
+                changes[name] = max(values)
+            elif _is_traffic(name, values):
+                changes[name] = OneOf(tuple(values), 0)
+            else:
+                checks.require(
+                    base.field(name).metadata["kind"] in ("number", "whole") and None not in values,
+                    f"{name} cannot vary under one compilation: make an environment for each value",
+                )
+        both = self.ranges.keys() & self.choices.keys()
+        checks.require(not both, f"{', '.join(both)} has both a range and choices")
+        return base.replace(**changes) if changes else base
+
+    def sample(self, key: Array, base: Scenario) -> dict[str, Any]:
+        """One draw, as changes to the `largest` scenario. It is a pure function."""
+        values: dict[str, Any] = {}
+        names = [*self.ranges, *self.choices]
+        levels = jax.random.uniform(jax.random.fold_in(key, _OWN_KEY), (len(names),))
+        for name, level in zip(names, levels, strict=True):
+            value: Any
+            if name in self.choices:
+                options = self.choices[name]
+                index = jnp.minimum(jnp.int32(level * len(options)), len(options) - 1)
+                is_model = _is_traffic(name, options)
+                value = OneOf(tuple(options), index) if is_model else jnp.array(options)[index]
+            elif base.field(name).metadata["kind"] == "number":
+                value = jnp.clip(_between(*self.ranges[name], level), *self.ranges[name])
+            else:
+                low, high = self.ranges[name]
+                value = jnp.minimum(jnp.int32(low + level * (high - low + 1)), int(high))
+            values[as_active(name) if _is_count(name) else name] = value
         return values
 
     def coverage(self, base: Scenario) -> Coverage:
         """What a controller that is trained on it has met."""
         return Coverage.of(*self.kinds(base, padded=self.ranges), ranges=self.ranges)
+
+
+def as_active(count: str) -> str:
+    """The setting that leaves out some of the users that the setting `count` has room for."""
+    return count.removesuffix("users").removesuffix("network_") + "active_users"
+
+
+def _is_count(name: str) -> bool:
+    return name.rpartition(".")[2] in ("embb_users", "urllc_users", "users", "network_users")
+
+
+def _is_traffic(name: str, values: Sequence[Any]) -> bool:
+    is_plain = all(type(value) in (Poisson, Periodic, Bursts) for value in values)
+    return name.rpartition(".")[2] == "traffic" and is_plain
+
+
+def _between(low: float, high: float, level: Any) -> Any:
+    return low * (high / low) ** level if 0 < 10 * low <= high else low + (high - low) * level

@@ -7,7 +7,7 @@ gymnax only for `action_space` and `observation_space`.
 """
 
 import functools
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any, Protocol, runtime_checkable
 
 import jax
@@ -16,12 +16,14 @@ from flax import struct
 from jax import Array, lax
 
 from jaxran import checks
+from jaxran.cell.lanes import LANES, clock_of
 from jaxran.cell.metrics import Metrics, pooled, urllc_loss
 from jaxran.cell.timeline import MAX_SLOTS, CellState, advance, init, waiting_for
-from jaxran.errors import InputError
+from jaxran.errors import InputError, unknown
 from jaxran.ops.compiler import anywhere
-from jaxran.ric import actions
+from jaxran.ric import actions, spaces
 from jaxran.ric import observation as observed
+from jaxran.ric.distribution import Distribution
 from jaxran.ric.reward import Reward
 from jaxran.scenario import Scenario
 from jaxran.schedulers import EmbbScheduler, UrllcScheduler, catalog
@@ -59,6 +61,9 @@ class EnvState:
     cell: CellState
     load_factor: Array
     time: Array
+    drawn: dict[str, Any] = struct.field(
+        default_factory=dict
+    )  # the episode's changes to the scenario
 
 
 @runtime_checkable
@@ -67,6 +72,8 @@ class Preset(Protocol):
 
     @property
     def scenario(self) -> Scenario: ...
+    @property
+    def config(self) -> SliceConfig: ...
     @property
     def embb(self) -> EmbbScheduler: ...
     @property
@@ -85,8 +92,12 @@ class SlicingEnv:
         slots: Slots of 1 ms in a step.
         intervals: Steps in an episode.
         embb, urllc: The schedulers: by default the preset's, or else the scenario's defaults.
-        reward: What a step is worth.
+        reward: What a step is worth: a `Reward`, or `(metrics, scenario) -> number`.
         load: How the load changes between steps.
+        distribution: Changes to the scenario, drawn for each episode.
+        observation: `(usual observation, metrics) -> array or dictionary of arrays`.
+        action: `(array) -> config or shares`, in place of the choice among `configs`.
+        action_bounds: The lowest and the highest such array.
 
     Example:
         env = SlicingEnv(Scenario(), slots=10)
@@ -105,27 +116,46 @@ class SlicingEnv:
         intervals: int = 100,
         embb: EmbbScheduler | None = None,
         urllc: UrllcScheduler | None = None,
-        reward: Reward = Reward(),
+        reward: Reward | Callable[[Metrics, Scenario], Any] = Reward(),
         load: LoadChanges = LoadChanges(),
+        distribution: Distribution = Distribution(),
+        observation: Callable[[Array, Metrics], Any] | None = None,
+        action: Callable[[Array], actions.Action] | None = None,
+        action_bounds: Any = None,
     ) -> None:
         if isinstance(scenario, Preset):
             embb, urllc = embb or scenario.embb, urllc or scenario.urllc
             scenario = scenario.scenario
-        for name, value, kind, wanted in (
+        require_kinds(
             ("scenario", scenario, Scenario, "a Scenario, a preset(name) or a load(path)"),
             ("configs", configs, SliceConfig | Sequence | None, "a list of configs, or a stack"),
             ("embb", embb, Callable | None, "a scheduler, such as schedulers.round_robin"),
             ("urllc", urllc, Callable | None, "a scheduler, such as schedulers.serve_first"),
-            ("reward", reward, Reward, "a Reward; compute any other from the metrics in `info`"),
+            (
+                "reward",
+                reward,
+                Reward | Callable,
+                "a Reward, or a function of metrics and scenario",
+            ),
             ("load", load, LoadChanges, "a LoadChanges"),
-        ):
-            if not isinstance(value, kind):  # type: ignore[arg-type]
-                raise InputError(f"{name} is a {type(value).__name__}, and must be {wanted}")
+            ("distribution", distribution, Distribution, "a Distribution"),
+            ("observation", observation, Callable | None, "a function"),
+            ("action", action, Callable | None, "a function"),
+        )
+        scenario = distribution.largest(scenario)
+        self.distribution, self.observation, self.action = distribution, observation, action
+        self.own_reward = None if isinstance(reward, Reward) else reward
+        self.bounds = None if action_bounds is None else spaces.Between.given(action_bounds)
+        checks.require(
+            (action is None) == (action_bounds is None), "give action and action_bounds together"
+        )
         if not checks.is_traced(scenario):
             scenario.check_coverage()
         is_usual, configs = configs is None, actions.stacked(configs, scenario)
         # What was not given follows the scenario in `but`.
-        self._given: dict[str, Any] = {"embb": embb, "urllc": urllc}
+        self._given: dict[str, Any] = {"embb": embb, "urllc": urllc, "reward": reward}
+        self._given |= {"distribution": distribution, "observation": observation}
+        self._given |= {"action": action, "action_bounds": action_bounds}
         self._given["configs"] = None if is_usual else configs
         self.configs = configs = configs.fitted(scenario)
         configs.check_fits(scenario)
@@ -135,10 +165,11 @@ class SlicingEnv:
         self.num_actions = len(configs.embb_blocks)
         self.slots = checks.size("slots", slots, 1, 100_000)
         intervals = checks.size("intervals", intervals, 1, MAX_SLOTS // self.slots // 2)
-        self.shape = shape_of(configs, scenario)
+        self.shape = scenario.phy.largest_shape(scenario) if action else shape_of(configs, scenario)
         # The axes of an action
         self.cell_axes = (scenario.network_cells,) if scenario.network_cells else ()
-        self.default_params = EnvParams(scenario, reward, load, intervals)
+        priced = reward if isinstance(reward, Reward) else Reward()
+        self.default_params = EnvParams(scenario, priced, load, intervals)
 
     def but(self, **changes: Any) -> "SlicingEnv":
         """The same environment with some arguments changed.
@@ -153,7 +184,7 @@ class SlicingEnv:
         if configs is not None and blocks != params.scenario.blocks:
             configs = configs.rescaled(params.scenario.blocks, blocks)
         same: dict[str, Any] = self._given | {"configs": configs, "slots": self.slots}
-        same |= {name: getattr(params, name) for name in ("scenario", "reward", "load")}
+        same |= {name: getattr(params, name) for name in ("scenario", "load")}
         return SlicingEnv(**same | {"intervals": params.max_steps_in_episode} | changes)
 
     def reset(self, key: Array, params: EnvParams | None = None) -> tuple[Array, EnvState]:
@@ -174,6 +205,8 @@ class SlicingEnv:
 
     def check_action(self, action: Any) -> checks.Flag:
         """Raise for a concrete action out of range; return whether a traced one is in range."""
+        if self.bounds is not None:
+            return checks.in_range("action", action)
         try:
             return checks.in_range("action", action, 0, self.num_actions - 1, whole=True)
         except InputError as error:
@@ -181,17 +214,18 @@ class SlicingEnv:
 
     def reset_env(self, key: Array, params: EnvParams) -> tuple[Array, EnvState]:
         """`reset`, with explicit parameters."""
-        cell = init(key, params.scenario, embb=self.embb, urllc=self.urllc)
-        state = EnvState(cell, jnp.ones((), float), jnp.int32(0))
+        drawn = self.distribution.sample(key, params.scenario)
+        cell = init(key, params.scenario.replace(**drawn), embb=self.embb, urllc=self.urllc)
+        state = EnvState(cell, jnp.ones((), float), jnp.int32(0), drawn)
         nothing = jnp.zeros((*self.cell_axes, observed.OUTCOMES), jnp.float32)
-        return self._observation(nothing, cell, params.scenario), state
+        return self._observation(nothing, state, params), state
 
     def step_env(
         self, key: Array, state: EnvState, action: Any, params: EnvParams
     ) -> tuple[Array, EnvState, Array, Array, dict[str, Any]]:
         """One interval, with no time limit. `info` has its metrics, its loss and its load."""
         outcome, state, reward, info = self.play(key, state, action, params)
-        observation = self._observation(outcome, state.cell, params.scenario)
+        observation = self._observation(outcome, state, params)
         if self.cell_axes:
             info, reward = info | {"cell_rewards": reward}, reward.mean()
         return observation, state, reward, jnp.bool_(False), info
@@ -205,52 +239,71 @@ class SlicingEnv:
             params.scenario.blocks == blocks,
             f"the configs are for {blocks} blocks: use env.but(scenario=...) for another band",
         )
-        wanted = f"one for each of {self.cell_axes[0]} cells" if self.cell_axes else "one number"
-        action = jnp.asarray(action)
-        checks.require(
-            action.shape in ((), self.cell_axes), f"action must be {wanted}, not {action.shape}"
-        )
+        action, base = jnp.asarray(action), params.scenario.replace(**state.drawn)
+        config = self.config_of(action)
         change, level = jax.random.uniform(key, (2,), jnp.float32)
         jumps = change < params.load.load_change_probability
         factor = jnp.where(jumps, params.load.load_spread ** (2 * level - 1), state.load_factor)
-        scenario = params.scenario.with_load_times(factor)
+        scenario = base.with_load_times(factor)
         valid = self.check_action(action) & params.reward.check() & params.load.check()
-        cell = state.cell.clear_metrics()._replace(
-            valid=state.cell.valid & valid & params.scenario.check()
-        )
-        config = pick(jax.tree.map(jnp.asarray, self.configs), action.astype(int))
+        cell = state.cell.clear_metrics()._replace(valid=state.cell.valid & valid & base.check())
         cell = self._interval(cell, scenario, config, state.time == 0)
         metrics = pooled(cell.metrics())
-        reward = params.reward.of(metrics, scenario)
+        if self.own_reward is None:
+            reward = params.reward.of(metrics, scenario)
+        else:
+            own = self._each_cell(lambda metrics: self.own_reward(metrics, scenario))  # type: ignore[misc]
+            reward = checks.nan_unless(cell.valid, jnp.asarray(own(cell.metrics()), float))
+            checks.require(reward.shape == self.cell_axes, "reward must return one number")
         loads = {"load_factor": factor}
         if "urllc" in scenario.all_flows():
             loads["urllc_packets_per_ms"] = scenario.urllc_packets_per_ms
         info = metrics.scalars() | {name: jnp.full(self.cell_axes, x) for name, x in loads.items()}
         info |= {"urllc_loss": urllc_loss(metrics, scenario.block_error), **_by_flow(metrics)}
         outcome = observed.outcome(metrics, config, scenario, self.slots)
-        state = EnvState(cell, factor.astype(float), state.time + 1)
+        state = EnvState(cell, factor.astype(float), state.time + 1, state.drawn)
         return outcome, state, reward.astype(jnp.float32), info
+
+    def config_of(self, action: Array) -> SliceConfig:
+        """The config that an action puts in force, or each cell's."""
+        shape = self.bounds.shape if self.bounds else ()
+        wanted = f"of shape {shape}" if shape else "one number"
+        wanted += f", or one for each of {self.cell_axes[0]} cells" if self.cell_axes else ""
+        fits = action.shape in (shape, (*self.cell_axes, *shape))
+        checks.require(fits, f"action must be {wanted}, not {action.shape}")
+        if self.bounds is None:
+            return pick(jax.tree.map(jnp.asarray, self.configs), action.astype(int))
+
+        def meant(action: Array) -> SliceConfig:
+            config = self.action(jnp.clip(action, *self.bounds))  # type: ignore[misc]
+            return actions.as_config(config, self.default_params.scenario)
+
+        return (meant if action.shape == shape else jax.vmap(meant))(action)
 
     def is_truncated(self, state: EnvState, params: EnvParams) -> Array:
         """Whether the episode has had all its intervals."""
         return state.time >= params.max_steps_in_episode
 
-    def action_space(self, params: EnvParams | None = None) -> Any:
-        """A gymnax `Discrete`, or for coupled cells a `Box` of whole numbers."""
-        from gymnax.environments import spaces
+    @functools.cached_property
+    def spaces(self) -> tuple[spaces.Space, spaces.Space]:
+        """One cell's observations and actions."""
+        seen: Any = spaces.Between(0 * observed.HIGH, observed.HIGH)
+        if self.observation is not None:
 
-        from jaxran.ric.spaces import EachCell
+            def first() -> Any:
+                observation = self.reset(jax.random.key(0))[0]
+                return pick(observation, jnp.int32(0)) if self.cell_axes else observation
 
-        if self.cell_axes:
-            return EachCell(self.num_actions, *self.cell_axes)
-        return spaces.Discrete(self.num_actions)
+            seen = jax.tree.map(spaces.Between.like, jax.eval_shape(first))
+        return seen, self.bounds or spaces.Choices(self.num_actions)
 
     def observation_space(self, params: EnvParams | None = None) -> Any:
-        """A gymnax `Box`."""
-        from gymnax.environments import spaces
+        """A gymnax `Box`, or a `Dict` of them."""
+        return spaces.in_gymnax(self.spaces[0], self.cell_axes)
 
-        high = jnp.tile(observed.HIGH, (*self.cell_axes, 1))
-        return spaces.Box(jnp.zeros_like(high), high, high.shape)
+    def action_space(self, params: EnvParams | None = None) -> Any:
+        """A gymnax `Discrete`, or a `Box`: of whole numbers for coupled cells."""
+        return spaces.in_gymnax(self.spaces[1], self.cell_axes)
 
     @functools.partial(jax.jit, static_argnums=0)
     def _step(self, key: Array, state: EnvState, action: Any, params: EnvParams) -> Any:
@@ -286,9 +339,46 @@ class SlicingEnv:
         cell = choose(is_first, waiting_for(cell, warming * length), cell)
         return lax.fori_loop(-warming * anywhere(is_first), self.slots // length, turn, cell)
 
-    def _observation(self, outcome: Array, cell: CellState, scenario: Scenario) -> Array:
+    def _observation(self, outcome: Array, state: EnvState, params: EnvParams) -> Any:
+        scenario = params.scenario.replace(**state.drawn)
         grid = make_grid(scenario, pick(self.configs, 0), self.shape)
-        return jnp.concatenate([outcome, observed.context(cell.dynamics, scenario, grid)], axis=-1)
+        usual = jnp.concatenate(
+            [outcome, observed.context(state.cell.dynamics, scenario, grid)], -1
+        )
+        if self.observation is None:
+            return usual
+        return jax.tree.map(
+            jnp.float32, self._each_cell(self.observation)(usual, state.cell.metrics())
+        )
+
+    def _each_cell(self, function: Callable[..., Any]) -> Callable[..., Any]:
+        return jax.vmap(function) if self.cell_axes else function
+
+
+def unpacked(
+    source: Scenario | Preset, config: SliceConfig | None, schedulers: Mapping[str, Any]
+) -> tuple[Scenario, SliceConfig, dict[str, Any]]:
+    """A scenario, a config and schedulers by lane, where a preset gives those that are None."""
+    for name in schedulers.keys() - set(LANES):
+        raise unknown("argument", name, LANES)
+    own: dict[str, Any] = {name: each for name, each in schedulers.items() if each is not None}
+    own = {k: catalog.find(clock_of(k), x) if isinstance(x, str) else x for k, x in own.items()}
+    if isinstance(source, Preset):
+        own = {"embb": source.embb, "urllc": source.urllc, **own}
+        source, config = source.scenario, config or source.config
+    require_kinds(
+        ("scenario", source, Scenario, "a Scenario, a preset(name) or a load(path)"),
+        ("config", config, SliceConfig | None, "a SliceConfig"),
+        *((name, each, Callable, "a scheduler or its name") for name, each in own.items()),
+    )
+    return source, config or SliceConfig(), own
+
+
+def require_kinds(*arguments: tuple[str, Any, Any, str]) -> None:
+    """Refuse an argument of another type. Each has its name, value, type and that in words."""
+    for name, value, kind, wanted in arguments:
+        if not isinstance(value, kind):
+            raise InputError(f"{name} is a {type(value).__name__}, and must be {wanted}")
 
 
 def _by_flow(metrics: Metrics) -> dict[str, Array]:

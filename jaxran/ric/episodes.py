@@ -11,7 +11,8 @@ from jax import Array
 from jax.tree_util import Partial
 
 from jaxran.cell.batch import cells_per_device, cells_per_sample
-from jaxran.cell.timeline import redraw
+from jaxran.cell.timeline import CellState, redraw
+from jaxran.radio.traffic.periodic import Clock
 from jaxran.ric.agent import Memory
 from jaxran.ric.controller import Controller
 from jaxran.ric.env import EnvParams, EnvState, SlicingEnv, choose
@@ -120,7 +121,9 @@ class EpisodeRunner:
             (words, choice), (params, rehearsal) = row, common
             observation, state = self.env.reset_env(as_key(words), params)
             key = jax.random.fold_in(as_key(words), (rehearsal > 0) * _REHEARSALS + rehearsal)
-            afresh = redraw(state.cell, jax.random.fold_in(key, _REHEARSALS), params.scenario)
+            scenario = params.scenario.replace(**state.drawn)
+            afresh = redraw(state.cell, jax.random.fold_in(key, _REHEARSALS), scenario)
+            afresh = _with_phases(afresh, state.cell)
             state = dataclasses.replace(state, cell=choose(rehearsal > 0, afresh, state.cell))
             return PolicyInput(key, observation, state, choice)
 
@@ -134,6 +137,15 @@ class EpisodeRunner:
             return PolicyInput(key, observation, state, seen.choice), record
 
         return on_devices(start), on_devices(step)
+
+
+def _with_phases(cell: CellState, of: CellState) -> CellState:
+    """The cell with another's periodic traffic, whose phases last as long as the drop does."""
+
+    def is_clock(node: Any) -> bool:
+        return isinstance(node, Clock)
+
+    return jax.tree.map(lambda new, old: old if is_clock(new) else new, cell, of, is_leaf=is_clock)
 
 
 @functools.cache

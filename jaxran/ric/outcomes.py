@@ -19,7 +19,7 @@ from jaxran.cell.batch import cells_per_device
 from jaxran.radio.grid import BLOCK_MHZ
 from jaxran.ric import observation as observed
 from jaxran.ric.coverage import Coverage
-from jaxran.ric.distribution import MAX_KINDS, Distribution
+from jaxran.ric.distribution import MAX_KINDS, Distribution, as_active
 from jaxran.ric.env import EnvParams, EnvState, LoadChanges, SlicingEnv
 from jaxran.ric.one_of import OneOf
 from jaxran.run import store
@@ -80,6 +80,11 @@ def record_outcomes(
     Example:
         outcomes = record_outcomes(key, env, distribution, 512, screening=[(8, 60), (32, 20)])
     """
+    checks.require(
+        not (env.own_reward or env.observation or env.action)
+        and env.distribution == Distribution(),
+        "a table holds the usual observations, actions and Reward, of the distribution given here",
+    )
     base = env.default_params.scenario
     padded = [name for name in _paddable(env) if name in distribution.ranges]
     traffic = tuple(map(as_pytree, distribution.choices.get("traffic", ())))
@@ -262,7 +267,7 @@ class _Player:
 
     def _reset(self, cell: _Cell, params: EnvParams) -> tuple[Array, EnvState, EnvParams]:
         values = {
-            name.removesuffix("users") + "active_users" if name in self.padded else name: value
+            as_active(name) if name in self.padded else name: value
             for name, value in cell.values.items()
         }
         params = dataclasses.replace(params, scenario=params.scenario.replace(**values))

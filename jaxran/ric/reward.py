@@ -18,6 +18,7 @@ class Reward(Settings):
         efficiency_weight x Mbit/s for each MHz + throughput_weight x Mbit/s
         - embb_weight x [embb_target - eMBB SSR]+ - urllc_weight x [urllc_target - URLLC SSR]+
         - loss_weight x log10(1 + URLLC loss / loss_target)
+        - excess_weight x [URLLC loss - loss_target]+
 
     With other flows, eMBB stands for all that go by slot, and the loss is that of all packets.
 
@@ -33,12 +34,13 @@ class Reward(Settings):
     efficiency_weight: Any = number(0.2, 0, 1e6, doc="Reward for each Mbit/s of eMBB in a MHz")
     loss_weight: Any = number(1.0, 0, 1e6, doc="Penalty for each tenfold of URLLC's loss target")
     loss_target: Any = number(1e-3, 1e-9, 1, doc="The URLLC loss below which the penalty fades")
+    excess_weight: Any = number(100.0, 0, 1e6, doc="Penalty for the loss above that target")
 
     @classmethod
     def paper(cls, **fields: Any) -> Self:
         """Setayesh et al.'s eq. 7, which prices URLLC's SSR and not its loss."""
-        weights = {"throughput_weight": 0.01, "urllc_weight": 5.0}
-        return cls(**weights | {"efficiency_weight": 0.0, "loss_weight": 0.0} | fields)
+        unpriced = dict.fromkeys(("efficiency_weight", "loss_weight", "excess_weight"), 0.0)
+        return cls(**{"throughput_weight": 0.01, "urllc_weight": 5.0} | unpriced | fields)
 
     @classmethod
     def noted(cls, notes: Mapping[str, Any]) -> Self:
@@ -67,4 +69,5 @@ class Reward(Settings):
             - self.urllc_weight * jnp.maximum(self.urllc_target - urllc_ssr, 0)
         )
         penalty = self.loss_weight * jnp.log10(1 + loss / self.loss_target)
+        penalty += self.excess_weight * jnp.maximum(loss - self.loss_target, 0)
         return reward + self.efficiency_weight * throughput_mbps / mhz - penalty

@@ -15,8 +15,8 @@ from jaxran.ric.controller import Controller
 from jaxran.ric.coverage import Coverage
 from jaxran.ric.env import SlicingEnv, choose
 from jaxran.ric.reward import Reward
+from jaxran.run.store import save_weights
 from jaxran.run.training import Trainer
-from jaxran.scenario import Scenario
 
 # In the curve, if `info` has them
 TRACKED = ("embb_throughput_mbps", "embb_ssr", "urllc_ssr", "urllc_loss")
@@ -126,15 +126,20 @@ class Learner:
             return Trainer(*parts, given | {"env": env, "params": self.params})
         given |= {name: getattr(env, name) for name in ("configs", "slots", "embb", "urllc")}
         given |= {"env": type(env), "start": self.start and self.start.actor, **vars(self.params)}
+        own = {
+            "own_reward": env.own_reward,
+            "observation": env.observation,
+            **vars(env.distribution),
+        }
         return Trainer(
             *parts,
-            given,
+            given | {name: value for name, value in own.items() if value},
             lambda notes: self._as_released(notes).trainer(functions),
-            lambda scenario: self._under(scenario).trainer(functions),
+            lambda **changes: self._under(**changes).trainer(functions),
         )
 
-    def _under(self, scenario: Scenario) -> "Learner":
-        return dataclasses.replace(self, params=self.params.replace(scenario=scenario))
+    def _under(self, **changes: Any) -> "Learner":
+        return dataclasses.replace(self, params=self.params.replace(**changes))
 
     def _as_released(self, notes: Mapping[str, Any]) -> "Learner":
         """As 0.1.0 ran it: with ten observations, and eq. 7 wherever the reward is left unset."""
@@ -146,5 +151,8 @@ class Learner:
         return dataclasses.replace(self, params=params, agent=agent)
 
     def _save(self, path: Path, state: Any, notes: Mapping[str, Any]) -> None:
-        trained = (self.env.configs, self.params.reward, Coverage.of(self.params.scenario))
+        if not isinstance(self.env, SlicingEnv) or self.env.observation:
+            return save_weights(path, state.weights, notes)
+        coverage = Coverage.of(self.params.scenario, ranges=self.env.distribution.ranges)
+        trained = (self.env.configs, self.params.reward, coverage)
         Controller(state.weights.actor, self.agent, *trained).save(path, notes)

@@ -67,7 +67,7 @@ def spread(
 
     def call(rows: Any, common: Any) -> Any:
         count, used = len(jax.tree.leaves(rows)[0]), mesh(devices)
-        if count % used.size:
+        if count % used.size or _is_on_one_device():
             return mapped(rows, common)
 
         def share(rows: Any, common: Any) -> Any:
@@ -102,6 +102,11 @@ def _shown(tree: Any, rows: int | None = None) -> Any:
     return jax.tree.map(restored, tree, is_leaf=lambda node: isinstance(node, _Empty))
 
 
+def _is_on_one_device() -> bool:
+    """Whether this is traced for one device's share of some rows, as in a sweep of trainings."""
+    return bool(jax.sharding.get_abstract_mesh().manual_axes)
+
+
 def unbatched_on_cpu(function: Callable[..., Any]) -> Callable[..., Any]:
     """`function`, which `vmap` turns into a loop on the CPU. Wrap every LAPACK call in it.
 
@@ -119,28 +124,26 @@ def mean_over_devices(
 
     `function(common, row_numbers)` must skip the rows at or past `rows`. Call this under `jit`.
     """
-    devices = jax.local_device_count()
-    size = -(-chunk_size(rows, most_at_once) // devices)
+    devices = 1 if (is_alone := _is_on_one_device()) else jax.local_device_count()
+    size = min(most_at_once, rows) if is_alone else -(-chunk_size(rows, most_at_once) // devices)
 
     def one_device(hidden: Any) -> Any:
         common = _shown(hidden)
 
         def add(turn: Array, total: Any) -> Any:
-            first = (turn * devices + lax.axis_index("rows")) * size
+            first = (turn * devices + (0 if is_alone else lax.axis_index("rows"))) * size
             return jax.tree.map(jnp.add, total, summed(common, first + jnp.arange(size)))
 
         summed = jax.jit(function)
         shapes = summed.eval_shape(common, jnp.arange(size))
         zeros = jax.tree.map(lambda like: jnp.zeros(like.shape, like.dtype), shapes)
-        return lax.psum(lax.fori_loop(0, -(-rows // (size * devices)), add, zeros), "rows")
+        own = lax.fori_loop(0, -(-rows // (size * devices)), add, zeros)
+        return own if is_alone else lax.psum(own, "rows")
 
-    total = jax.shard_map(
-        one_device,
-        mesh=mesh(),
-        in_specs=PartitionSpec(),
-        out_specs=PartitionSpec(),
-        check_vma=False,
-    )(_hidden(common))
+    specs: Any = {"in_specs": PartitionSpec(), "out_specs": PartitionSpec(), "check_vma": False}
+    total = (one_device if is_alone else jax.shard_map(one_device, mesh=mesh(), **specs))(
+        _hidden(common)
+    )
     return jax.tree.map(lambda leaf: leaf / rows, total)
 
 

@@ -32,10 +32,11 @@ LATER_SETTINGS = {
         *("code_block_groups", "nack_error", "silence_error", "max_layers", "interference_ms"),
     ),
     "Periodic": ("offset_ms",),
+    "Reward": ("excess_weight",),
     "Layout": ("array", "row_spacing"),
     "OwnStations": ("tilts_deg", "powers_w", "isotropic", "floor_m"),
 }
-FORMERLY = {("Nr", "ideal"): True}
+FORMERLY = {("Nr", "ideal"): True, ("Reward", "excess_weight"): 0.0}
 _WAITING = "/cell/dynamics/waiting"
 _MOVED_IN_3 = {
     r"^dynamics/(embb|urllc)/(channel|fading)": r"dynamics/users/\1/\2",

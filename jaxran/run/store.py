@@ -21,7 +21,7 @@ from jaxran.run.atomic import replacing
 def save(path: Path, kind: str, tree: Any, settings: Mapping[str, Any]) -> None:
     """Write the leaves of `tree`, and `settings` as JSON."""
     # The writer silently scrambles arrays that are not C-contiguous.
-    arrays = {name: np.array(leaf, order="C") for name, leaf in _by_name(_keyless(tree)).items()}
+    arrays = {name: np.array(leaf, order="C") for name, leaf in _by_name(keyless(tree)).items()}
     header = {
         "format": f"jaxran.{kind}",
         "format_version": str(migrations.version_of(kind)),
@@ -31,6 +31,24 @@ def save(path: Path, kind: str, tree: Any, settings: Mapping[str, Any]) -> None:
     }
     with replacing(path) as draft:
         draft.write_bytes(safetensors_numpy.save(arrays, header))
+
+
+def save_weights(path: Path | str, weights: Any, notes: Mapping[str, Any] | None = None) -> None:
+    """Write any pytree of arrays, such as a network's weights, with `notes` that JSON can hold.
+
+    Example:
+        save_weights("policy.safetensors", weights)
+    """
+    save(Path(path), "weights", weights, notes or {})
+
+
+def load_weights(path: Path | str, like: Any) -> Any:
+    """The pytree in a file of `save_weights`, whose structure and shapes are those of `like`.
+
+    Example:
+        weights = load_weights("policy.safetensors", network.init(key, observation))
+    """
+    return load(Path(path), "weights", lambda _: jax.eval_shape(lambda: like))[0]
 
 
 def shipped(name: str) -> Path:
@@ -55,29 +73,34 @@ def load(
     steps = migrations.STEPS.get(kind, [])[int(header["format_version"]) - 1 :]
     if steps or header.get("jaxran_version") != jaxran.__version__:
         known = {k: v for k, v in _by_name(template).items() if type(v) is not jax.ShapeDtypeStruct}
-        initial = jax.device_get(_keyless(known))
+        initial = jax.device_get(keyless(known))
         for step in steps:
             arrays = step(arrays, initial)
         arrays = {name: np.asarray(leaf) for name, leaf in initial.items()} | arrays
-    wanted = _by_name(jax.eval_shape(_keyless, template))
+    wanted = _by_name(jax.eval_shape(keyless, template))
     for name in sorted(wanted.keys() | arrays.keys()):
         need, have = (getattr(side.get(name), "shape", "nothing") for side in (wanted, arrays))
         if need != have:
             raise InputError(f"{path} does not match: {name} should be {need} but is {have}")
     leaves = [arrays[name].astype(leaf.dtype) for name, leaf in wanted.items()]
-    keyless = jax.tree.unflatten(jax.tree.structure(template), leaves)
+    plain = jax.tree.unflatten(jax.tree.structure(template), leaves)
 
     def restore(like: Any, leaf: Any) -> Any:
         if not _is_key(like):
             return leaf
         return jax.random.wrap_key_data(leaf, impl=jax.random.key_impl(like))
 
-    return jax.tree.map(restore, template, keyless), settings
+    return jax.tree.map(restore, template, plain), settings
 
 
 def read_settings(path: Path, kind: str | None) -> dict[str, Any]:
     """The settings that were saved with a tree of that kind, or else of any."""
     return json.loads(_read(path, kind)[0]["settings"])
+
+
+def kind_of(path: Path) -> str:
+    """The kind of tree that a file holds."""
+    return _read(path, None)[0].get("format", "").removeprefix("jaxran.")
 
 
 def _read(path: Path, kind: str | None) -> tuple[dict[str, str], migrations.Arrays]:
@@ -108,7 +131,8 @@ def _is_key(leaf: Any) -> bool:
     return hasattr(leaf, "dtype") and jax.dtypes.issubdtype(leaf.dtype, jax.dtypes.prng_key)
 
 
-def _keyless(tree: Any) -> Any:
+def keyless(tree: Any) -> Any:
+    """The tree with the words of its keys in their place."""
     return jax.tree.map(lambda leaf: jax.random.key_data(leaf) if _is_key(leaf) else leaf, tree)
 
 

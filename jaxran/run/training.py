@@ -20,6 +20,7 @@ MAX_STEPS = 10_000_000
 PEAK_RATE_DOC = "Adam's peak rate. It rises over the first 5 % of the steps and falls as a cosine"
 
 Curve = dict[str, Any]  # name -> [steps]
+Callback = Callable[[int, dict[str, float]], Any]  # told the steps done, and the last one's values
 
 
 class Trainer(NamedTuple):
@@ -32,7 +33,7 @@ class Trainer(NamedTuple):
     settings: Mapping[str, Any] = MappingProxyType({})  # all that it was made from, by name
     # From the notes in a checkpoint of 0.1.0 to the training as that release ran it, if it differs
     as_released: Callable[[Mapping[str, Any]], "Trainer"] | None = None
-    under: Callable[[Any], "Trainer"] | None = None  # the same training in another scenario
+    under: Callable[..., "Trainer"] | None = None  # the same with another scenario or reward
 
     def run(self, key: Array) -> tuple[Any, Curve]:
         """The whole training as one pure function, for `jit` and `vmap`."""
@@ -54,6 +55,7 @@ def fit(
     checkpoint_s: float = 30.0,
     progress: Progress = no_progress,
     on_checkpoint: Callable[[Any, Curve], None] = lambda state, curve: None,
+    callback: Callback | None = None,
 ) -> tuple[Any, Curve]:
     """Train to the end, from the `checkpoint` file if it exists. `notes` are saved in it.
 
@@ -85,6 +87,8 @@ def fit(
             curve[name][done] = value
         done += 1
         progress(1)
+        if callback is not None:
+            callback(done, {name: float(values[done - 1]) for name, values in curve.items()})
         if done == trainer.steps or time.monotonic() - saved_at >= checkpoint_s:
             if not _finite(state):
                 raise InputError(f"training diverged by step {done}: lower the learning rate")

@@ -2,10 +2,12 @@
 
 from os import PathLike
 
+from jaxran.schedulers.backlog import by_weights
 from jaxran.schedulers.calling import Stateful
 from jaxran.schedulers.classic import max_rate, proportional_fair, round_robin
 from jaxran.schedulers.earliest_deadline import earliest_deadline
 from jaxran.schedulers.guarantee import guarantee
+from jaxran.schedulers.learned_weights import Learned
 from jaxran.schedulers.nr_fair import mlwdf, nr_fair, nr_guarantee
 from jaxran.schedulers.power import admit_power, penalty_power, water_fill
 from jaxran.schedulers.problems import (
@@ -30,8 +32,10 @@ __all__ = [
     "admit_power",
     "attention_embb",
     "attention_urllc",
+    "by_weights",
     "earliest_deadline",
     "guarantee",
+    "learned",
     "max_rate",
     "mlwdf",
     "nr_fair",
@@ -43,6 +47,11 @@ __all__ = [
     "slack_first",
     "water_fill",
 ]
+
+
+def learned(path: str | PathLike[str] | None = None) -> EmbbScheduler:
+    """The scheduler that `jaxran train scheduler` makes: the shipped one, or that in `path`."""
+    return Learned.load(path)
 
 
 def attention_embb(path: str | PathLike[str] | None = None) -> EmbbScheduler:

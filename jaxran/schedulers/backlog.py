@@ -6,6 +6,7 @@ from typing import Any
 import jax.numpy as jnp
 from jax import Array, lax
 
+from jaxran.ops.cells import cells_last
 from jaxran.ops.sums import best_row, count, greatest, held_by, of_owner
 from jaxran.schedulers.problems import NOBODY, EmbbAllocation, EmbbProblem
 
@@ -47,6 +48,14 @@ def by_merit(problem: EmbbProblem, merit: Array) -> Array:
     left = jnp.broadcast_to(left, merit[:, 0].shape).astype(bits.dtype)
     held = None if problem.full_power_prbs is None else jnp.zeros_like(left)
     return lax.scan(give, (left, held), tuple(by_prb))[1]
+
+
+def weighted(problem: EmbbProblem, weights: Array) -> EmbbAllocation:
+    """Each PRB at even power to the user with the most [users] weight times rate on it."""
+    return at_even_power(problem, by_merit(problem, even_rates_mbps(problem) * weights[:, None]))
+
+
+by_weights = cells_last(weighted)  # for one cell's complete problem
 
 
 def _added_share(problem: EmbbProblem, snr: Array, held: Array) -> Array:

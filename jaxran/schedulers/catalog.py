@@ -1,13 +1,14 @@
 """Schedulers by name, for commands and files."""
 
 from collections.abc import Callable
+from pathlib import Path
 from typing import Any
 
 from jaxran import schedulers
 from jaxran.errors import unknown
-from jaxran.run import user_code
+from jaxran.run import store, user_code
 from jaxran.scenario import Scenario
-from jaxran.schedulers import baselines
+from jaxran.schedulers import baselines, exported, learned_weights
 from jaxran.settings import Settings
 
 NAMES = {
@@ -20,6 +21,7 @@ NAMES = {
         "nr_fair",
         "nr_guarantee",
         "mlwdf",
+        "learned",
         "drra",
     ),
     "urllc": ("serve_first", "attention", "earliest_deadline", "slack_first", "rp", "drra"),
@@ -55,13 +57,17 @@ def find(slice_name: str, name: str) -> Callable[..., Any]:
     """
     attention = getattr(schedulers, f"attention_{slice_name}")
     if name.endswith(".safetensors"):
-        return attention(name)
+        kind = store.kind_of(Path(name))
+        if kind == exported.KIND:
+            return exported.load(Path(name), slice_name)
+        is_learned = kind == learned_weights.KIND and slice_name == "embb"
+        return schedulers.learned(name) if is_learned else attention(name)
     if ":" in name:
         own = user_code.load(f"{slice_name} scheduler", name)
         return own() if isinstance(own, type) and issubclass(own, Settings) else own  # type: ignore[return-value]
     spelled = name.lower().replace("-", "_")
     if spelled not in NAMES[slice_name]:
         raise unknown(f"{slice_name} scheduler", name, NAMES[slice_name])
-    if spelled == "attention":
-        return attention()
+    if spelled in ("attention", "learned"):
+        return attention() if spelled == "attention" else schedulers.learned()
     return _BASELINES.get((slice_name, spelled)) or getattr(schedulers, spelled)

@@ -7,7 +7,7 @@ from jaxran.flows import USUAL_PRIORITY
 from jaxran.ops import ranking
 from jaxran.ops.compiler import kernel
 from jaxran.ops.sums import add_up, best_row, greatest, held_by, of_owner, running_sum
-from jaxran.schedulers.backlog import at_even_power, by_merit, even_rates_mbps, within_backlog
+from jaxran.schedulers.backlog import at_even_power, even_rates_mbps, weighted, within_backlog
 from jaxran.schedulers.calling import for_many_cells
 from jaxran.schedulers.problems import MEAN_RATE_SLOTS, NOBODY, EmbbAllocation, EmbbProblem
 
@@ -18,7 +18,7 @@ _MOST_BOOST = 2.0  # of `mlwdf`, before its fourth power: a user that cannot be 
 @for_many_cells
 def nr_fair(key: Array, problem: EmbbProblem) -> EmbbAllocation:
     """Give each PRB to the user with the best rate on it over its mean rate."""
-    return at_even_power(problem, by_merit(problem, _merit(problem, _weights(problem))))
+    return weighted(problem, _weights(problem))
 
 
 @for_many_cells
@@ -28,13 +28,18 @@ def mlwdf(key: Array, problem: EmbbProblem) -> EmbbAllocation:
     `nr_fair`'s merit is multiplied by (1 - ln(loss target) x oldest wait / deadline) and by
     90 / priority. A user whose mean rate is under its minimum is raised too, at most 16 times.
     """
+    return weighted(problem, mlwdf_weights(problem))
+
+
+def mlwdf_weights(problem: EmbbProblem) -> Array:
+    """[users] what `mlwdf` multiplies their rates by."""
     weight = _weights(problem)
     short = jnp.clip(_HEADROOM * problem.min_rate_mbps * weight, 1, _MOST_BOOST)
     weight *= short**4 * USUAL_PRIORITY / problem.priority
     if problem.backlog_bits is not None:
         waited = (problem.oldest_ms + problem.duration_ms) / problem.deadline_ms
         weight *= 1 - jnp.log(problem.loss_target) * waited
-    return at_even_power(problem, by_merit(problem, _merit(problem, weight)))
+    return weight
 
 
 @for_many_cells
@@ -68,10 +73,6 @@ def nr_guarantee(key: Array, problem: EmbbProblem) -> EmbbAllocation:
 
 def _weights(problem: EmbbProblem) -> Array:
     return 1 / jnp.maximum(problem.mean_rate_mbps, 1e-6)
-
-
-def _merit(problem: EmbbProblem, weight: Array) -> Array:
-    return even_rates_mbps(problem) * weight[:, None]
 
 
 @kernel

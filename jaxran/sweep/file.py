@@ -30,7 +30,8 @@ _PRESENTATION = {
     "max_core_days": Parameter(float, 30.0, 0),
 }
 _OWN = {
-    "task": Parameter(str, "simulate"),
+    "task": Parameter(object, "simulate"),
+    "keep_weights": Parameter(bool, False),
     "random": Parameter(int, None, 1, axes.MAX_POINTS),
     "baseline": Parameter(object),
     "keep_cells": Parameter(bool, False),
@@ -40,6 +41,7 @@ _OF_CELL = {
     "preset": Parameter(str, accept=presets.tables),
     "scenario_file": Parameter(str),
 }
+MAX_WEIGHT_FILES = 100_000
 _TUNE_KEYS = ("budget", "maximize", "minimize")
 _SLICES_IGNORED = "[slices] has no effect on this task, which tries slice configs of its own"
 
@@ -78,6 +80,8 @@ def read(source: str | Path | Mapping[str, Any]) -> SweepFile:
     kind = tasks.find(tables.get("task", _OWN["task"].default))
     if not kind.TABLES and tables.get("phy", {}) == scenario_file.ON_THE_IDEAL_LINK:
         del tables["phy"]  # which only the file's version put there
+    for name in kind.PARAMETERS.keys() & {*_OWN, *_PRESENTATION, "axes", "tune"}:
+        raise InputError(f"{name} is a key of every sweep: give the task's argument another name")
     known = {**_OWN, **_PRESENTATION, **(_OF_CELL if kind.TABLES else {}), **kind.PARAMETERS}
     cell_tables = (*scenario_file.TABLES, "flows", *MODELS, *kind.RUN_TABLES) if kind.TABLES else ()
     values = {name: parameter.default for name, parameter in known.items()}
@@ -123,6 +127,7 @@ def read(source: str | Path | Mapping[str, Any]) -> SweepFile:
             usual = catalog.defaults(cell[0])
             own |= {name: usual[name] for name in usual if name in own and name not in given}
         task = kind(own, cell, columns, most)
+        task.keeps_weights = values["keep_weights"]
         if values["keep_cells"] or values["baseline"] is not None:
             task.keep_cells()
         return task
@@ -166,6 +171,9 @@ def _laid_out(
     """A grid, random points or a tuning, with its baseline."""
     seed, random, baseline = values.get("seed", 0), values["random"], None
     checks.require(kind.HAS_CELLS or not values["keep_cells"], "this task has no cells to keep")
+    checks.require(
+        kind.HAS_WEIGHTS or not values["keep_weights"], "this task has no weights to keep"
+    )
     if values["baseline"] is not None:
         checks.require("tune" not in tables, "a sweep has either a baseline or [tune], not both")
         baseline = paired.positions(values["baseline"], parsed)
@@ -174,6 +182,10 @@ def _laid_out(
         sweep = _tuned(tables["tune"], kind, parsed, set_up, seed)
     else:
         sweep = layout.lay_out(kind, _gridded(parsed, random, seed, baseline or ()), set_up)
+    checks.require(
+        sweep.size <= MAX_WEIGHT_FILES or not sweep.keeps_weights,
+        f"keep_weights writes a file for each point, and the limit is {MAX_WEIGHT_FILES:,}",
+    )
     sweep = sweep._replace(
         shard_points=values["shard_points"], baseline=baseline, keep_cells=values["keep_cells"]
     )

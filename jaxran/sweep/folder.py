@@ -29,6 +29,7 @@ if TYPE_CHECKING:
 FORMAT_VERSION = 2
 MANIFEST, SHARDS, PLOTS = "sweep.json", "shards", "plots"
 _ADVICE = "name another folder, or add --overwrite to start again"
+_NEW_DEFAULTS = ("scenario.fading", "excess_weight")
 _COPYING_S = 2  # files that are copied together get times this close
 
 
@@ -64,6 +65,8 @@ def opened(
     ready: SweepFile, folder: Path | None, client: Any, overwrite: bool
 ) -> Iterator[Callable[[Progress], "xr.Dataset"]]:
     """Reach the cluster, then own the folder, and yield the function that gives the results."""
+    if ready.sweep.keeps_weights and folder is None:
+        raise InputError("keep_weights needs a folder to keep them in: give out")
     identity = ready.sweep.identity()
     resumes = functools.partial(_holds, ready=ready, identity=identity)
 
@@ -126,10 +129,10 @@ def _holds(folder: Path, ready: SweepFile, identity: Identity) -> bool:
     if (manifest := _manifest(folder)) is None:
         return False
     changes = identity.changes(stored := manifest.get("identity", {}))
-    # 0.1.0 recorded the tables alone, and 0.2.0 gave the same tables another fading. Then the
+    # 0.1.0 recorded the tables alone, and 0.2.0 gave the same tables other defaults. Then the
     # files that they name are judged by their dates.
     is_earlier = manifest["format_version"] < FORMAT_VERSION
-    if not stored or (changes and is_earlier and _differs_only_in_fading(identity, stored)):
+    if not stored or (changes and is_earlier and _differs_only_in_defaults(identity, stored)):
         old, new = (identify(_comparable(tables)) for tables in (manifest["sweep"], _tables(ready)))
         began = (folder / MANIFEST).stat().st_mtime + _COPYING_S
         edited = [path for path in ready.named if path.stat().st_mtime > began]
@@ -139,9 +142,9 @@ def _holds(folder: Path, ready: SweepFile, identity: Identity) -> bool:
     return True
 
 
-def _differs_only_in_fading(identity: Identity, stored: Mapping[str, Any]) -> bool:
+def _differs_only_in_defaults(identity: Identity, stored: Mapping[str, Any]) -> bool:
     def rest(values: Mapping[str, Any]) -> dict[str, Any]:
-        return {name: values[name] for name in values if not name.startswith("scenario.fading")}
+        return {name: values[name] for name in values if not name.startswith(_NEW_DEFAULTS)}
 
     return not identity._replace(values=rest(identity.values)).changes(rest(stored))
 
@@ -184,7 +187,8 @@ def _notes(ready: SweepFile) -> dict[str, str]:
 
 def _tables(ready: SweepFile) -> dict[str, Any]:
     def as_json(value: Any) -> Any:
-        return np.asarray(value).tolist() if np.ndim(value) or np.isscalar(value) else str(value)
+        is_plain = np.ndim(value) or np.isscalar(value)
+        return np.asarray(value).tolist() if is_plain else getattr(value, "__name__", str(value))
 
     return files.plain(json.loads(json.dumps(ready.tables, default=as_json)))
 

@@ -83,6 +83,11 @@ class Sweep(NamedTuple):
         return max((task.cells_kept for task, _ in self.tasks()), default=0)
 
     @property
+    def keeps_weights(self) -> bool:
+        """Whether each point's weights go into a file."""
+        return any(task.keeps_weights for task, _ in self.tasks())
+
+    @property
     def result_bytes(self) -> int:
         """The memory that its results take."""
         by_cell = 8 * (len(self.fields()) + 1) * self.cells_kept

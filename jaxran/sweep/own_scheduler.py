@@ -4,7 +4,6 @@ They are the fields of a `Settings` class, or the arguments of a function after 
 """
 
 import dataclasses
-import inspect
 from collections.abc import Mapping
 from typing import Any
 
@@ -12,7 +11,7 @@ import jax
 
 from jaxran.radio.model import hook
 from jaxran.settings import Settings
-from jaxran.sweep.parameters import Parameter, parameters_of
+from jaxran.sweep.parameters import Parameter, arguments_of, parameters_of
 
 
 @jax.tree_util.register_dataclass
@@ -34,15 +33,10 @@ class WithKeywords:
 
 
 def parameters(scheduler: Any) -> dict[str, Parameter]:
-    """What a sweep may set. An argument is real, unless its default is an int, a bool or text."""
+    """What a sweep may set."""
     if isinstance(scheduler, Settings):
         return parameters_of(type(scheduler))
-    found, usual = {}, 3 if hook(scheduler, "init") else 2
-    for argument in list(inspect.signature(scheduler).parameters.values())[usual:]:
-        if argument.kind in (argument.POSITIONAL_OR_KEYWORD, argument.KEYWORD_ONLY):
-            kind = type(argument.default) if type(argument.default) in (int, bool, str) else float
-            found[argument.name] = Parameter(kind, argument.default, traced=kind is float)
-    return found
+    return arguments_of(scheduler, 3 if hook(scheduler, "init") else 2)
 
 
 def with_values(scheduler: Any, slice_name: str, settings: Mapping[str, Any]) -> Any:

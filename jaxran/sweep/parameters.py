@@ -1,6 +1,7 @@
 """What a sweep may set, read from the declarations of `Settings` classes."""
 
 import dataclasses
+import inspect
 import math
 from collections.abc import Callable, Mapping
 from typing import Any, NamedTuple
@@ -77,6 +78,16 @@ def parameters_of(*classes: type[Settings], prefix: str = "") -> dict[str, Param
         for field in dataclasses.fields(settings)
         if (spec := field.metadata)["kind"] in _KINDS
     }
+
+
+def arguments_of(function: Callable[..., Any], usual: int) -> dict[str, Parameter]:
+    """Those after its usual ones. Each is real, unless its default is an int, a bool or text."""
+    found = {}
+    for argument in list(inspect.signature(function).parameters.values())[usual:]:
+        if argument.kind in (argument.POSITIONAL_OR_KEYWORD, argument.KEYWORD_ONLY):
+            kind = type(argument.default) if type(argument.default) in (int, bool, str) else float
+            found[argument.name] = Parameter(kind, argument.default, traced=kind is float)
+    return found
 
 
 def made(kind: type[Settings], values: Mapping[str, Any]) -> Any:

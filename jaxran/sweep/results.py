@@ -10,8 +10,8 @@ from jaxran.cell.meters import Field
 from jaxran.sweep import paired
 from jaxran.sweep.layout import Sweep
 from jaxran.sweep.parameters import unit_of
-from jaxran.sweep.shards import Outcome
-from jaxran.sweep.tasks import CURVE_POINTS
+from jaxran.sweep.shards import Outcome, weights_file
+from jaxran.sweep.tasks import CURVE_POINTS, WEIGHTS
 
 if TYPE_CHECKING:
     import xarray as xr
@@ -95,6 +95,9 @@ class Results:
             for span in sweep.tuning.ranges:
                 tried = self.values.get(span.name, np.full(sweep.size, np.nan))
                 coordinates[span.name] = shaped(tried, unit_of(span.name))
+        if sweep.keeps_weights:
+            names = np.array([*map(weights_file, range(sweep.size))], object)
+            variables[WEIGHTS] = shaped(np.where(self.errors == "", names, ""), None)
         variables["error"] = shaped(self.errors, None)
         attributes: dict[str, Any] = {"failed": int(np.count_nonzero(self.errors))}
         if sweep.baseline:

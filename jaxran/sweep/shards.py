@@ -1,6 +1,6 @@
 """A shard is some points of one group. It carries all it needs, so it runs in any process."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -9,8 +9,9 @@ import numpy as np
 
 from jaxran.errors import InputError
 from jaxran.run import store
+from jaxran.run.atomic import replacing
 from jaxran.run.compiled import make_room_to_compile
-from jaxran.sweep.tasks import Columns, Task
+from jaxran.sweep.tasks import WEIGHTS, Columns, Task
 
 _KIND = "sweep-shard"
 _NOT_FINITE = "the results are not finite"
@@ -34,11 +35,12 @@ class Outcome(NamedTuple):
     values: dict[str, np.ndarray]  # [points, ...] NaN at a failed point
     errors: dict[int, str]  # by row
     device: str | None  # None if the shard broke down, and so is worth another try
+    weights: Mapping[int, bytes] = {}  # files, by point
 
 
 def run_shard(shard: Shard) -> Outcome:
     """Run the points whose settings are valid. Whatever goes wrong is recorded, not raised."""
-    errors, values = refusals(shard), {}
+    errors, values, weights = refusals(shard), {}, {}
     rows = np.delete(np.arange(len(shard.points)), list(errors))
     if isinstance(shard.task, Task) and rows.size:
         make_room_to_compile()
@@ -51,11 +53,14 @@ def run_shard(shard: Shard) -> Outcome:
         main = [results[name] for name in names if name in results]
         finite = np.isfinite(main).all(axis=0)
         errors |= dict.fromkeys(rows[~finite].tolist(), _NOT_FINITE)
+        if WEIGHTS in results:
+            kept = shard.points[rows[finite]].tolist(), results.pop(WEIGHTS)[finite]
+            weights = dict(zip(*kept, strict=True))
         for name, result in results.items():
             values[name] = np.full((len(shard.points), *result.shape[1:]), np.nan)
             values[name][rows[finite]] = result[finite]
     values |= {name: shard.columns[name] for name in shard.tuned}
-    return Outcome(shard.points, values, errors, jax.local_devices()[0].device_kind)
+    return Outcome(shard.points, values, errors, jax.local_devices()[0].device_kind, weights)
 
 
 def broken(shard: Shard, error: BaseException, refused: dict[int, str] | None = None) -> Outcome:
@@ -90,7 +95,10 @@ class ShardFolder(NamedTuple):
     run: str | None  # the digest of its identity; shards of 0.1.0 have none
 
     def save(self, outcome: Outcome) -> None:
-        """Store an outcome under the name of its first point and its length."""
+        """Store an outcome under the name of its first point and its length, after its weights."""
+        for point, contents in outcome.weights.items():
+            with replacing(self.path.parent / weights_file(point)) as draft:
+                draft.write_bytes(contents)
         notes = {
             "shapes": {name: values.shape for name, values in outcome.values.items()},
             "points": len(outcome.points),
@@ -118,6 +126,11 @@ class ShardFolder(NamedTuple):
             if notes.get("run") == self.run:
                 errors = {int(row): message for row, message in notes["errors"].items()}
                 yield Outcome(points, values, errors, notes["device"])
+
+
+def weights_file(point: int) -> str:
+    """Where in a sweep's folder the weights of the point at that flat position are."""
+    return f"{WEIGHTS}/{point:07}.safetensors"
 
 
 def _rows(columns: Columns, rows: Any) -> Columns:

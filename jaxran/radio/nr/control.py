@@ -35,8 +35,12 @@ def required_sinr(target: Array) -> Array:
 
 def level(believed: Array, required: Array, most: int) -> Array:
     """[users] the fewest CCEs that meet the target, or else the highest level within `most`."""
-    lower = int(np.sum(np.array(_LEVELS[1:]) <= most))
-    return 1 << count(believed < required[:lower, None], 0)
+    return 1 << count(believed < required[: len(levels(most)) - 1, None], 0)
+
+
+def levels(most: int) -> np.ndarray:
+    """The numbers of CCEs that a grant can take, where a TTI has so many."""
+    return np.array([each for each in _LEVELS if each <= max(most, 1)])
 
 
 def missed(sinr: Array, cces: Array) -> Array:

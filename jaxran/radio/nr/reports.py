@@ -1,6 +1,6 @@
 """Channel reports: a user measures every few slots, and the base station hears of it later."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import jax.numpy as jnp
 import numpy as np
@@ -47,21 +47,35 @@ def cqi_sinrs(table: int) -> Array:
     return errors.required_sinr(CQI_ERROR[table], 1, bits, _REFERENCE_ELEMENTS, order)
 
 
-def quantised(sinr: Array, usable: Array, levels: Array, width: int, in_two_bits: bool) -> Array:
+def quantised(
+    sinr: Array, usable: Array, levels: Array, width: int, in_two_bits: bool, step: Any = None
+) -> Array:
     """[users, groups, cells] the SINRs that a station reads from CQIs (TS 38.214, 5.2.2.1).
 
     A subband of `width` groups has the SINR of their mean capacity. In two bits, its CQI is known
-    only from 1 below that of the whole band to 2 above.
+    only from 1 below that of the whole band to 2 above. A smooth `step` from 0 to 1, of the
+    logarithm of an SINR over a level, gives CQIs that are not whole.
     """
     users, groups, cells = sinr.shape
     nats, steps = _capacity(sinr), jnp.log(1 + levels)
+
+    def cqi_of(nats: Array) -> Array:
+        if step is None:
+            return 15 - entries_above(steps, nats)
+        return step(jnp.log((jnp.expm1(nats) + 1e-9) / levels[:, None, None])).sum(axis=0)
+
     padded = jnp.pad(nats, [(0, 0), (0, -groups % width), (0, 0)], mode="edge")
-    cqi = 15 - entries_above(steps, add_up(padded.reshape(users, -1, width, cells), 2) / width)
+    cqi = cqi_of(add_up(padded.reshape(users, -1, width, cells), 2) / width)
     if in_two_bits:
-        whole = total(usable, nats, 1) / jnp.maximum(count(usable, 0), 1)
-        wideband = 15 - entries_above(steps, whole)[:, None]
+        wideband = cqi_of((total(usable, nats, 1) / jnp.maximum(count(usable, 0), 1))[:, None])
         cqi = jnp.clip(cqi, wideband - 1, wideband + 2)
-    return jnp.repeat(_sinr_of(cqi, levels), width, axis=1)[:, :groups]
+    read = _sinr_of(cqi, levels) if step is None else _between_levels(cqi, levels)
+    return jnp.repeat(read, width, axis=1)[:, :groups]
+
+
+def _between_levels(cqi: Array, levels: Array) -> Array:
+    rises = jnp.diff(levels, axis=0, prepend=0)[:, None, None]
+    return jnp.sum(rises * jnp.clip(cqi - shared(np.arange(len(levels))[:, None, None]), 0, 1), 0)
 
 
 @kernel

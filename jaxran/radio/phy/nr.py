@@ -148,13 +148,13 @@ class Nr(NrSettings):
     def urllc_offer(self, gain: Array, link: Link) -> UrllcOffer:
         even_w, efficiency, tables, *_ = link.tables
         sinr = gain * (even_w * efficiency * 10 ** (-self.urllc_margin_db / 10))
-        sizes = self._urllc_sizes(link)
+        sizes = self.urllc_sizes(link)
         given = link.packet_bytes, link.band.usable, link.full_power_prbs
         return urllc.offer(sinr, even_w, *given, sizes, tables)
 
     @cells_last
     def urllc_error(self, sent: UrllcSent, link: Link) -> Array:
-        return urllc.error(sent, link.tables.efficiency, self._urllc_sizes(link))
+        return urllc.error(sent, link.tables.efficiency, self.urllc_sizes(link))
 
     @cells_last
     def grants(self, reported: Array | None, sinr: Array, link: Link) -> Grants:
@@ -174,7 +174,7 @@ class Nr(NrSettings):
         blocks: Any
         if link.slice == "urllc":
             target, in_runs = link.scenario.block_error, self.way("urllc_grants") == "runs"
-            sizes = self._urllc_sizes(link)
+            sizes = self.urllc_sizes(link)
             blocks = urllc.tables(sizes, link.packet_bytes, target, usable, in_runs)
             efficiency *= link.scenario.uplink.repetitions if link.up else 1
             if self._has_cqi(link):
@@ -192,6 +192,12 @@ class Nr(NrSettings):
             ranks = layers.by_rank(beams.shares, beams.direct, link.scenario.antennas, most)
         return Tables(even_w, efficiency, blocks, cqi_sinr, grant_sinr, ranks)
 
+    def subband_groups(self, link: Link) -> int:
+        """The groups of a lane that share a CQI."""
+        carrier = self._carrier(link.scenario.blocks)
+        group = carrier.urllc_group if link.slice == "urllc" else carrier.embb_group
+        return max(standard.for_band(standard.SUBBAND_PRBS, carrier.prbs) // group, 1)
+
     def _layers(self, link: Link) -> int:
         return 1 if link.up or link.slice == "urllc" else self.layers(link.scenario)
 
@@ -206,9 +212,7 @@ class Nr(NrSettings):
 
     def _reported(self, gain: Array, link: Link) -> tuple[Array, Any]:
         """A report: the gain as far as its CQIs tell, and the rank for which they hold."""
-        carrier, tables = self._carrier(link.scenario.blocks), link.tables
-        group = carrier.urllc_group if link.slice == "urllc" else carrier.embb_group
-        width = max(standard.for_band(standard.SUBBAND_PRBS, carrier.prbs) // group, 1)
+        tables, width = link.tables, self.subband_groups(link)
         heard_w = jnp.maximum(tables.even_w * tables.efficiency, 1e-20)
         given = link.band.usable, tables.cqi_sinr, width, self.way("cqi") == "two_bit"
         if tables.ranks is None:
@@ -249,7 +253,8 @@ class Nr(NrSettings):
         coding = self.mcs_table, self.embb_pilots_per_prb, self._layers(link)
         return embb.sizes(carrier, self._frame(link.up), *coding)
 
-    def _urllc_sizes(self, link: Link) -> urllc.Sizes:
+    def urllc_sizes(self, link: Link) -> urllc.Sizes:
+        """The blocks that a mini-slot can send."""
         carrier = self._carrier(link.scenario.blocks)
         return urllc.sizes(carrier, self._frame(link.up), self.urllc_pilots_per_prb)
 

@@ -168,7 +168,8 @@ class _Episode:
     def _outcome(
         self, before: Dynamics, after: Dynamics, played: slot.Played, last: _Outcome
     ) -> _Outcome:
-        lane, total = self.own.lane, tallies.tally(before, after, played, self.setup)["urllc"]
+        begun = tallies.under_way(before, self.setup)
+        lane, total = self.own.lane, tallies.tally(begun, after, played, self.setup)["urllc"]
         lost = (tallies.expected_by_cause(total, 0) if lane.draws_errors else total["lost"]) * 1.0
         lost = jnp.concatenate([lost, total.get("extrapolated", 0 * lost[0])[None]])
         backlog, filled_in = last.backlog, last.filled_in

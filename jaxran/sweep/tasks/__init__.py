@@ -3,8 +3,10 @@
 import abc
 import math
 import pkgutil
+import tempfile
 import time
-from collections.abc import Hashable, Mapping
+from collections.abc import Callable, Hashable, Mapping
+from pathlib import Path
 from typing import Any, ClassVar
 
 import jax
@@ -16,6 +18,7 @@ from jaxran.settings import Real, Settings, whole
 from jaxran.sweep.parameters import Parameter
 
 CURVE_POINTS = 20
+WEIGHTS = "weights"
 PROBE_S = 0.5  # a run that is long enough to time
 Columns = dict[str, np.ndarray]  # a traced setting's value at each point
 
@@ -25,6 +28,7 @@ _HOMES = {
     "queue analyze": "queues:Analyze",
     "queue optimize": "queues:Optimize",
     "train ric": "trainings:TrainController",
+    "train scheduler": "trainings:TrainScheduler",
     "train embb": "trainings:TrainEmbb",
     "train urllc": "trainings:TrainUrllc",
 }
@@ -48,6 +52,7 @@ class Task(abc.ABC):
     TABLES: ClassVar[tuple[str, ...]] = ()  # which of "scenario" and "slices" it uses
     RUN_TABLES: ClassVar[tuple[str, ...]] = ("schedulers",)  # of a scenario file, for its settings
     HAS_CELLS: ClassVar[bool] = False  # whether it can return each cell's metrics
+    HAS_WEIGHTS: ClassVar[bool] = False  # whether it can return each point's trained weights
     VARIES_SCHEDULERS: ClassVar[bool] = False  # whether their own parameters can be axes
     UNITS: ClassVar[dict[str, str]]  # of each metric
     PLOTS: ClassVar[tuple[str, ...]]  # the metrics plotted by default
@@ -57,6 +62,7 @@ class Task(abc.ABC):
     inputs: Any  # a pytree of all that its compiled function is given
     sizes: Hashable  # all else that the function depends on
     cells_kept = 0  # if not 0, `run` also returns NAME_cells for this many cells of each point
+    keeps_weights = False  # if so, `run` also returns `WEIGHTS`: the bytes of each point's file
 
     def __init__(self, settings: Mapping[str, Any], cell: Any, columns: Columns, most: int) -> None:
         self.given, self.cell, self.seed = dict(settings), cell, settings.get("seed", 0)
@@ -112,6 +118,7 @@ class Task(abc.ABC):
         """Its settings, with the schedulers in place of their names, and its cell."""
         cell = dict(zip(self.TABLES, self.cell or (), strict=False))
         kept = {"cells kept for keep_cells or baseline": True} if self.cells_kept else {}
+        kept |= {"keep_weights": True} if self.keeps_weights else {}
         return self.given | self.schedulers | cell | kept
 
     def without_effect(self) -> dict[str, str]:
@@ -141,11 +148,34 @@ class Task(abc.ABC):
 
 
 def find(name: Any) -> type[Task]:
-    """A task by the name of its command."""
+    """A task by the name of its command, or that of a user's function or its `module:name`."""
+    if callable(name) or ":" in str(name):
+        return pkgutil.resolve_name(f"{__name__}.own:task_of")(name)
     spelled = " ".join(str(name).lower().replace("-", " ").replace("_", " ").split())
     if spelled not in _HOMES:
         raise unknown("task", name, _HOMES)
     return pkgutil.resolve_name(f"{__name__}.{_HOMES[spelled]}")
+
+
+def of_curves(curves: Mapping[str, np.ndarray]) -> Columns:
+    """From [points, steps] curves: each one's mean over its last tenth, and itself thinned."""
+    results: Columns = {}
+    for name, curve in curves.items():
+        last = curve[:, -curve.shape[1] // 10 :].mean(axis=1, dtype=np.float64)
+        results |= {name: last, f"{name}_curve": thinned(curve)}
+    return results
+
+
+def as_files(save: Callable[[Path, Any, Mapping[str, Any]], None], states: Any) -> Columns:
+    """The `WEIGHTS` of states that have a leading axis of points."""
+    with tempfile.TemporaryDirectory() as folder:
+
+        def contents(point: int) -> bytes:
+            save(path := Path(folder) / WEIGHTS, jax.tree.map(lambda x: x[point], states), {})
+            return path.read_bytes()
+
+        points = range(len(jax.tree.leaves(states)[0]))
+        return {WEIGHTS: np.array([*map(contents, points)], object)}
 
 
 def thinned(curves: np.ndarray) -> np.ndarray:

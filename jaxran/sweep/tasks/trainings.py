@@ -1,16 +1,17 @@
-"""The three trainings as tasks. A batch of points trains under `vmap`, on all local devices."""
+"""The trainings as tasks. A batch of points trains under `vmap`, on all local devices."""
 
 import abc
 import functools
 import time
 from collections.abc import Callable, Mapping
+from pathlib import Path
 from typing import Any, ClassVar
 
 import jax
-import numpy as np
 
 from jaxran import checks
-from jaxran.cell.batch import pairs_in_cell
+from jaxran.cell.batch import cells_per_sample, pairs_in_cell
+from jaxran.errors import InputError
 from jaxran.learn.draw import users_in
 from jaxran.learn.reinforce import Recipe, scheduler_trainer
 from jaxran.ops.compiler import on_cpu
@@ -19,12 +20,15 @@ from jaxran.ric.algorithms import ALGORITHMS
 from jaxran.ric.env import LoadChanges, SlicingEnv
 from jaxran.ric.reward import Reward
 from jaxran.run.chunks import as_key, map_chunks
+from jaxran.run.store import keyless
 from jaxran.run.training import Trainer
+from jaxran.scheduling.env import SchedulingEnv
+from jaxran.scheduling.evolution import SLOTS, Evolution, evolution_trainer
 from jaxran.settings import Settings, choice, size
 from jaxran.slices import SliceConfig
 from jaxran.sweep.parameters import made, parameters_of
-from jaxran.sweep.tasks import CURVE_POINTS, PROBE_S, Columns, Seed, Task, thinned
-from jaxran.sweep.tasks.cells import SCHEDULERS, scheduler, slot_seconds
+from jaxran.sweep.tasks import CURVE_POINTS, PROBE_S, Columns, Seed, Task, as_files, of_curves
+from jaxran.sweep.tasks.cells import BYTES_PER_PAIR, SCHEDULERS, scheduler, slot_seconds
 
 _BYTES_ON_CPU, _BYTES_ON_GPU = 2**28, 2**32
 _POINTS_ON_CPU = 4  # more gain little, and a shard that is lost takes longer to redo
@@ -48,8 +52,9 @@ class Episodes(Settings):
 class _Training(Task):
     """Each entry of the learning curve is a metric: its mean over the last tenth of the steps."""
 
-    TABLES = ("scenario",)
+    TABLES: ClassVar[tuple[str, ...]] = ("scenario",)
     PLOTS = ("reward",)
+    HAS_WEIGHTS = True
     point_bytes: float
 
     def __init__(self, settings: Mapping[str, Any], cell: Any, columns: Columns, most: int) -> None:
@@ -66,14 +71,18 @@ class _Training(Task):
 
     def run(self, columns: Columns, points: int) -> Columns:
         def train(rows: Any, _: int) -> Any:
-            return _train(rows, self.inputs, type(self).trainer, self.sizes)
+            return _train(rows, self.inputs, type(self).trainer, self.sizes, self.keeps_weights)
 
         rows = (self.keys(columns, points), self.settings(columns))
-        results: Columns = {}
-        for name, curve in map_chunks(train, rows, self.points_at_once()).items():
-            last = curve[:, -curve.shape[1] // 10 :].mean(axis=1, dtype=np.float64)
-            results |= {name: last, f"{name}_curve": thinned(curve)}
-        return results
+        states, curves = map_chunks(train, rows, self.points_at_once())
+        if not self.keeps_weights:
+            return of_curves(curves)
+
+        def save(path: Path, point: Any, notes: Mapping[str, Any]) -> None:
+            state, values = point
+            self.trainer(_changed(self.inputs, values), self.sizes).save(path, state, notes)
+
+        return of_curves(curves) | as_files(save, (states, rows[1]))
 
     def time_batch(self, columns: Columns, points: int) -> float:
         """Time ever more updates of one batch, and scale to all of them."""
@@ -196,6 +205,43 @@ class TrainEmbb(TrainUrllc):
     PARAMETERS = TrainUrllc.PARAMETERS | {"urllc": SCHEDULERS["urllc"]}
 
 
+class Slots(Settings):
+    """The episodes on which a scheduler is trained."""
+
+    slots: int = size(SLOTS, 1, 100_000, doc="Slots in an episode")
+
+
+class TrainScheduler(_Training):
+    """`jaxran train scheduler`."""
+
+    TABLES = ("scenario", "slices")
+    PARAMETERS: ClassVar = parameters_of(Seed, Slots, Evolution) | {"urllc": SCHEDULERS["urllc"]}
+    UNITS: ClassVar = {"reward": "1", "users_satisfied": "1", "throughput_mbps": "Mbit/s"}
+    VALUES = len(UNITS) * (CURVE_POINTS + 1)
+
+    def __init__(self, settings: Mapping[str, Any], cell: Any, columns: Columns, most: int) -> None:
+        super().__init__(settings, cell, columns, most)
+        recipe, self.schedulers = made(Evolution, settings), {"urllc": scheduler("urllc", settings)}
+        for name in columns.keys() & cell[1].values().keys():
+            raise InputError(f"a training has one config: set {name} under [slices]")
+        self.inputs = {"scenario": cell[0], "recipe": recipe, **self.schedulers}
+        self.sizes = settings["slots"], cell[1]
+        self.trainer(self.inputs, self.sizes)  # it refuses a scenario with nothing to schedule
+        pairs = 2 * recipe.pairs * pairs_in_cell(cell[0], cell[0].phy.largest_shape(cell[0]))
+        self.point_bytes = BYTES_PER_PAIR * pairs * cells_per_sample(cell[0])
+        self.seconds = recipe.steps * settings["slots"] * slot_seconds(pairs)
+
+    @staticmethod
+    def trainer(parts: Parts, sizes: Any) -> Trainer:
+        env = SchedulingEnv(
+            parts["scenario"], slots=sizes[0], config=sizes[1], urllc=parts["urllc"]
+        )
+        return evolution_trainer(env, parts["recipe"])
+
+    def rough_seconds(self) -> float:
+        return self.seconds
+
+
 def _env(parts: Parts, sizes: Episodes, configs: SliceConfig | None) -> SlicingEnv:
     others = {name: part for name, part in parts.items() if name != "recipe"}
     return SlicingEnv(**others, configs=configs, slots=sizes.slots, intervals=sizes.intervals)
@@ -210,9 +256,12 @@ def _changed(parts: Parts, values: Columns) -> Parts:
     return parts | {home: parts[home].replace(**fields) for home, fields in changes.items()}
 
 
-@functools.partial(jax.jit, static_argnums=(2, 3))
-def _train(rows: Any, parts: Parts, make: Callable[[Parts, Any], Trainer], sizes: Any) -> Any:
-    def curve(key: jax.Array, values: Columns) -> Any:
-        return make(_changed(parts, values), sizes).run(as_key(key))[1]
+@functools.partial(jax.jit, static_argnums=(2, 3, 4))
+def _train(
+    rows: Any, parts: Parts, make: Callable[[Parts, Any], Trainer], sizes: Any, keeps: bool
+) -> Any:
+    def one(key: jax.Array, values: Columns) -> Any:
+        state, curve = make(_changed(parts, values), sizes).run(as_key(key))
+        return keyless(state) if keeps else None, curve
 
-    return jax.vmap(curve)(*rows)
+    return jax.vmap(one)(*rows)

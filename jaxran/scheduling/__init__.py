@@ -1,0 +1,1 @@
+"""Learning a scheduler: the environment of one decision a step, and a trainer."""
