@@ -8,7 +8,7 @@ import numpy as np
 
 from jaxran.rare import subsets, tapes
 from jaxran.rare.counting import PARTS
-from jaxran.rare.episode import Lengths
+from jaxran.rare.episode import FILLING, Lengths
 from jaxran.rare.flows import Question
 from jaxran.rare.nearness import Scores
 from jaxran.rare.runner import Runner
@@ -16,7 +16,6 @@ from jaxran.rare.subsets import Samples
 from jaxran.rare.sums import repeated
 from jaxran.rare.tapes import Chance, Move
 
-_LONG = 2 / 3  # of an episode, for which a queue that is filling was never empty
 _STRIDES = (4, 16)  # for tapes with at least twice as many columns
 _FEWEST_FILLING = 5  # episodes
 
@@ -123,7 +122,7 @@ class Climber:
         measured = measured._replace(lost=lost, parts=parts * own[:, :, None])
         value = np.asarray(measured.lost).sum(axis=(1, 2, 3))
         scores = np.nan_to_num(outcome.scores[self.question.flow] * own[:, :, None]).max((1, 3))
-        is_long = Scores(*scores.T).busy > _LONG * self.lengths.slots
+        is_long = Scores(*scores.T).busy > FILLING * self.lengths.slots
         results = measured, is_long & (waits[:, 1] > waits[:, 0]) & (value < 1)
         return Samples((drops, chances), np.column_stack([value, scores]), value, results)
 

@@ -33,6 +33,8 @@ from jaxran.scenario import Scenario
 from jaxran.slices import SliceConfig
 
 DEADLINES_OF_HISTORY = 3
+LONGEST = 32  # times the first episodes
+FILLING = 2 / 3  # of an episode, for which a queue that is filling was never empty
 _SLOTS_FOR_STATE = 16
 _LONGEST_TAPE = 2**24  # values of one stream in one cell
 

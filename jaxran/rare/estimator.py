@@ -14,7 +14,7 @@ from jaxran.rare import flows
 from jaxran.rare.climbs import Climber, Tally
 from jaxran.rare.counter import run_slots, warm_up_slots
 from jaxran.rare.counting import PARTS
-from jaxran.rare.episode import DEADLINES_OF_HISTORY, Lengths
+from jaxran.rare.episode import DEADLINES_OF_HISTORY, LONGEST, Lengths
 from jaxran.rare.evidence import TAILS, Estimates, Evidence, by_part, nothing_found
 from jaxran.rare.flow_count import FlowCount
 from jaxran.rare.flows import Question
@@ -25,8 +25,6 @@ from jaxran.rare.runner import Runner
 from jaxran.rare.tilts import rounds
 from jaxran.rare.tilts.catalog import can_tilt
 from jaxran.rare.tilts.sampling import OVERFLOWS
-
-LONGEST = 32  # times the first episodes
 
 _FEWEST_FAMILIES, _FIRST_FAMILIES = 32, 2048
 _WORTHWHILE = 20_000  # episodes

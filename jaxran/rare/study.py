@@ -12,8 +12,8 @@ from jaxran import checks
 from jaxran.cell import batch
 from jaxran.rare import counter, flows
 from jaxran.rare.counter import Counter
-from jaxran.rare.episode import shortest
-from jaxran.rare.estimator import LONGEST, Estimator
+from jaxran.rare.episode import LONGEST, shortest
+from jaxran.rare.estimator import Estimator
 from jaxran.rare.flow_count import runs_to_pass
 from jaxran.rare.flows import Question
 from jaxran.rare.memory import Memory

@@ -29,6 +29,9 @@ class Memory(NamedTuple):
     last_action: Array  # its code
 
 
+jax.export.register_namedtuple_serialization(Memory, serialized_name="jaxran.Memory")
+
+
 def _orthogonal(key: Array, *shape_and_type: Any) -> Array:
     return unbatched_on_cpu(lambda key: nn.initializers.orthogonal()(key, *shape_and_type))(key)
 

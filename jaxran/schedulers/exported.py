@@ -14,6 +14,7 @@ import numpy as np
 from jax import Array
 
 from jaxran import checks
+from jaxran.errors import InputError
 from jaxran.ops.cells import under_vmap, widened, width, with_axis, without_axis
 from jaxran.radio.model import hook
 from jaxran.run import store
@@ -59,7 +60,11 @@ def load(path: Path, clock: str) -> Any:
     checks.require(
         settings["clock"] == clock, f"{path} schedules {settings['clock']}'s lane, not {clock}'s"
     )
-    return Exported(tree["code"].tobytes(), clock, tuple(settings["does_without"]))
+    try:
+        jax.export.deserialize(bytearray(code := tree["code"].tobytes()))
+    except (ValueError, NotImplementedError) as error:
+        raise InputError(f"{path} is of another JAX: export the policy again. {error}") from error
+    return Exported(code, clock, tuple(settings["does_without"]))
 
 
 @jax.tree_util.register_static

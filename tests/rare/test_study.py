@@ -11,10 +11,11 @@ import pytest
 
 import jaxran
 from eval import rare_cases
-from jaxran.cell.batch import Batch
+from jaxran.cell.batch import Batch, cell_keys
 from jaxran.io import scenario_file
 from jaxran.rare.episode import shortest
 from jaxran.rare.runner import Runner
+from jaxran.rare.study import Study
 from jaxran.rare.tilts import rounds
 from jaxran.schedulers import UrllcAllocation
 
@@ -34,6 +35,30 @@ def assert_near(losses, exact):
     loss = losses.estimate or losses.mean
     assert loss.within(0.25) and loss.low < exact < loss.high
     assert losses.mean.low < exact < losses.mean.high
+
+
+@pytest.mark.slow
+def test_a_slow_fade_that_short_episodes_miss_gets_no_limit_under_its_count():
+    """A count of 2.8 million slots gives 8.0e-5, from 30 events. The link is nearly full."""
+    scenario = jaxran.Scenario(
+        embb_users=0,
+        urllc_users=3,
+        radius_m=274.888,
+        min_distance_m=137.444,
+        shadowing_db=3,
+        power_w=49.823,
+        urllc_packets_per_ms=4,
+        deadline_ms=1,
+        blocks=4,
+        block_error=1e-15,
+        fading=jaxran.radio.GaussMarkov(speed_kmh=2.3746),
+        traffic=jaxran.radio.Periodic(jitter_ms=0.1173),
+    )
+    config = jaxran.SliceConfig(embb_blocks=0, shared_blocks=0, urllc_blocks=2, embb_power_share=0)
+    batch = Batch(cell_keys(jax.random.key(1239031031), 0, 2), scenario, config)
+    (estimator,) = Study(Runner(batch), 1e-2, 2e9).estimators.values()
+    estimator.run(2.7e5, 2.7e5, lambda: np.zeros((2, 1, 3), bool))
+    assert estimator.mean.mean > 0 and estimator.mean.high > 8.0e-5
 
 
 def first_come(key, problem):

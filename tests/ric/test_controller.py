@@ -80,3 +80,10 @@ def test_a_training_can_start_from_a_traced_controller():
 
     shapes = jax.tree.map(np.shape, (jax.eval_shape(first_actor, SHIPPED), SHIPPED.actor))
     assert shapes[0] == shapes[1]
+
+
+def test_a_controller_exports_with_its_weights():
+    controller = jaxran.Controller.load()
+    given = controller.start(), np.linspace(0, 1, 35, dtype=np.float32) * (np.arange(35) > 14)
+    exported = jax.export.export(jax.jit(controller.__call__))(*given)
+    assert jax.export.deserialize(exported.serialize()).call(*given)[1] == controller(*given)[1]

@@ -3,6 +3,7 @@
 import jax
 import numpy as np
 
+from jaxran.rare.episode import LONGEST
 from jaxran.rare.evidence import TAILS, Estimates, Evidence, by_part
 from jaxran.rare.flows import Question
 from jaxran.rare.results import PRECISION
@@ -16,7 +17,6 @@ _EPISODES_PER_USER, _ENOUGH = 50, 500  # after which the tilts have been aimed a
 _MOST_FOR_LIGHT_LOADS = 25  # times as many
 _THOROUGH = 4  # times as many before the mean is known, so that a second cause can show
 _PILOT, _FEWEST = 4096, 8  # episodes: of all drops in the pilot, and of each in any round
-_LONGEST = 32  # times the first episodes
 _TOO_MANY_SLOW, _TOO_MANY_FILLING = 0.1, 0.02  # shares of the overflows, and of the episodes
 
 
@@ -25,7 +25,7 @@ def estimate(runner: Runner, slots: int, budget: float) -> tuple[Estimates, np.n
 
     Episodes double from so many slots, where a queue takes most of one to overflow.
     """
-    end, longest, enough = runner.slots_run + budget, _LONGEST * slots, _enough(runner)
+    end, longest, enough = runner.slots_run + budget, LONGEST * slots, _enough(runner)
     start, undrawn = mixture.untuned(runner.scenario), runner.undrawn(Question("urllc")).mean()
     law = repeated(start, runner.drops)
     credit, total, found, drawn, episodes = jax.tree.map(np.zeros_like, law), None, None, 0, 0

@@ -22,6 +22,7 @@ from jaxran.cell.timeline import CellState, Inputs, Program, checked, on_network
 from jaxran.ops import draws
 from jaxran.ops.cells import each_cell, under_vmap, widened, width
 from jaxran.radio.grid import MINI_SLOTS, Shape
+from jaxran.rare.episode import FILLING
 from jaxran.rare.restarts import restart
 from jaxran.rare.sums import Sums, lost_or_late, summed
 from jaxran.rare.tilts import Aim, Tilt, catalog
@@ -31,7 +32,6 @@ from jaxran.slices import SliceConfig
 
 OVERFLOWS = ("prbs", "power", "buffer", "cces")
 _OVERFLOWS = [CAUSES.index(cause) for cause in OVERFLOWS]
-_LONG_CLIMB = 2 / 3  # of the episode
 
 
 class Tilted(NamedTuple):
@@ -81,7 +81,7 @@ def sample(
         outcome, log_ratios = on_network(play, scenario, inputs, state, slots)
         weight, drawn_by = weigh(mixture, log_ratios)
         lost, overflow = outcome.lost[:-1].sum(), outcome.lost[jnp.array(_OVERFLOWS)].sum()
-        long = _LONG_CLIMB * MINI_SLOTS * slots
+        long = FILLING * MINI_SLOTS * slots
         return Tilted(
             late=Sums.of(lost_or_late(lost, outcome.later), outcome.packets, weight),
             parts=weight * outcome.lost,
