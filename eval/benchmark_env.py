@@ -46,10 +46,11 @@ def plain(env: jaxran.SchedulingEnv, keys: Any) -> Any:
 def stepped(env: jaxran.SchedulingEnv, ask: Any, step: Any, keys: Any, state: Any) -> Any:
     """An episode under the lane's own scheduler. Its last step drops and warms up the next."""
 
-    def one(state: Any, _: None) -> Any:
-        return step(keys, state, ask(state))[1:3]
+    def one(state: Any, number: Any) -> Any:
+        own = jax.vmap(jax.random.fold_in, (0, None))(keys, number)
+        return step(own, state, ask(state))[1:3]
 
-    return jax.lax.scan(one, state, length=env.default_params.max_steps_in_episode)
+    return jax.lax.scan(one, state, np.arange(env.default_params.max_steps_in_episode))
 
 
 def main(only: tuple[str, ...] = tuple(CASES), cells: int = 192, vmap: bool = False) -> None:

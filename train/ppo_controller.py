@@ -17,13 +17,14 @@ import optax
 import jaxran
 from jaxran import Flow, Slice
 
-UPDATES, CELLS, HORIZON, EPOCHS = 100, 32, 10, 8
-DISCOUNT, GAE_LAMBDA, CLIP = 0.9, 0.8, 0.2
+UPDATES, CELLS, HORIZON, EPOCHS = 100, 64, 10, 4
+DISCOUNT, GAE_LAMBDA, CLIP = 0.7, 0.5, 0.2
 flows = {
     "video": Flow(users=3, traffic="xr", rate_mbps=8, deadline_ms=30, slice="video"),
     "phones": Flow(users=6),
 }
-cell = jaxran.Scenario(flows=flows, slices={"video": Slice()}, phy=jaxran.radio.Nr(), radius_m=250)
+phy, slices = jaxran.radio.Nr(bandwidth_mhz=20), {"video": Slice()}
+cell = jaxran.Scenario(flows=flows, slices=slices, phy=phy, radius_m=150, shadowing_db=3)
 
 
 def observation(usual: Any, metrics: jaxran.Metrics) -> Any:
@@ -32,7 +33,7 @@ def observation(usual: Any, metrics: jaxran.Metrics) -> Any:
 
 
 def reward(metrics: jaxran.Metrics, scenario: jaxran.Scenario) -> Any:
-    return metrics.flows["phones"].throughput_mbps.sum() / 50 - metrics.flows["video"].lost.sum()
+    return metrics.flows["phones"].throughput_mbps.sum() / 100 - metrics.flows["video"].lost.sum()
 
 
 env = jaxran.SlicingEnv(
@@ -40,7 +41,7 @@ env = jaxran.SlicingEnv(
     slots=10,
     intervals=50,
     embb=jaxran.schedulers.nr_fair,
-    distribution=jaxran.Distribution({"flows.video.rate_mbps": (4, 16)}),
+    distribution=jaxran.Distribution({"flows.video.rate_mbps": (3, 20)}),
     observation=observation,
     action=lambda share: {"video": Slice(min_share=share[0], max_share=share[0])},
     action_bounds=([0.0], [1.0]),
@@ -55,7 +56,7 @@ class Network(nn.Module):
     def __call__(self, seen: Any) -> tuple[Any, Any, Any]:
         mean, value = (nn.Dense(1)(nn.tanh(nn.Dense(64)(seen))) for _ in range(2))
         spread = 0.2 * jnp.exp(self.param("log_spread", nn.initializers.zeros, ()))
-        return 0.3 + 0.2 * mean, spread, 10 * value[..., 0]
+        return 0.3 + 0.2 * mean, spread, value[..., 0]
 
 
 def loss(weights: Any, seen: Any, action: Any, old: Any, advantage: Any, target: Any) -> Any:
@@ -92,7 +93,7 @@ def update(weights: Any, moments: Any, at: Any, key: Any) -> Any:
     return *jax.lax.fori_loop(0, EPOCHS, epoch, (weights, moments)), at, reward.mean()
 
 
-network, optimizer, key = Network(), optax.adam(2e-3), jax.random.key(0)
+network, optimizer, key = Network(), optax.adam(3e-3), jax.random.key(0)
 at = jax.jit(jax.vmap(env.reset))(jax.random.split(key, CELLS))
 weights = network.init(key, at[0])
 moments = optimizer.init(weights)

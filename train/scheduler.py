@@ -11,6 +11,7 @@ import jaxran
 from jaxran import Flow, network, radio
 
 jaxran.use_every_core()
+SEED, RECIPE = 0, jaxran.Evolution(steps=380, learning_rate=0.02)
 COMMANDS = Flow(users=3, mini_slots=True, traffic="periodic", packets_per_ms=0.25, deadline_ms=3)
 
 
@@ -44,15 +45,10 @@ def cells(
     )
 
 
-def stage(seed: int, folder: str, envs: list[Any], recipe: jaxran.Evolution, start: Any) -> Any:
-    trainer, notes = jaxran.evolution_trainer(envs, recipe, start=start), {"recipe": recipe}
-    jaxran.train_in_folder(trainer, jax.random.key(seed), folder, notes | {"seed": seed})
-    return jaxran.schedulers.learned(f"{folder}/weights.safetensors")
-
-
-# Lone cells first, and then also cells among neighbours, where many users cannot be satisfied
-lone = [cells(10, None, (25, 8)), cells(20, "DDDSU", (15, 30)), cells(40, None, (10, 15))]
-first = stage(0, "results/scheduler-lone", lone, jaxran.Evolution(steps=250), None)
-mixed = [cells(10, None, (20, 12), True, commands=COMMANDS), cells(20, "DDDSU", (12, 25), True)]
-recipe = jaxran.Evolution(steps=250, throughput_weight=0.02)
-stage(1, "results/scheduler", [*mixed, cells(20, None, (28, 7))], recipe, first)
+envs = [
+    cells(10, None, (20, 12), urban=True, commands=COMMANDS),
+    cells(20, "DDDSU", (12, 25), urban=True),
+    cells(20, None, (28, 7)),
+]
+trainer, notes = jaxran.evolution_trainer(envs, RECIPE), {"recipe": RECIPE, "seed": SEED}
+jaxran.train_in_folder(trainer, jax.random.key(SEED), "results/scheduler", notes)

@@ -39,6 +39,18 @@ class LaneSetup(NamedTuple):
     order: Order | MaybeNone = None  # if each grant must be one run
     steering: Steering | MaybeNone = None  # if its users hear coupled cells through their beams
 
+    def load_mbps(self) -> Array:
+        """[rows] the mean rate of each user's packets; 0 for a full buffer."""
+        load = jnp.zeros((self.lane.rows, width([x.link.load_per_ms for x in self.sources])))
+        for source in self.sources:
+            load = load.at[source.rows].set(source.link.load_per_ms)
+        return (
+            load
+            * self.rows.packet_bits
+            / 1000
+            * (1 if self.rows.present is None else self.rows.present)
+        )
+
 
 class Setup(NamedTuple):
     """The grid, and every table."""

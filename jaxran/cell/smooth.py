@@ -129,11 +129,8 @@ def _whole_band_mbps(now: Dynamics, reported: Array, own: LaneSetup) -> Array:
 def _by_slot(whole_mbps: Array, left: Array, own: LaneSetup, setup: Setup) -> SmoothFlow:
     """Users get equal shares of what is `left` of the band, as far as loads and slices allow."""
     lane, band, cells = own.lane, own.link.band, width(whole_mbps)
-    load_mbps = jnp.full((lane.rows, cells), 1e9)
-    for source in own.sources:
-        load_mbps = load_mbps.at[source.rows].set(source.link.load_per_ms)
-    load_mbps *= jnp.where(shared(lane.by_row("has_packets")), own.rows.packet_bits / 1000, 1)
-    load_mbps *= 1 if own.rows.present is None else own.rows.present
+    present = 1 if own.rows.present is None else own.rows.present
+    load_mbps = jnp.where(shared(lane.by_row("has_packets")), own.load_mbps(), 1e9 * present)
     whole_mbps *= left
     wanted = jnp.minimum(load_mbps / jnp.maximum(whole_mbps, 1e-6), 1)
     limits = setup.shares or shares.Shares(*map(shared, ([0.0], [0.0], [1.0])))

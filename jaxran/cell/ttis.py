@@ -323,6 +323,7 @@ def _with_backlog(problem: EmbbProblem, bits: Array, queue: Queue, own: LaneSetu
         backlog_bits=bits,
         oldest_ms=jnp.maximum(queues.age(queue, queue.head), 0) / lane.timing.ticks,
         deadline_ms=ticks.deadlines_ms(lane),
+        load_mbps=own.load_mbps(),
         min_rate_mbps=jnp.minimum(problem.min_rate_mbps, emptying_mbps),
     )
 

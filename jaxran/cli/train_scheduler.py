@@ -36,10 +36,8 @@ def run(args: Args) -> None:
     (scenario, config), flags, start = args.load(), given(args.recipe), None
     if args.start is not None:
         start = Learned.load(None if str(args.start) == "shipped" else args.start)
-        width = flags.setdefault("width", len(start.out))
-        checks.require(
-            width == len(start.out), "--width differs from that of --start: leave it out"
-        )
+        width = flags.setdefault("width", start.width)
+        checks.require(width == start.width, "--width differs from that of --start: leave it out")
     names: Any = scheduler_names(scenario, *args.layers) | (
         {"urllc": args.urllc} if args.urllc else {}
     )

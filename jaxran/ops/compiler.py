@@ -89,9 +89,13 @@ def renewed(flag: Array, make: Callable[..., Any], old: Any, *args: Any) -> Any:
     `old` stays there.
     """
 
+    def rarely_changed(needed: Array, change: Callable[[Any], Any], old: Any) -> Any:
+        # Without the `cond`, XLA would lift `make` out of the loop, and always run it.
+        return only_if(needed, lambda old: lax.cond(needed, change, lambda old: old, old), old)
+
     @jax.custom_batching.custom_vmap
     def either(flag: Array, old: Any, args: Any) -> Any:
-        return only_if(flag, lambda _: make(*args), old)
+        return rarely_changed(flag, lambda _: make(*args), old)
 
     @either.def_vmap
     def in_batch(size: int, batched: Any, flag: Array, old: Any, args: Any) -> tuple[Any, Any]:
@@ -103,10 +107,9 @@ def renewed(flag: Array, make: Callable[..., Any], old: Any, *args: Any) -> Any:
         def change(old: Any) -> Any:
             return jax.tree.map(functools.partial(jnp.where, flag), last(make, axes[2], *args), old)
 
-        new = only_if(anywhere(flag.any()), change, last(lambda x: x, (axes[1],), old))
-        return jax.tree.map(lambda x: jnp.moveaxis(x, -1, 0), new), jax.tree.map(
-            lambda _: True, new
-        )
+        new = rarely_changed(anywhere(flag.any()), change, last(lambda x: x, (axes[1],), old))
+        first = jax.tree.map(lambda x: jnp.moveaxis(x, -1, 0), new)
+        return first, jax.tree.map(lambda _: True, new)
 
     return either(flag, old, args)
 

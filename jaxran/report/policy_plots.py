@@ -30,7 +30,8 @@ def plot_paired(path: Path, limits: dict[str, np.ndarray], names: list[str], bas
             axes.errorbar(mean, range(len(names)), xerr=high - mean, fmt="o")
             axes.axvline(0, color="black", lw=0.8)
             axes.set_yticks(range(len(names)), ["" if index % columns else x for x in names])
-            axes.set(xlabel=LABELS.get(metric, in_words(metric)), ylim=(len(names) - 0.5, -0.5))
+            words = in_words(metric, "Mbit/s") + " (Mbit/s)" * metric.endswith("_mbps")
+            axes.set(xlabel=LABELS.get(metric, words), ylim=(len(names) - 0.5, -0.5))
         for axes in panels[len(limits) :]:
             axes.remove()
         panels[0].figure.suptitle(f"Difference from {baseline}, with paired 95 % intervals")

@@ -27,7 +27,7 @@ from jaxran.schedulers.problems import EmbbAllocation, EmbbProblem, idle
 
 KIND = "scheduler"
 MAX_WIDTH = 256
-_INPUTS = 15
+_INPUTS = 18
 _GAIN, _MOST_NATS = 4.0, 20.0  # of the correction to the logarithm of a weight
 _LONG_MS = 1000.0  # stands for no deadline, and for the time to empty a full buffer
 
@@ -38,14 +38,14 @@ class Learned:
 
     own: Array  # [inputs, width] from a user's inputs, of which the last is 1
     mixed: Array  # [2 x width + 1, width] from its hidden values, their mean over users, and 1
-    out: Array  # [width, 1]
+    out: Array  # [width + inputs, 1]
 
     @classmethod
     def untrained(cls, key: Array, width: int = 16) -> "Learned":
         """A scheduler that decides as `mlwdf` does."""
         shapes = (_INPUTS, checks.size("width", width, 1, MAX_WIDTH)), (2 * width + 1, width)
         own, mixed = map(jax.nn.initializers.lecun_normal(), jax.random.split(key), shapes)
-        return cls(own, mixed, jnp.zeros((width, 1)))
+        return cls(own, mixed, jnp.zeros((width + _INPUTS, 1)))
 
     @classmethod
     def load(cls, path: str | PathLike[str] | None = None) -> "Learned":
@@ -56,9 +56,14 @@ class Learned:
 
         return store.load(store.shipped(KIND) if path is None else Path(path), KIND, like)[0]
 
+    @property
+    def width(self) -> int:
+        """Of the hidden layers."""
+        return self.own.shape[1]
+
     def save(self, path: str | PathLike[str], notes: Mapping[str, Any] | None = None) -> None:
         """Write the weights, with `notes` on how they were made."""
-        store.save(Path(path), KIND, self, {**(notes or {}), "width": len(self.out)})
+        store.save(Path(path), KIND, self, {**(notes or {}), "width": self.width})
 
     def __call__(self, key: Array, problem: EmbbProblem) -> EmbbAllocation:
         checks.require(isinstance(problem, EmbbProblem), "these weights need an EmbbProblem")
@@ -73,7 +78,8 @@ def _schedule(network: Learned, key: Array, problem: EmbbProblem) -> EmbbAllocat
     mean = total(is_waiting, hidden, 1) / jnp.maximum(count(is_waiting, 0), 1)
     own, others, bias = jnp.split(network.mixed, [len(hidden), 2 * len(hidden)])
     hidden = _squashed(_layer(hidden, own) + _layer(mean[:, None], others) + bias[0, :, None])
-    nats = jnp.clip(_GAIN * _layer(hidden, network.out)[0], -_MOST_NATS, _MOST_NATS)
+    nats = _layer(jnp.concatenate([hidden, inputs]), network.out)[0]
+    nats = jnp.clip(_GAIN * nats, -_MOST_NATS, _MOST_NATS)
     return weighted(problem, (weights * jnp.exp(nats)).astype(problem.gain.dtype))
 
 
@@ -97,6 +103,9 @@ def _inputs(problem: EmbbProblem) -> tuple[Array, Array]:
     need = jnp.where(
         is_waiting, jnp.minimum(jnp.maximum(guaranteed, sending_ms / deadline_ms), 3), 0
     )
+    load_mbps = 0.0 if problem.load_mbps is None else problem.load_mbps
+    wanted_mbps = jnp.maximum(problem.min_rate_mbps, load_mbps)
+    cost = jnp.where(is_waiting, jnp.minimum(wanted_mbps / whole_mbps, 3), 0)  # in the long run
     behind = 1 - problem.mean_rate_mbps / jnp.maximum(problem.min_rate_mbps, 1e-6)
 
     def share(values: Array) -> Array:
@@ -116,6 +125,9 @@ def _inputs(problem: EmbbProblem) -> tuple[Array, Array]:
         jnp.log(jnp.maximum(problem.loss_target, 1e-5)) / 2 + 2.3,
         share(ranking.sum_up_to(need, need)),
         share(add_up(need)) - 1,
+        1.5 * share(cost),
+        2 * jnp.minimum(ranking.sum_up_to(cost, cost), 2) - 1.5,
+        2 * jnp.clip(1 - problem.mean_rate_mbps / jnp.maximum(wanted_mbps, 1e-6), -0.5, 1),
         jnp.log1p(1.0 * count(is_waiting, 0)) - 1.5,
         1.0,
     )

@@ -51,6 +51,7 @@ class EmbbProblem(NamedTuple):
     most_prbs: Any = None  # [users] on more, it would not be decoded; likewise
     cces: Any = None  # [users] that each one's grant takes; None if control is free
     spare_cces: Any = None  # [] for all the grants together; likewise
+    load_mbps: Any = None  # [users] the mean rate of each one's packets; 0 for a full buffer
 
     def complete(self) -> "EmbbProblem":
         """The same problem with every field an array of its full shape."""
@@ -80,6 +81,7 @@ class EmbbProblem(NamedTuple):
                 for name in ("full_power_prbs", "most_prbs")
                 if (values := getattr(self, name)) is not None
             },
+            load_mbps=_field("load_mbps", self.load_mbps, (users,), real, default=0),
             cces=self.cces,
             spare_cces=self.spare_cces,
         )

@@ -40,7 +40,9 @@ class Evolution(Settings):
     pairs: int = size(32, 1, 2**14, doc="Pairs of episodes in an update, in each environment")
     noise: Any = number(0.05, 1e-6, 10, doc="Standard deviation of the change to each weight")
     learning_rate: Any = number(0.03, 0, 1, doc=PEAK_RATE_DOC)
-    throughput_weight: Any = number(0.1, 0, 100, doc="Score for each e-fold of a cell's throughput")
+    throughput_weight: Any = number(
+        0.02, 0, 100, doc="Score for each e-fold of a cell's throughput"
+    )
     width: int = size(16, 1, MAX_WIDTH, doc="Of the network's two layers")
 
 
