@@ -1,6 +1,6 @@
 """Margins by gradient descent through the smooth link, against a grid on the real one.
 
-python eval/check_smooth.py      # prints the table of docs/learn.md
+python eval/check_smooth.py      # prints the table of docs/smooth.md
 """
 
 from typing import Any
@@ -55,7 +55,7 @@ def descended(keys: Any, scenario: jaxran.Scenario, slots: int, steps: int) -> f
     return float(margin_db)
 
 
-def main(seed: int = 0, scenarios: int = 6, cells: int = 64, slots: int = 1000) -> None:
+def main(seed: int = 1, scenarios: int = 4, cells: int = 64, slots: int = 1000) -> None:
     """Print a row for each scenario. The descent sees the first 100 slots of the same cells."""
     jaxran.use_every_core()
     print("| Cell | Descent (dB) | Its real loss | Grid's best (dB) | Its loss | Loss at 2 dB |")

@@ -156,8 +156,12 @@ def rollout(
                 variables[name] = ("cell", "slot", tick, prb), kept[name], {}
         band = getattr(grid, clock_of(lane.name))
         widths = np.ones(len(band.usable)) if band.widths is None else np.asarray(band.widths)
-        labels[f"{lane.name}_center_mhz"] = prb, np.asarray(band.center_mhz)
-        labels[f"{lane.name}_width_mhz"] = prb, widths * float(band.prb_mhz)
+        mhz = float(band.prb_mhz)  # a wider last group reaches further up
+        labels[f"{lane.name}_center_mhz"] = (
+            prb,
+            np.asarray(band.center_mhz) + (widths - 1) * mhz / 2,
+        )
+        labels[f"{lane.name}_width_mhz"] = prb, widths * mhz
     return xr.Dataset(variables, labels)
 
 

@@ -22,7 +22,7 @@ from jaxran.radio.nr import control, soft
 from jaxran.radio.timing import in_frame
 
 MAX_LIFE_MS = 100
-_EDGE = 0.15  # the width of a step in a count of groups or CCEs
+_EDGE = 0.15  # the width of a step in a count of groups or of CCEs
 
 
 class Waiting(NamedTuple):
@@ -74,7 +74,7 @@ def play(
         paid = jnp.minimum(waiting.owed, room * can_send)
         (groups, spare), sending = room - paid, packets * can_send
         if blocks.levels is not None:
-            fits = jnp.sum(blocks.levels * jax.nn.sigmoid((spare - levels + 0.5) / _EDGE), axis=0)
+            fits = jnp.sum(blocks.levels * jnp.clip(2 * spare / levels - 1, 0, 1), axis=0)
             asking = jnp.diff(jnp.minimum(jnp.cumsum(sending, axis=0), 1), axis=0, prepend=0) * fits
             served = _served(asking * is_granted, cces, spare)
             spare -= jnp.sum(served * cces, axis=(0, 1))
@@ -108,15 +108,13 @@ def play(
 
 
 def _served(asked: Array, cost: Any, room: Array) -> Array:
-    """[ticks, rows] what fits in `room`, oldest first. On average half an item's room is wasted."""
+    """[ticks, rows] what fits in `room`, oldest first.
+
+    No slope here passes 1. A steeper rule, such as one that wastes the room which a whole packet
+    cannot use, makes gradients explode over the ticks.
+    """
     each = jnp.sum(asked * cost, axis=1)
-    total = jnp.cumsum(each, axis=0)
-    typical = jnp.sum(asked * cost**2, axis=(0, 1)) / (total[-1] + 1e-6)
-    excess = total - room
-    excess = (
-        _EDGE * jax.nn.softplus(excess / _EDGE)
-        + jax.nn.sigmoid((excess - 0.5) / _EDGE) * (typical - 1) / 2
-    )
+    excess = _EDGE * jax.nn.softplus((jnp.cumsum(each, axis=0) - room) / _EDGE)
     return asked * jnp.clip(1 - excess / (each + 1e-6), 0, 1)[:, None]
 
 

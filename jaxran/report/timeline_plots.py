@@ -78,8 +78,7 @@ def _draw(axes: Any, data: "xr.Dataset", lane: str, colours: np.ndarray) -> None
             data[f"{beneath}_{name}"].values for name in ("punctured", "center_mhz", "width_mhz")
         )
         is_above = abs(center[:, None] - centers) < (width[:, None] + widths) / 2 - 1e-3
-        marked["Puncture"] = np.any(
-            is_above & (hit[slot, tick * hit.shape[1] // owner.shape[1]] > 0), 1
-        )
+        ttis = np.int32((tick[:, None] + [0, 0.99]) * hit.shape[1] / owner.shape[1])  # at its ends
+        marked["Puncture"] = np.any(is_above & hit[slot[:, None], ttis].any(axis=1), axis=1)
     for name, chosen in marked.items():
         axes.add_collection(PolyCollection(boxes[chosen], **_MARKS[name]))

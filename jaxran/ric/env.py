@@ -91,7 +91,8 @@ class SlicingEnv:
             band or, if the scenario has slices, divisions of the band among those.
         slots: Slots of 1 ms in a step.
         intervals: Steps in an episode.
-        embb, urllc: The schedulers: by default the preset's, or else the scenario's defaults.
+        embb: The scheduler by slot: by default the preset's, or else the scenario's default.
+        urllc: Likewise by mini-slot.
         reward: What a step is worth: a `Reward`, or `(metrics, scenario) -> number`.
         load: How the load changes between steps.
         distribution: Changes to the scenario, drawn for each episode.
