@@ -18,8 +18,9 @@ from jaxran.cell.batch import MAX_CELLS, Batch, cell_keys, cells_per_sample, sam
 from jaxran.cell.lanes import structure_of
 from jaxran.cell.metrics import Metrics
 from jaxran.errors import unknown
+from jaxran.ric.arguments import Preset, unpacked
 from jaxran.ric.controller import Controller
-from jaxran.ric.env import Preset, SlicingEnv, unpacked
+from jaxran.ric.env import SlicingEnv
 from jaxran.ric.episodes import FIXED, EpisodeRunner, Policy, PolicyInput, following
 from jaxran.scenario import Scenario
 from jaxran.scheduling.env import SchedulingEnv

@@ -19,7 +19,7 @@ from jaxran.errors import unknown
 from jaxran.ops.cells import widened, width
 from jaxran.ops.sums import of_owner
 from jaxran.radio.grid import MINI_SLOTS, Band
-from jaxran.ric.env import Preset, unpacked
+from jaxran.ric.arguments import Preset, unpacked
 from jaxran.run.chunks import Progress, no_progress
 from jaxran.scenario import Scenario
 from jaxran.slices import SliceConfig

@@ -8,7 +8,8 @@ from pettingzoo import ParallelEnv
 
 from jaxran import checks
 from jaxran.gym import Episodes, in_gymnasium
-from jaxran.ric.env import SlicingEnv, require_kinds
+from jaxran.ric.arguments import require_kinds
+from jaxran.ric.env import SlicingEnv
 from jaxran.scheduling.env import SchedulingEnv
 
 _WHOLE = np.ones(1, bool)

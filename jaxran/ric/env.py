@@ -7,8 +7,8 @@ gymnax only for `action_space` and `observation_space`.
 """
 
 import functools
-from collections.abc import Callable, Mapping, Sequence
-from typing import Any, Protocol, runtime_checkable
+from collections.abc import Callable, Sequence
+from typing import Any
 
 import jax
 import jax.numpy as jnp
@@ -16,13 +16,13 @@ from flax import struct
 from jax import Array, lax
 
 from jaxran import checks
-from jaxran.cell.lanes import LANES, clock_of
 from jaxran.cell.metrics import Metrics, pooled, urllc_loss
 from jaxran.cell.timeline import MAX_SLOTS, CellState, advance, init, waiting_for
-from jaxran.errors import InputError, unknown
+from jaxran.errors import InputError
 from jaxran.ops.compiler import anywhere
 from jaxran.ric import actions, spaces
 from jaxran.ric import observation as observed
+from jaxran.ric.arguments import Preset, require_kinds
 from jaxran.ric.distribution import Distribution
 from jaxran.ric.reward import Reward
 from jaxran.scenario import Scenario
@@ -64,20 +64,6 @@ class EnvState:
     drawn: dict[str, Any] = struct.field(
         default_factory=dict
     )  # the episode's changes to the scenario
-
-
-@runtime_checkable
-class Preset(Protocol):
-    """What an environment takes from `jaxran.preset` or `jaxran.load`."""
-
-    @property
-    def scenario(self) -> Scenario: ...
-    @property
-    def config(self) -> SliceConfig: ...
-    @property
-    def embb(self) -> EmbbScheduler: ...
-    @property
-    def urllc(self) -> UrllcScheduler: ...
 
 
 class SlicingEnv:
@@ -354,32 +340,6 @@ class SlicingEnv:
 
     def _each_cell(self, function: Callable[..., Any]) -> Callable[..., Any]:
         return jax.vmap(function) if self.cell_axes else function
-
-
-def unpacked(
-    source: Scenario | Preset, config: SliceConfig | None, schedulers: Mapping[str, Any]
-) -> tuple[Scenario, SliceConfig, dict[str, Any]]:
-    """A scenario, a config and schedulers by lane, where a preset gives those that are None."""
-    for name in schedulers.keys() - set(LANES):
-        raise unknown("argument", name, LANES)
-    own: dict[str, Any] = {name: each for name, each in schedulers.items() if each is not None}
-    own = {k: catalog.find(clock_of(k), x) if isinstance(x, str) else x for k, x in own.items()}
-    if isinstance(source, Preset):
-        own = {"embb": source.embb, "urllc": source.urllc, **own}
-        source, config = source.scenario, config or source.config
-    require_kinds(
-        ("scenario", source, Scenario, "a Scenario, a preset(name) or a load(path)"),
-        ("config", config, SliceConfig | None, "a SliceConfig"),
-        *((name, each, Callable, "a scheduler or its name") for name, each in own.items()),
-    )
-    return source, config or SliceConfig(), own
-
-
-def require_kinds(*arguments: tuple[str, Any, Any, str]) -> None:
-    """Refuse an argument of another type. Each has its name, value, type and that in words."""
-    for name, value, kind, wanted in arguments:
-        if not isinstance(value, kind):
-            raise InputError(f"{name} is a {type(value).__name__}, and must be {wanted}")
 
 
 def _by_flow(metrics: Metrics) -> dict[str, Array]:

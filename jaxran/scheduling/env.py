@@ -23,8 +23,8 @@ from jaxran.cell.metrics import Metrics, summarise
 from jaxran.errors import InputError
 from jaxran.ops.compiler import renewed
 from jaxran.ric import spaces
+from jaxran.ric.arguments import Preset, require_kinds, unpacked
 from jaxran.ric.distribution import Distribution
-from jaxran.ric.env import Preset, require_kinds, unpacked
 from jaxran.scenario import Scenario
 from jaxran.schedulers import exported
 from jaxran.schedulers.calling import FRUGAL, does_without, spelled_out
