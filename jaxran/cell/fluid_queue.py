@@ -66,7 +66,7 @@ def play(
         shared(np.arange(lane.longest)[:, None] == lane.by_row("life") - 1),
     )
 
-    def tick(waiting: Waiting, turn: Any) -> tuple[Waiting, tuple[Array, Array]]:
+    def tick(waiting: Waiting, turn: Any) -> tuple[Waiting, Any]:
         arrived, can_send, is_first, attempts = turn
         packets = waiting.packets + is_new * arrived
         spare = jnp.where(is_first, link.cces, waiting.spare_cces)
@@ -103,8 +103,8 @@ def play(
         is_first,
         jnp.broadcast_to(by_tick, (*by_tick.shape[:-1], cells)),
     )
-    waiting, (lost, used) = lax.scan(tick, waiting, turns)
-    return waiting, (1.0 * drawn.arrived.sum(axis=0), lost.sum(axis=0), used.sum(axis=0))
+    waiting, each = lax.scan(tick, waiting, turns)
+    return waiting, jax.tree.map(lambda x: x.sum(axis=0), (1.0 * drawn.arrived, *each))
 
 
 def _served(asked: Array, cost: Any, room: Array) -> Array:

@@ -34,7 +34,7 @@ def unpacked(
     own = {k: catalog.find(clock_of(k), x) if isinstance(x, str) else x for k, x in own.items()}
     if isinstance(source, Preset):
         own = {"embb": source.embb, "urllc": source.urllc, **own}
-        source, config = source.scenario, config or source.config
+        config, source = config or source.config, source.scenario
     require_kinds(
         ("scenario", source, Scenario, "a Scenario, a preset(name) or a load(path)"),
         ("config", config, SliceConfig | None, "a SliceConfig"),
