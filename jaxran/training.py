@@ -122,7 +122,7 @@ class Training:
         So a training in a layout goes on in the scenario that it stored, if that has the layout.
         """
         scenario: Any = self.trainer.settings.get("scenario")
-        if self.trainer.under is None or not isinstance(scenario.phy, Nr):
+        if self.trainer.under is None or not isinstance(getattr(scenario, "phy", None), Nr):
             return self
         scenario = scenario.replace(**{"phy.ideal": True})
         if isinstance(tdl := scenario.fading, Tdl):

@@ -105,7 +105,7 @@ def test_a_second_checkpoint_under_nr_goes_on_with_its_users_and_its_fading(jaxr
 def test_a_second_training_in_the_factory_goes_on_in_the_hall_that_it_stored(
     jaxran_cli, tmp_path, monkeypatch
 ):
-    def found(training, checkpoint_s):
+    def found(training, *_):
         scenario = training.trainer.settings["scenario"]
         raise jaxran.InputError(
             f"{scenario.deadline_ms} {scenario.phy.ideal} {scenario.layout.array}"

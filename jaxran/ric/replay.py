@@ -136,7 +136,11 @@ def replay_trainer(
 
     made_from = {"recipe": recipe, "outcomes": outcomes, "configs": env.configs}
     made_from |= {"reward": params.reward, "load": params.load, "start": start and start.actor}
-    return Trainer(init, step, recipe.steps, save, made_from)
+
+    def under(reward: Any) -> Trainer:
+        return replay_trainer(env.but(reward=reward), outcomes, recipe, start=start)
+
+    return Trainer(init, step, recipe.steps, save, made_from, under=under)
 
 
 def _chances(rewards: np.ndarray) -> np.ndarray:

@@ -18,8 +18,8 @@ def test_a_step_is_a_simulation_scored_by_the_reward():
     cell = jaxran.simulate(KEY, Scenario(), CONFIGS[1], 5, embb=OPTIONS["embb"])
     mbps, embb_ssr, urllc_ssr = cell.embb_throughput_mbps, cell.embb_ssr, cell.urllc_ssr
     loss, short = cell.urllc_lost / cell.urllc_arrived + 1e-6, 5 * max(0.9 - embb_ssr, 0)
-    expected = 0.2 * mbps / 8.64 - short - np.log10(1 + loss / 1e-3)
-    assert loss > 0.01 and reward == pytest.approx(float(expected), abs=1e-5)
+    expected = 0.2 * mbps / 8.64 - short - np.log10(1 + loss / 1e-3) - 100 * (loss - 1e-3)
+    assert loss > 0.01 and reward == pytest.approx(float(expected), rel=2e-6)
     equation_7 = 0.01 * mbps - short - 5 * max(0.99 - urllc_ssr, 0)
     reward = ENV.step(KEY, state, 1, ENV.default_params.replace(reward=Reward.paper()))[2]
     assert reward == pytest.approx(float(equation_7), abs=1e-5)
@@ -113,7 +113,7 @@ def test_a_preset_brings_its_schedulers_unless_others_are_given():
     "argument",
     [
         {"scenario": "factory"},
-        {"reward": lambda metrics, scenario: 0.0},
+        {"reward": "paper"},
         {"load": 0.1},
         {"embb": "round_robin"},
         {"urllc": "serve_first"},

@@ -36,6 +36,7 @@ def test_an_action_is_a_simulation_under_its_shares():
         shown = [info[f"flows.{name}.throughput_mbps"] for name in FLOWS]
         np.testing.assert_allclose([*shown, info["flows.video.loss"]], [*mbps, loss], rtol=1e-4)
         expected = 0.2 * sum(mbps) / 2.88 - 5 * max(0.9 - ssr, 0) - np.log10(1 + loss / 1e-3)
+        expected -= 100 * max(loss - 1e-3, 0)
         assert reward == pytest.approx(float(expected), abs=1e-3)
         videos.append(mbps[1])
     assert videos[0] > 2 * videos[1] > 0

@@ -53,10 +53,10 @@ def urllc_blocks(
         given = reports.cqi_sinrs(urllc.TABLE), phy.subband_groups(link), cqi == "two_bit"
         believed = reports.quantised(believed, usable, *given, step=_step)
     believed = believed * 10 ** (-phy.urllc_margin_db / 10) + 1e-6
-    worst, typical = (
-        jnp.min(jnp.where(usable, believed, 1e30), axis=1),
-        urllc.over_band(believed, usable),
-    )
+    # The gradient of `min` looks for equal values, and is NaN if a recomputed one rounds otherwise.
+    weakest = jnp.argmin(jnp.where(usable, believed, jnp.inf), axis=1, keepdims=True)
+    worst = jnp.take_along_axis(believed, weakest, axis=1)[:, 0]
+    typical = urllc.over_band(believed, usable)
     share = jnp.minimum(tables.faded / tables.groups, 1 - 1e-6)
     effective = -beta * jnp.logaddexp(
         jnp.log(share) - worst / beta, jnp.log1p(-share) - typical / beta
