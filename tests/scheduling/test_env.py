@@ -60,7 +60,11 @@ def slow(*values):
         slow(PAPER, "embb", {"urllc": "slack_first"}),
         slow(NR.replace(flows={**NR.flows, "commands": COMMANDS}), "urllc", {}),
         slow(NR.replace(flows={**NR.flows, "commands": COMMANDS}, layout=HALL), "embb", {}),
-        slow(NR.replace(flows={**NR.flows, "up": VIDEO.replace(direction="up")}), "embb_up", {}),
+        slow(
+            NR.replace(flows={**NR.flows, "up": VIDEO.replace(direction="up", rate_mbps=0.1)}),
+            "embb_up",
+            {},
+        ),
         slow(
             NR.replace(flows={"up": COMMANDS.replace(direction="up", deadline_ms=8)}),
             "urllc_up",
