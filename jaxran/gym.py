@@ -23,8 +23,9 @@ from jax import Array
 from jaxran import checks
 from jaxran.cell.timeline import MAX_SLOTS, next_slot
 from jaxran.errors import InputError
+from jaxran.ops.compiler import choose
 from jaxran.ric import spaces as own_spaces
-from jaxran.ric.env import SLOTS, SlicingEnv, choose
+from jaxran.ric.env import SLOTS, SlicingEnv
 from jaxran.run.chunks import as_key
 from jaxran.scheduling.env import SchedulingEnv
 from jaxran.slices import make_grid, pick

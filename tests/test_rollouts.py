@@ -94,3 +94,19 @@ def test_compare_plays_actions_and_functions_of_a_controller():
     assert not table.xs("rule", level="policy")["difference"].any()
     with pytest.raises(jaxran.InputError, match="action"):
         jaxran.compare(KEY, env, {"a": 0, "b": 2}, cells=8)
+
+
+class Settling(radio.Shannon):
+    def settling_slots(self):
+        return 130
+
+
+def test_every_way_to_play_counts_from_the_end_of_the_same_warm_up():
+    """The one packet comes in slot 150, so it is the run's if the warm-up takes 130 slots."""
+    once = Flow(users=1, traffic=radio.Periodic(offset_ms=150), packets_per_ms=1e-3, deadline_ms=5)
+    scenario, how = Scenario(flows={"once": once}, phy=Settling(), blocks=1), {"embb": "max_rate"}
+    arrived = jaxran.rollout(KEY, scenario, "arrived", **how)["arrived"]
+    assert np.flatnonzero(arrived).tolist() == [20]
+    env = jaxran.SchedulingEnv(scenario, slots=100, reward=lambda x: x["once"].arrived.sum(), **how)
+    curve = jaxran.evolution_trainer(env, jaxran.Evolution(steps=1, pairs=1, width=1)).run(KEY)[1]
+    assert curve["reward"] == pytest.approx([0.01])

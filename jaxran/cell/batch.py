@@ -6,7 +6,6 @@ from collections.abc import Callable, Mapping
 from typing import Any, Self
 
 import jax
-import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
@@ -14,7 +13,7 @@ from jaxran import checks
 from jaxran.cell import series
 from jaxran.cell.lanes import structure_of
 from jaxran.cell.metrics import Metrics, summarise
-from jaxran.cell.timeline import MAX_SLOTS, CellState, advance, init, schedulers_of, waiting_for
+from jaxran.cell.timeline import MAX_SLOTS, CellState, init, schedulers_of, waiting_for
 from jaxran.ops.compiler import on_cpu
 from jaxran.radio.grid import MINI_SLOTS, Shape
 from jaxran.run.chunks import (
@@ -180,50 +179,38 @@ class Batch:
         self, slots: int, warm_up: bool = False, progress: Progress = no_progress
     ) -> Metrics:
         """The metrics of each cell, as `simulate_cells` gives them."""
-        slots, scenario = checks.size("slots", slots, 1, MAX_SLOTS), self.scenario
-        common = self._common()
-        warm_slots = scenario.phy.settling_slots() * warm_up
-        calls = [(n, False) for n in stretches(warm_slots)] + [(n, True) for n in stretches(slots)]
-
-        def run_chunk(rows: tuple[np.ndarray, dict[str, Any]], real: int) -> Any:
-            state = _starter()(rows, (*common, warm_slots))
-            for more, counts in calls:
-                # An accelerator's host would wait at every turn of a loop of unknown length.
-                play = _player(self.shape, None if on_cpu() else more)
-                state, _ = jax.block_until_ready(play((state, rows[1]), (*common, more, counts)))
-                progress(real * more * counts * cells_per_sample(scenario))
-            return _ending(state)
-
-        return self._by_cell(run_chunk)
+        return self._played(slots, warm_up, None, progress)[0]
 
     def record(
         self, slots: int, keep: series.Keep, progress: Progress = no_progress
     ) -> tuple[Metrics, Any]:
         """After a warm-up, those metrics and [cells, slots, ...] what `keep` takes of each slot."""
-        slots, common = checks.size("slots", slots, 1, MAX_SLOTS), self._common()
-        warm_slots = -(-self.scenario.phy.settling_slots() // _RECORDED_AT_ONCE) * _RECORDED_AT_ONCE
-        calls = stretches(warm_slots + slots, _RECORDED_AT_ONCE)
-        axis = 1 + bool(self.scenario.network_cells)
+        return self._played(slots, True, keep, progress)
+
+    def _played(
+        self, slots: int, warm_up: bool, keep: series.Keep | None, progress: Progress
+    ) -> tuple[Metrics, Any]:
+        slots, scenario = checks.size("slots", slots, 1, MAX_SLOTS), self.scenario
+        common = scenario, self.config, self.schedulers
+        warm_slots = scenario.phy.settling_slots() * warm_up
+        most = _SLOTS_PER_CALL if keep is None else _RECORDED_AT_ONCE
+        calls = [(n, False) for n in stretches(warm_slots, most)]
+        calls += [(n, True) for n in stretches(slots, most)]
+        # An accelerator's host would wait at every turn of a loop of unknown length.
+        is_any_length = keep is None and on_cpu()
+        axis = 1 + bool(scenario.network_cells)  # of the slots in what is kept
 
         def run_chunk(rows: tuple[np.ndarray, dict[str, Any]], real: int) -> Any:
             state, parts = _starter()(rows, (*common, warm_slots)), []
-            for number, more in enumerate(calls):
-                counts = number * _RECORDED_AT_ONCE >= warm_slots
-                state, kept = _player(self.shape, more, keep)(
-                    (state, rows[1]), (*common, more, counts)
-                )
+            for more, counts in calls:
+                play = _player(self.shape, None if is_any_length else more, keep)
+                state, kept = jax.block_until_ready(play((state, rows[1]), (*common, more, counts)))
                 parts += [jax.device_get(kept)] * counts
-                progress(real * more * counts * cells_per_sample(self.scenario))
+                progress(real * more * counts * cells_per_sample(scenario))
             return _ending(state), jax.tree.map(lambda *x: np.concatenate(x, axis), *parts)
 
-        return self._by_cell(run_chunk)
-
-    def _common(self) -> tuple[Any, ...]:
-        return self.scenario, self.config, self.schedulers
-
-    def _by_cell(self, run_chunk: Callable[..., Any]) -> Any:
         results = map_chunks(run_chunk, self.rows, self.chunk())
-        if self.scenario.network_cells:
+        if scenario.network_cells:
             return jax.tree.map(lambda x: x.reshape(x.shape[0] * x.shape[1], *x.shape[2:]), results)
         return results
 
@@ -287,22 +274,13 @@ def _starter() -> Callable[..., CellState]:
 
 
 @functools.lru_cache(maxsize=256)
-def _player(
-    shape: Shape, length: int | None, keep: series.Keep | None = None
-) -> Callable[..., Any]:
+def _player(shape: Shape, length: int | None, keep: series.Keep | None) -> Callable[..., Any]:
     """Plays `length` slots, or else as many as it is told. It then counts them, or forgets them."""
 
     def carry_on(row: tuple[CellState, dict[str, Array]], common: tuple[Any, ...]) -> Any:
         scenario, config, schedulers, slots, counts = common
-        given, kept = (row[0], *varied(scenario, config, row[1]), length or slots), None
-        if keep is None:
-            state = advance(*given, shape=shape, **schedulers)
-        else:
-            state, kept = series.advance(*given, keep, shape, schedulers)
-        totals = jax.tree.map(
-            functools.partial(jnp.where, counts), state.totals, state.totals.cleared()
-        )
-        return state._replace(totals=totals), kept
+        settings = varied(scenario, config, row[1])
+        return series.stretch(row[0], *settings, length or slots, counts, keep, shape, schedulers)
 
     return on_devices(carry_on)
 

@@ -1,4 +1,4 @@
-"""A run that keeps something of every slot."""
+"""A run in stretches, which can keep something of every slot."""
 
 import dataclasses
 import functools
@@ -14,8 +14,9 @@ from jaxran.cell import loops, slot, tallies
 from jaxran.cell.flow_metrics import Flows, of_slot
 from jaxran.cell.lanes import LANES, Structure, structure_of
 from jaxran.cell.setup import Setup, set_up
-from jaxran.cell.timeline import CellState, Inputs, Program, checked, on_network
+from jaxran.cell.timeline import CellState, Inputs, Program, advance, checked, on_network
 from jaxran.ops.cells import each_cell, under_vmap, widened, width
+from jaxran.ops.compiler import choose
 from jaxran.radio.grid import Shape
 from jaxran.scenario import Scenario
 from jaxran.slices import SliceConfig
@@ -34,20 +35,30 @@ class Each:
         return each_cell(lambda own: jnp.asarray(self.function(own), float), flows)
 
 
-def advance(
+def stretch(
     state: CellState,
     scenario: Scenario,
     config: SliceConfig,
-    slots: int,
-    keep: Keep,
+    slots: Any,
+    counts: checks.Flag,
+    keep: Keep | None,
     shape: Shape,
     schedulers: Mapping[str, Any],
 ) -> tuple[CellState, Any]:
-    """`timeline.advance`, and [slots, ...] what was kept. A network's cells come before those."""
-    state, inputs, shape = checked(state, scenario, config, shape, (*map(schedulers.get, LANES),))
-    program = _program(structure_of(scenario), shape, slots, keep)
-    (now, totals), kept = on_network(program, scenario, inputs, state[:2])
-    return state._replace(dynamics=now, totals=totals), checks.nan_unless(state.valid, kept)
+    """`advance`, and [slots, ...] what was kept. A network's cells come before those.
+
+    Unless the stretch `counts`, it is part of a warm-up, and the totals then start from zero.
+    """
+    if keep is None:
+        state, kept = advance(state, scenario, config, slots, shape=shape, **schedulers), None
+    else:
+        given = tuple(map(schedulers.get, LANES))
+        state, inputs, shape = checked(state, scenario, config, shape, given)
+        program = _program(structure_of(scenario), shape, slots, keep)
+        (now, totals), kept = on_network(program, scenario, inputs, state[:2])
+        state = state._replace(dynamics=now, totals=totals)
+    state = state._replace(totals=choose(counts, state.totals, state.totals.cleared()))
+    return state, checks.nan_unless(state.valid, kept)
 
 
 @functools.lru_cache(maxsize=64)

@@ -63,6 +63,11 @@ def rarely(needed: Array, work: Callable[[], Any], otherwise: Callable[[], Any])
     return lax.cond(needed.any(), work, otherwise) if on_cpu() else work()
 
 
+def choose(flag: Any, if_true: Any, if_false: Any) -> Any:
+    """`jnp.where` over whole pytrees."""
+    return jax.tree.map(functools.partial(jnp.where, flag), if_true, if_false)
+
+
 def only_if(flag: Array, change: Callable[[Any], Any], state: Any) -> Any:
     """`change(state)` if `flag`, and else `state`. Unlike a `cond`, a loop does not copy it."""
     return lax.fori_loop(0, jnp.int32(flag), lambda _, state: change(state), state)
@@ -105,7 +110,7 @@ def renewed(flag: Array, make: Callable[..., Any], old: Any, *args: Any) -> Any:
             return jax.vmap(function, axes, -1, axis_size=size)(*args)
 
         def change(old: Any) -> Any:
-            return jax.tree.map(functools.partial(jnp.where, flag), last(make, axes[2], *args), old)
+            return choose(flag, last(make, axes[2], *args), old)
 
         new = rarely_changed(anywhere(flag.any()), change, last(lambda x: x, (axes[1],), old))
         first = jax.tree.map(lambda x: jnp.moveaxis(x, -1, 0), new)

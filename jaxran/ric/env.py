@@ -19,7 +19,7 @@ from jaxran import checks
 from jaxran.cell.metrics import Metrics, pooled, urllc_loss
 from jaxran.cell.timeline import MAX_SLOTS, CellState, advance, init, waiting_for
 from jaxran.errors import InputError
-from jaxran.ops.compiler import anywhere
+from jaxran.ops.compiler import anywhere, choose
 from jaxran.ric import actions, spaces
 from jaxran.ric import observation as observed
 from jaxran.ric.arguments import Preset, require_kinds
@@ -350,8 +350,3 @@ def _by_flow(metrics: Metrics) -> dict[str, Array]:
         values[f"flows.{name}.throughput_mbps"] = flow.throughput_mbps.sum(axis=-1)
         values[f"flows.{name}.loss"] = lost / jnp.maximum(arrived, 1)
     return values
-
-
-def choose(flag: Array, if_true: checks.Tree, if_false: checks.Tree) -> checks.Tree:
-    """`jnp.where` over whole pytrees."""
-    return jax.tree.map(lambda a, b: jnp.where(flag, a, b), if_true, if_false)

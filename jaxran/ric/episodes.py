@@ -12,10 +12,11 @@ from jax.tree_util import Partial
 
 from jaxran.cell.batch import cells_per_device, cells_per_sample
 from jaxran.cell.timeline import CellState, redraw
+from jaxran.ops.compiler import choose
 from jaxran.radio.traffic.periodic import Clock
 from jaxran.ric.agent import Memory
 from jaxran.ric.controller import Controller
-from jaxran.ric.env import EnvParams, EnvState, SlicingEnv, choose
+from jaxran.ric.env import EnvParams, EnvState, SlicingEnv
 from jaxran.run.chunks import (
     Progress,
     as_key,

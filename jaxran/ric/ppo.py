@@ -9,9 +9,9 @@ from jax import Array, lax
 from jax.typing import ArrayLike
 
 from jaxran import checks
+from jaxran.ops.compiler import choose
 from jaxran.ric.agent import MAX_HIDDEN, MAX_UNITS, Agent, Memory
 from jaxran.ric.controller import Controller
-from jaxran.ric.env import choose
 from jaxran.ric.rollout import Learner, Position, Transition, Weights, act, begin, entropy, taken
 from jaxran.run.chunks import mean_over_devices, spread
 from jaxran.run.training import MAX_STEPS, PEAK_RATE_DOC, Trainer, adam

@@ -9,11 +9,12 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
+from jaxran.ops.compiler import choose
 from jaxran.ric import observation as observed
 from jaxran.ric.agent import Agent, Memory
 from jaxran.ric.controller import Controller
 from jaxran.ric.coverage import Coverage
-from jaxran.ric.env import SlicingEnv, choose
+from jaxran.ric.env import SlicingEnv
 from jaxran.ric.reward import Reward
 from jaxran.run.store import save_weights
 from jaxran.run.training import Trainer

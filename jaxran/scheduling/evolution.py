@@ -18,8 +18,7 @@ from jax.flatten_util import ravel_pytree
 from jaxran import checks
 from jaxran.cell import series
 from jaxran.cell.metrics import Metrics
-from jaxran.cell.timeline import CellState, advance, waiting_for
-from jaxran.ric.env import choose
+from jaxran.cell.timeline import CellState, waiting_for
 from jaxran.run.chunks import spread
 from jaxran.run.training import MAX_STEPS, PEAK_RATE_DOC, Trainer, adam
 from jaxran.scenario import Scenario
@@ -114,6 +113,7 @@ def _gradient(
     weights, as_scheduler = ravel_pytree(scheduler)
     noise_key, drops_key = jax.random.split(key)
     changes = jax.random.normal(noise_key, (recipe.pairs, len(weights)), weights.dtype)
+    keep = None if env.own_reward is None else series.Each(env.reward)
 
     def pair(row: tuple[Array, Array], common: tuple[Any, ...]) -> dict[str, Array]:
         (key, change), (weights, params, recipe) = row, common
@@ -123,22 +123,17 @@ def _gradient(
         def episode(sign: Array) -> dict[str, Array]:
             own = {env.lane.name: as_scheduler(weights + sign * recipe.noise * change)}
             schedulers = params.schedulers | own
-            warming = -(-scenario.phy.settling_slots() // _STRETCH)
+            settling = scenario.phy.settling_slots()
+            warming, rest = divmod(settling, _STRETCH)
 
-            def stretch(cell: CellState, counts: Array) -> tuple[CellState, Any]:
-                given, rewards = (cell, scenario, params.config, _STRETCH), None
-                if env.own_reward is None:
-                    cell = advance(*given, shape=env.shape, **schedulers)
-                else:
-                    cell, rewards = series.advance(
-                        *given, series.Each(env.reward), env.shape, schedulers
-                    )
-                return cell._replace(
-                    totals=choose(counts, cell.totals, cell.totals.cleared())
-                ), rewards
+            def stretch(cell: CellState, counts: Any, slots: int = _STRETCH) -> Any:
+                how = slots, counts, keep, env.shape, schedulers
+                return series.stretch(cell, scenario, params.config, *how)
 
+            first = waiting_for(cell, settling)
+            first = stretch(first, False, rest)[0] if rest else first
             counts = jnp.arange(-warming, -(-env.slots // _STRETCH)) >= 0
-            last, rewards = lax.scan(stretch, waiting_for(cell, warming * _STRETCH), counts)
+            last, rewards = lax.scan(stretch, first, counts)
             scores = _scores(last.metrics(), scenario, env, recipe)
             return scores if rewards is None else scores | {"reward": rewards[warming:].mean()}
 
