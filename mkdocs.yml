@@ -8,7 +8,7 @@ plugins:
   - mkdocstrings:
       handlers:
         python:
-          options: { show_root_heading: true, show_source: false, heading_level: 2 }
+          options: { show_root_heading: true, show_source: false, heading_level: 3 }
 validation: { omitted_files: warn, anchors: warn, unrecognized_links: warn }
 
 nav:
@@ -43,4 +43,4 @@ nav:
       - validation.md
       - papers.md
       - benchmarks.md
-  - Reference: [glossary.md, functions.md, settings.md, api.md, layout.md]
+  - Reference: [glossary.md, commands.md, settings.md, functions.md, api.md, layout.md]
