@@ -20,7 +20,7 @@ from jaxran.report import console
 from jaxran.report.training_plots import plot_curve
 from jaxran.ric.reward import Reward
 from jaxran.run import store
-from jaxran.run.identity import Identity, identify
+from jaxran.run.identity import Identity, as_formerly, identify
 from jaxran.run.training import Callback, Curve, Trainer, fit
 from jaxran.scenario import Scenario
 from jaxran.settings import Settings
@@ -107,14 +107,10 @@ class Training:
 
     def _with_second_reward(self) -> "Training":
         """The default reward of 0.2.0 did not price the loss above its target."""
-        reward: Any = self.trainer.settings.get("reward")
-        if (
-            self.trainer.under is None
-            or getattr(reward, "excess_weight", 0) != Reward.excess_weight
-        ):
+        reward = self.trainer.settings.get("reward")
+        if self.trainer.under is None or not isinstance(reward, Reward):
             return self
-        reward = reward.replace(excess_weight=0)
-        return self._with_reward(self.trainer.under(reward=reward))
+        return self._with_reward(self.trainer.under(reward=as_formerly(reward)))
 
     def _on_second_link(self, identity: Mapping[str, Any]) -> "Training":
         """In 0.2.0 the NR link was ideal, its default fading Rayleigh's, and its presets others.
@@ -124,7 +120,7 @@ class Training:
         scenario: Any = self.trainer.settings.get("scenario")
         if self.trainer.under is None or not isinstance(getattr(scenario, "phy", None), Nr):
             return self
-        scenario = scenario.replace(**{"phy.ideal": True})
+        scenario = scenario.replace(phy=as_formerly(scenario.phy))
         if isinstance(tdl := scenario.fading, Tdl):
             fading: Any = Rayleigh()
             if identity["scenario.fading"] == GaussMarkov.__name__:

@@ -162,12 +162,22 @@ def test_a_saved_run_repeats_from_its_scenario_file(jaxran_cli):
     assert json.loads(printed)["embb_throughput_mbps"]["mean"] == pytest.approx(stored_mbps, 1e-4)
 
 
-def test_a_finished_sweep_opens_with_its_points(tmp_path):
-    folder = shutil.copytree(SECOND / "sweep", tmp_path / "sweep")
-    with xr.open_dataset(SECOND / "sweep/results.nc") as before:
-        after = jaxran.run_sweep(stored.SWEEP, folder)
+@pytest.mark.parametrize(
+    ("home", "tables"), [("sweep", stored.SWEEP), ("sweep-ric", stored.RIC_SWEEP)]
+)
+def test_a_finished_sweep_opens_with_its_points(home, tables, tmp_path):
+    folder = shutil.copytree(SECOND / home, tmp_path / "sweep")
+    with xr.open_dataset(SECOND / home / "results.nc") as before:
+        after = jaxran.run_sweep(tables, folder)
+        assert after.jaxran_version == "0.2.0"
         for name, values in before.data_vars.items():
             np.testing.assert_array_equal(after[name], values, err_msg=name)
+
+
+def test_a_sweep_of_trainings_is_not_taken_for_one_under_another_reward(tmp_path):
+    folder = shutil.copytree(SECOND / "sweep-ric", tmp_path / "sweep")
+    with pytest.raises(jaxran.InputError, match="excess_weight"):
+        jaxran.run_sweep(stored.RIC_SWEEP | {"excess_weight": 100}, folder)
 
 
 @pytest.mark.parametrize(

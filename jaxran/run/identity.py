@@ -155,6 +155,14 @@ class _Reader:
         return f"{named.__qualname__} {_digest(self.value(parts))}" if parts else named.__qualname__
 
 
+def as_formerly(settings: Settings) -> Any:
+    """What 0.2.0 meant by these settings: a field at today's default takes its former value."""
+    fields = dataclasses.fields(settings)
+    moved = [field for field in fields if _formerly(settings, field) is not field.default]
+    unset = (field for field in moved if getattr(settings, field.name) == field.default)
+    return settings.replace(**{field.name: _formerly(settings, field) for field in unset})
+
+
 def _fields(settings: Settings) -> list[dataclasses.Field[Any]]:
     kinds = (kind.__name__ for kind in type(settings).__mro__)
     later = {name for kind in kinds for name in migrations.LATER_SETTINGS.get(kind, ())}

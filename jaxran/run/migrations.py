@@ -17,7 +17,8 @@ Step = Callable[[Arrays, Mapping[str, np.ndarray]], Arrays]
 
 # The names of stored tables, and the checkpoints made from them, hold digests of all the settings
 # that 0.2.0 had. List here each later field of a class that it had: it counts only when it
-# differs from what 0.2.0 did, which is its default unless `FORMERLY` says otherwise.
+# differs from what 0.2.0 did, which is its default unless `FORMERLY` says otherwise. A training of
+# 0.2.0 resumes under those former values.
 LATER_SETTINGS = {
     "Scenario": (
         "embb_active_users",
