@@ -87,40 +87,89 @@ class Flow(Settings):
         Flow(users=10, traffic="xr", rate_mbps=30, deadline_ms=10, loss_target=0.01)
     """
 
-    users: int | None = size(None, 0, MAX_USERS, doc="Users in each cell")
-    network_users: int | None = size(
-        None, 0, MAX_NETWORK_USERS, doc="Users over the whole layout, each in its strongest cell"
+    users: int | None = size(
+        None, 0, MAX_USERS, doc="Users in each cell. Give this, network_users or devices"
     )
-    devices: str | None = text(None, doc="Another flow, whose users have this one too")
+    network_users: int | None = size(
+        None,
+        0,
+        MAX_NETWORK_USERS,
+        doc="Users over the whole layout, each in its strongest cell. A cell has room for twice "
+        "an even share and four deviations more",
+    )
+    devices: str | None = text(
+        None, doc="Another flow, whose users have this one too, on the same channel"
+    )
     direction: str = choice("down", ("down", "up"), doc="From the station to the users, or back")
     grant: str = choice(
-        "dynamic", ("dynamic", "configured"), doc="One for each block, or a standing one"
+        "dynamic",
+        ("dynamic", "configured"),
+        doc="One for each block, or a standing one, whose first attempts take no CCEs in either "
+        "direction",
     )
     traffic: Any = part(
         None, doc="How packets arrive: Poisson if there is a load, or a full buffer"
     )
-    rate_mbps: Real = number(None, 0, 1e5, doc="A user's load")
+    rate_mbps: Real = number(
+        None, 0, 1e5, doc="A user's mean load. No user may pass 200 packets per ms"
+    )
     packets_per_ms: Real = number(None, 0, MAX_PACKETS_PER_MS, doc="Or that load in packets")
-    packet_bytes: Real = number(None, 1, 1e8, doc="If unset, 1500, or 32 in mini-slots")
-    deadline_ms: float | None = extent(None, 0, MAX_DEADLINE_MS, doc="After which a packet is lost")
-    buffer_bytes: Real = number(None, 1, 1e12, doc="A packet that would overfill this is lost")
-    min_rate_mbps: Real = number(None, 0, 1e5, doc="The rate that satisfies a user")
-    loss_target: Real = number(None, 1e-30, 1, doc="The share of its packets that a user may lose")
+    packet_bytes: Real = number(
+        None, 1, 1e8, doc="A packet's size; if unset, 1500, or 32 in mini-slots"
+    )
+    deadline_ms: float | None = extent(
+        None, 0, MAX_DEADLINE_MS, doc="After which a packet is lost; none if unset"
+    )
+    buffer_bytes: Real = number(
+        None, 1, 1e12, doc="A packet that would overfill a user's buffer is lost; no limit if unset"
+    )
+    min_rate_mbps: Real = number(
+        None, 0, 1e5, doc="The rate that satisfies a user of a flow by slot"
+    )
+    loss_target: Real = number(
+        None,
+        1e-30,
+        1,
+        doc="The share of its packets that a user may lose; if unset, 0.01, or 1e-5 in mini-slots",
+    )
     survival_ms: Real = number(None, 0, 1e6, doc="How long the service survives a run of losses")
     availability: Real = number(
-        None, 0, 1 - 1e-12, doc="The share of time that a user must be up, given survival_ms"
+        None,
+        0,
+        1 - 1e-12,
+        doc="The share of time that a user must be up, given survival_ms. The commands "
+        "reliability and plan judge it",
     )
     user_share: Real = number(
-        None, 0.01, 0.999, doc="The share of users who must meet the flow's targets; 0.95 if unset"
+        None,
+        0.01,
+        0.999,
+        doc="The share of users who must meet the flow's targets in a plan; 0.95 if unset",
     )
-    priority: Real = number(None, 1, 127, doc="A lower number goes first; 90 if unset")
-    fiveqi: int | None = choice(None, FIVE_QI, doc="Gives a priority, a deadline and a loss target")
+    priority: Real = number(
+        None,
+        1,
+        127,
+        doc="A lower number goes first; 90 if unset. mlwdf weighs a user by 90 / priority, and "
+        "the other built-in schedulers ignore it",
+    )
+    fiveqi: int | None = choice(
+        None,
+        FIVE_QI,
+        doc="A 5QI of TS 23.501. It gives the priority, the radio's deadline and the loss target, "
+        "unless they are set",
+    )
     speed_kmh: Real = number(None, 0, 500, doc="Of these users; if unset, the fading model's")
     mini_slots: bool = flag(False, doc="Schedule by mini-slot, which may pre-empt other flows")
-    whole_packets: bool = flag(False, doc="In mini-slots, never cut a packet into segments")
+    whole_packets: bool = flag(
+        False, doc="In mini-slots, never cut a packet into equal segments of up to 64 bytes"
+    )
     slice: str | None = text(None, doc="The slice that holds it")
     active_users: Real = whole(
-        None, 0, MAX_NETWORK_USERS, doc="How many of the users are present; traceable"
+        None,
+        0,
+        MAX_NETWORK_USERS,
+        doc="How many of users or network_users are present. It can be traced",
     )
     distances_m: Any = series(1, 1e5, doc="Each user's distance, in place of the ring")
     x_m: Any = series(-1e5, 1e5, doc="Where the first of network_users stand, towards the east")
@@ -304,8 +353,14 @@ class Slice(Settings):
     """
 
     dedicated_share: Real = number(0.0, 0, 1, doc="Never lent, even when the slice is idle")
-    min_share: Real = number(0.0, 0, 1, doc="The slice's on demand, and lent when it is not needed")
-    max_share: Real = number(1.0, 0, 1, doc="A cap")
+    min_share: Real = number(
+        0.0,
+        0,
+        1,
+        doc="The slice's on demand, and lent when it is not needed. It includes the dedicated "
+        "share",
+    )
+    max_share: Real = number(1.0, 0, 1, doc="The most that the slice may use")
 
     def least(self) -> Any:
         """The minimum share, which includes the dedicated one."""

@@ -88,9 +88,11 @@ class _Unset(int):
 class Scenario(Settings):
     """One cell's users, radio conditions and demands. Real-valued fields can be traced.
 
-    The manual's page on the model lists every field with its default and its range. The eMBB and
-    URLLC fields describe two flows, named `embb` and `urllc`. With `flows` there are no users but
-    theirs, and those fields set and show the flows of these names.
+    The eMBB and URLLC fields describe two flows, named `embb` and `urllc`. With `flows` there are
+    no users but theirs, and those fields set and show the flows of these names.
+
+    Users are uniform over the area of a ring, and equal radii fix their distance. A list has one
+    value a user on its last axis.
 
     Example:
         Scenario(urllc_users=10, deadline_ms=1.0, phy=radio.Nr(bandwidth_mhz=20))
@@ -98,37 +100,59 @@ class Scenario(Settings):
 
     embb_users: int = size(6, 0, MAX_USERS, doc="Full-buffer eMBB users")
     urllc_users: int = size(4, 0, MAX_USERS, doc="URLLC users")
-    blocks: int = size(_Unset(12), 1, MAX_BLOCKS, doc="Bandwidth in blocks of 720 kHz")
+    blocks: int = size(
+        _Unset(12),
+        1,
+        MAX_BLOCKS,
+        doc="Bandwidth in blocks of 720 kHz; 12 make a carrier of 10 MHz, and 135 one of 100 MHz",
+    )
     power_w: Real = number(1.0, 0, 1e4, doc="The base station's total power")
     radius_m: Real = number(500.0, 1, 1e5, doc="Outer radius of the ring of users")
     min_distance_m: Real = number(35.0, 1, 1e5, doc="Inner radius of the ring of users")
     pathloss_db_at_1km: Real = number(128.1, 0, 300, doc="Path loss at 1 km")
     pathloss_exponent: Real = number(3.76, 0, 10, doc="Path loss exponent")
-    shadowing_db: Real = number(10.0, 0, 30, doc="Standard deviation of the shadowing")
+    shadowing_db: Real = number(
+        10.0, 0, 30, doc="Standard deviation of the log-normal shadowing, drawn once a user"
+    )
     noise_figure_db: Real = number(9.0, 0, 100, doc="Added to thermal noise of -174 dBm/Hz")
     noise_dbm_per_prb: Real = number(None, -200, 0, doc="If set, the noise on a PRB of any width")
     min_rate_mbps: Real = number(4.0, 0, 1e5, doc="The rate that satisfies an eMBB user")
-    urllc_packets_per_ms: Real = number(1.5, 0, MAX_PACKETS_PER_MS, doc="Load of one URLLC user")
+    urllc_packets_per_ms: Real = number(
+        1.5, 0, MAX_PACKETS_PER_MS, doc="Mean load of one URLLC user"
+    )
     packet_bytes: Real = number(32.0, 1, 1e8, doc="Size of a URLLC packet")
-    block_error: Real = number(1e-6, 1e-30, 0.5, doc="Decoding error of a URLLC packet")
+    block_error: Real = number(
+        1e-6,
+        1e-30,
+        0.5,
+        doc="Decoding error of a URLLC packet; under nr, the target of a first attempt",
+    )
     snr_threshold_db: Real = number(5.0, -30, 60, doc="The SNR at which URLLC PRBs are sent")
     urllc_wait: bool = flag(False, doc="Let a URLLC packet wait one mini-slot before it is lost")
     deadline_ms: float | None = extent(
-        None, 0, MAX_DEADLINE_MS, doc="A URLLC packet's deadline; one mini-slot, or 1 under nr"
+        None, 0, MAX_DEADLINE_MS, doc="A URLLC packet's deadline; one mini-slot, or 1 ms under nr"
     )
     rate_window_ms: int | None = size(
-        None, 1, 10_000, doc="Over which an eMBB user's rate is judged; a TTI, or 100 under nr"
+        None, 1, 10_000, doc="Over which an eMBB user's rate is judged; a TTI, or 100 ms under nr"
     )
-    antennas: int = choice(1, (1, 2, 4), doc="At each user, combined by maximum ratio")
+    antennas: int = choice(
+        1,
+        (1, 2, 4),
+        doc="At each user. They fade apart and are combined by maximum ratio. With an array at "
+        "the station they also carry layers",
+    )
     embb_distances_m: Any = series(1, 1e5, doc="Each eMBB user's distance, in place of the ring")
     urllc_distances_m: Any = series(1, 1e5, doc="Each URLLC user's distance, likewise")
     min_rate_factors: Any = series(0, 1e6, doc="Each eMBB user's multiple of min_rate_mbps")
     load_factors: Any = series(0, 1e6, doc="Each URLLC user's multiple of urllc_packets_per_ms")
     embb_active_users: Real = whole(
-        None, 0, MAX_NETWORK_USERS, doc="How many eMBB users are present"
+        None,
+        0,
+        MAX_NETWORK_USERS,
+        doc="How many eMBB users are present; all if unset. It can be traced",
     )
     urllc_active_users: Real = whole(
-        None, 0, MAX_NETWORK_USERS, doc="How many URLLC users are present"
+        None, 0, MAX_NETWORK_USERS, doc="How many URLLC users are present, likewise"
     )
     channel: Model = part(LogDistance(), doc="Each user's mean gain")
     fading: Model = part(None, doc="Fast fading by user and PRB; under nr, tdl by default")
@@ -239,7 +263,11 @@ class Scenario(Settings):
         return phy.uplink_timing(mini_slots, self.uplink) if up else phy.timing(mini_slots)
 
     def unloaded_latency_ms(self, name: str) -> np.ndarray:
-        """The latency that a flow's packets can have in an empty cell, by their tick of arrival."""
+        """[ticks of the frame] the latency of a flow's packets in an empty cell, by their arrival.
+
+        Example:
+            Scenario(phy=radio.Nr(tdd_pattern="DDDSU")).unloaded_latency_ms("urllc").max()
+        """
         flow = self.all_flows()[name]
         timing = self.timing(flow.mini_slots, flow.is_up)
         return timing.latency_ms(timing.waits(flow.asks))
@@ -311,7 +339,14 @@ class Scenario(Settings):
 
     @classmethod
     def paper(cls, **fields: Any) -> Self:
-        """Setayesh et al.'s setting: -110 dBm of noise on every PRB, whatever its width."""
+        """Setayesh et al.'s setting: -110 dBm of noise on every PRB, whatever its width.
+
+        That gives a PRB of 720 kHz 6 dB over one of 180 kHz that physics does not. So it is for
+        reproducing the paper, and is not the default.
+
+        Example:
+            Scenario.paper(urllc_packets_per_ms=4)
+        """
         return cls(**{"noise_dbm_per_prb": -110.0, **fields})
 
     def min_rates_mbps(self) -> Any:

@@ -99,7 +99,17 @@ def as_pytree(function: Any) -> Any:
 
 @dataclass_transform(frozen_default=True, kw_only_default=True)
 class Settings:
-    """Base class: a subclass becomes a frozen, keyword-only dataclass and a pytree."""
+    """Base class: a subclass becomes a frozen, keyword-only dataclass and a pytree.
+
+    Declare each field with `number`, `whole`, `size`, `series`, `flag` or `choice`. Their `doc` is
+    the field's meaning, and values from `low` to `high` are allowed, both included.
+
+    Example:
+        class Jammer(Settings):
+            power_w: float = number(1.0, 0, 100, doc="What it sends")
+
+        Jammer().replace(power_w=2)
+    """
 
     __dataclass_fields__: ClassVar[dict[str, dataclasses.Field[Any]]]
 
@@ -133,7 +143,11 @@ class Settings:
         return hash(_contents(self))
 
     def replace(self, **changes: Any) -> Self:
-        """A checked copy with some fields changed. A name like `fading.speed_kmh` is a part's."""
+        """A checked copy with some fields changed. A name like `fading.speed_kmh` is a part's.
+
+        Example:
+            Scenario(fading=radio.Tdl()).replace(power_w=2, **{"fading.speed_kmh": 30})
+        """
         own = {name: value for name, value in changes.items() if "." not in name}
         for name in own:
             self.field(name)

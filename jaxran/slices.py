@@ -32,8 +32,12 @@ class Cell(Site, Protocol):
 class SliceConfig(Settings):
     """The band, laid out as eMBB | shared | URLLC, and the power split. All can be traced.
 
-    Counts of blocks that are left out share the rest of the band as 8 : 2 : 2. They read as those
-    proportions until `fitted` puts them in a band.
+    Each slice sees its own blocks of 720 kHz and the shared ones. Counts that are left out share
+    the rest of the band as 8 : 2 : 2, so blocks stay idle only if all three are given. Such counts
+    read as those proportions until `fitted(scenario)` puts them in a band.
+
+    Example:
+        SliceConfig(shared_blocks=6, embb_power_share=0.5).fitted(Scenario())
     """
 
     embb_numerology: Real = whole(1, 0, 2, doc="eMBB's PRBs are 180, 360 or 720 kHz wide")
@@ -173,7 +177,20 @@ def config_grid(
 ) -> SliceConfig:
     """Every combination of the choices, stacked for `vmap`: 216 configs by default.
 
-    A split gives the proportions eMBB : shared : URLLC, and is scaled to fill `blocks`.
+    Of the twelve default splits, ten are those of Setayesh et al. The other two, (8, 4, 0) and (4,
+    4, 4), are jaxran's choice.
+
+    Args:
+        blocks: The band, in blocks of 720 kHz.
+        numerology_pairs: eMBB's and URLLC's numerologies. By default all six pairs.
+        splits: Proportions eMBB : shared : URLLC, each scaled to fill `blocks`.
+        power_shares: eMBB's shares of the power. By default 0.25, 0.5 and 0.75.
+
+    Returns:
+        One `SliceConfig` whose fields are [configs].
+
+    Example:
+        configs = config_grid(power_shares=[0.5])  # configs.embb_blocks is [72]
     """
     scaled = [scale_split(split, blocks) for split in splits]
     return stack(
@@ -202,6 +219,15 @@ def standard_configs(
 
     Under the papers' link they are `config_grid`'s. A link that fixes the numerology and spreads
     its power evenly leaves the distinct splits, in whole groups of PRBs.
+
+    Args:
+        scenario: It gives the band and the link. The other arguments are those of `config_grid`.
+
+    Returns:
+        One `SliceConfig` whose fields are [configs].
+
+    Example:
+        configs = standard_configs(Scenario(phy=radio.Nr(bandwidth_mhz=100)))
     """
     blocks, numerology = scenario.blocks, scenario.phy.fixed_numerology()
     if numerology is None:
@@ -224,7 +250,17 @@ def scale_split(split: Sequence[int], blocks: int, step: int = 1) -> tuple[int, 
 
 
 def stack(trees: Sequence[checks.Tree]) -> checks.Tree:
-    """Stack configs, or scenarios of equal sizes, along a new leading axis."""
+    """Stack configs, or scenarios of equal sizes, along a new leading axis.
+
+    Args:
+        trees: Pytrees that agree in their static fields, and in which fields they set.
+
+    Returns:
+        One of their kind, in which each number has become [len(trees), ...].
+
+    Example:
+        scenarios = stack([Scenario(power_w=watts) for watts in (1, 2, 4)])
+    """
 
     def join(*leaves: Any) -> Any:
         if all(leaf is None for leaf in leaves):
@@ -240,6 +276,14 @@ def stack(trees: Sequence[checks.Tree]) -> checks.Tree:
 
 
 def pick(stacked: checks.Tree, index: Any) -> checks.Tree:
-    """One entry, or several, of what `stack` or `config_grid` made."""
+    """One entry, or several, of what `stack` or `config_grid` made.
+
+    Args:
+        stacked: Any pytree whose arrays share their first axis, such as many cells' `Metrics`.
+        index: An integer or an array of them, which can be traced.
+
+    Example:
+        config = pick(config_grid(), 17)
+    """
     convert = jax.numpy.asarray if checks.is_traced(index) else np.asarray
     return jax.tree.map(lambda leaf: convert(leaf)[index], stacked)

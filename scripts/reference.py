@@ -70,11 +70,17 @@ def on_files(files: Any, config: Any) -> Any:
         home = importlib.import_module(f"jaxran{package}")
         public = [getattr(home, name) for name in home.__all__]
         named = [x for x in public if getattr(x, "__module__", "").startswith("jaxran")]
-        parts += [f"## {home.__name__}", *(f"::: {x.__module__}.{x.__name__}" for x in named)]
+        parts += [f"## {home.__name__}", *map(_entry, named)]
     for module, names in NAMES.items():
         parts += [f"## jaxran.{module}", *(f"::: jaxran.{module}.{name}" for name in names)]
     files.append(File.generated(config, "functions.md", content="\n\n".join(parts)))
     return files
+
+
+def _entry(named: Any) -> str:
+    """A named tuple shows its source, whose comments give each field's unit and shape."""
+    source = "\n    options: { show_source: true }" * hasattr(named, "_fields")
+    return f"::: {named.__module__}.{named.__name__}{source}"
 
 
 def pages() -> dict[str, str]:

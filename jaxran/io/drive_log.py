@@ -1,6 +1,9 @@
 """Drive-test and simulator logs, read as rows of SNR that each last some milliseconds.
 
 It needs no JAX. A file with several users gives one log for each.
+
+A row counts as not attached if `is_attached` is 0, or if its SNR and its signal level both are. A
+skipped row leaves a gap. The rows before a gap that is cut out last one usual step.
 """
 
 import csv

@@ -30,6 +30,9 @@ def preset(name: str) -> Preset:
     Args:
         name: "factory", "urban" or "xr", which have coupled NR cells, or "paper".
 
+    Returns:
+        Its `scenario` and `config`, and its schedulers `embb` and `urllc`.
+
     Example:
         factory = preset("factory")
         simulate(key, factory.scenario, factory.config, embb=factory.embb, urllc=factory.urllc)
@@ -41,6 +44,12 @@ def load(path: str | PathLike[str]) -> Preset:
     """A scenario file as a preset: what `jaxran simulate` would run.
 
     Schedulers that the file does not name are the default ones.
+
+    Args:
+        path: A TOML file. The paths that it names are relative to it.
+
+    Returns:
+        Its `scenario` and `config`, and its schedulers `embb` and `urllc`.
 
     Example:
         plant = load("plant.toml")

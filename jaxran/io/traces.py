@@ -24,10 +24,22 @@ class Source(NamedTuple):
 def load_trace(files: str | Path | Iterable[str | Path], **options: Any) -> Trace:
     """The channel that replays logs, one for each user of each file.
 
+    Unless it is given, a unit is the one in the column's name. Failing that, times are seconds, but
+    milliseconds in srsRAN's UE metrics, and times since 1970 go by their size. SNRs are in dB, or
+    are ratios if RSRP is in watts, as in ns-3's LTE module. Values above 60 that suggest a ratio or
+    tenths of a dB are refused. In dB, those from 60 to 100 count only if they vary.
+
+    A file is refused if some unknown column repeats the same values at every time, as a list of
+    users would, until `user_column` names it or is "none". So are rows with more fields than the
+    header and, between spaces, rows with fewer.
+
     Args:
         files: One CSV file or several.
-        options: How to read them (`snr_column`, `snr_unit`, `time_column`, `time_unit`,
+        **options: How to read them (`snr_column`, `snr_unit`, `time_column`, `time_unit`,
             `user_column`, `max_gap_s`) and how to replay them (`offset_db`, `in_order`).
+
+    Returns:
+        A `Trace`, whose `snr_db` and `row_ms` are [rows used] of all the logs in turn.
 
     Example:
         scenario = jaxran.Scenario(channel=load_trace("drive.csv", offset_db=-3))
@@ -52,7 +64,14 @@ def load_trace(files: str | Path | Iterable[str | Path], **options: Any) -> Trac
 
 
 def reports(channel: Any) -> tuple[Report, ...]:
-    """What was made of each log; nothing for a channel that came from no file."""
+    """What was made of each log; nothing for a channel that came from no file.
+
+    Returns:
+        For each log, its `rows`, those `used` and `skipped`, its `mean_snr_db` and its `seconds`.
+
+    Example:
+        reports(load_trace("examples/drive.csv"))[0].used
+    """
     source = getattr(channel, "source", None)
     return source.reports if isinstance(source, Source) else ()
 

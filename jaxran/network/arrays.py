@@ -7,6 +7,17 @@ fixed tilt, and a beam steers the ports of one polarisation. For n elements x tu
 
 A link is a direct ray, if it is in sight, and rays that are scattered around it. Its gain is their
 mean. Arrays by cell are on the last axis.
+
+Sectors have TR 38.901's element, of 8 dBi and 65 degrees. Indoor arrays with no bearing face down.
+Their element has 5 dBi and 90 degrees in an office, and is isotropic in a factory. Columns are half
+a wavelength apart. With two polarisations, each of a user's antennas gets half of a port's power.
+
+A link has 24 scattered rays. Their spreads in azimuth and elevation are each model's `spread_deg`,
+about the medians out of sight in TR 38.901, tables 7.5-6 to 7.5-11.
+
+A drop's `gain_db` is that of one port. A user takes the best beam of a grid that is four times
+finer than the orthogonal beams. Other cells' users hear it as the nearest orthogonal one, and a
+block of a whole TTI hears a neighbour's punctures on the beam beneath them.
 """
 
 import functools

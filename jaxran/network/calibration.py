@@ -44,6 +44,10 @@ def geometry(
 
     With arrays, a user has its best beam and every other cell uses a random one.
 
+    The calibration has 6 GHz and 20 MHz for "uma" (49 dBm) and "umi" (44 dBm), and 3.5 GHz and
+    100 MHz for the factories (30 dBm), all with a noise figure of 9 dB. The layouts of ITU-R M.2412
+    have 10 MHz and 7 dB.
+
     Args:
         key: A random key.
         layout: A layout, or the name of a standard one as 3GPP calibrated it.
@@ -52,6 +56,9 @@ def geometry(
         power_dbm: Each cell's power, or the strongest's if they have their own. Unset, that own
             power, or else the calibration's, such as 49 for UMa and 30 in a factory.
         bandwidth_mhz: The band that noise fills. Unset, the calibration's.
+
+    Returns:
+        Each user's values in dB, as [users], and its position.
 
     Example:
         median_db = jnp.median(geometry(jax.random.key(0), "uma", users=20_000).sinr_db)

@@ -67,13 +67,24 @@ class Hall(Layout):
 
 
 class FactorySL(Hall):
-    """InF-SL: sparse clutter, and low stations."""
+    """InF-SL: sparse clutter, and stations 1.5 m high.
+
+    In every factory, stations are isotropic unless they have an array, and stand on a grid. Users
+    are 1.5 m high and at least 1 m from a station.
+
+    Example:
+        Scenario(layout=FactorySL(columns=3, rows=2))
+    """
 
     model: ClassVar = "inf_sl"
 
 
 class FactoryDL(Hall):
-    """InF-DL: dense clutter, and low stations."""
+    """InF-DL: dense clutter, and stations 1.5 m high.
+
+    Example:
+        Scenario(layout=FactoryDL(columns=3, rows=2))
+    """
 
     length_m: Any = _length(300.0)
     width_m: Any = _width(150.0)
@@ -82,7 +93,11 @@ class FactoryDL(Hall):
 
 
 class FactorySH(Hall):
-    """InF-SH: sparse clutter, and stations high above it."""
+    """InF-SH: sparse clutter 2 m high, and stations at 8 m.
+
+    Example:
+        Scenario(layout=FactorySH(length_m=100, width_m=50, columns=2, rows=1))
+    """
 
     length_m: Any = _length(300.0)
     width_m: Any = _width(150.0)
@@ -91,13 +106,21 @@ class FactorySH(Hall):
 
 
 class FactoryDH(Hall):
-    """InF-DH: dense clutter, and stations above it."""
+    """InF-DH: dense clutter 6 m high, and stations at 8 m.
+
+    Example:
+        Scenario(layout=FactoryDH(length_m=80, width_m=40, columns=4, rows=2))
+    """
 
     model: ClassVar = "inf_dh"
 
 
 class IndoorHotspot(Hall):
-    """InH: an open office, with twelve stations on its ceiling."""
+    """InH: an open office, with twelve stations on its ceiling at 3 m.
+
+    Example:
+        Scenario(layout=IndoorHotspot(array="1x2x2"), antennas=4)
+    """
 
     carrier_ghz: Real = number(4.0, 0.5, 100, doc="Carrier frequency")
     array: str | None = array_field("4x4x2")

@@ -152,13 +152,30 @@ class _Sites(Layout):
 
 
 class MacroSites(_Sites):
-    """UMa: masts of 25 m, above the rooftops."""
+    """UMa: masts of 25 m, above the rooftops.
+
+    Sites stand on a hexagonal grid that wraps around. Each has three sectors, which share line of
+    sight and shadowing. A sector's antenna is a column of ten elements (17.6 dBi) unless it has an
+    array. Users keep 35 m of open ground between them and any mast.
+
+    Indoor users are on a random floor of a building of four to eight storeys. Half are behind
+    low-loss walls and half behind high-loss ones, by the formulas from before Release 19.
+
+    Example:
+        Scenario(layout=MacroSites(sites=7, spacing_m=400))
+    """
 
     model: ClassVar = "uma"
 
 
 class MicroSites(_Sites):
-    """UMi street canyon: masts of 10 m, below the rooftops."""
+    """UMi street canyon: masts of 10 m, below the rooftops.
+
+    It is otherwise like `MacroSites`, but users keep only 10 m from any mast.
+
+    Example:
+        Scenario(layout=MicroSites(sites=7))
+    """
 
     spacing_m: Real = number(200.0, 50, 2000, doc="Distance between neighbouring sites")
 
@@ -166,7 +183,14 @@ class MicroSites(_Sites):
 
 
 class DenseUrban(_Sites):
-    """ITU-R M.2412's dense urban: UMa with close sites, and the outdoor users in cars."""
+    """ITU-R M.2412's dense urban: UMa with close sites, and the outdoor users in cars.
+
+    A fifth of the walls are high-loss, and users keep 10 m from any mast. A car loses 9 dB, with a
+    deviation of 5.
+
+    Example:
+        Scenario(layout=DenseUrban(array="8x8x2/64"), antennas=4)
+    """
 
     carrier_ghz: Real = number(4.0, 0.5, 100, doc="Carrier frequency")
     array: str | None = array_field("8x8x2/32")
@@ -176,7 +200,13 @@ class DenseUrban(_Sites):
 
 
 class RuralSites(_Sites):
-    """RMa as in ITU-R M.2412: masts of 35 m, and the outdoor users in cars."""
+    """RMa as in ITU-R M.2412: masts of 35 m, and the outdoor users in cars.
+
+    Indoor users are on the ground floor, behind low-loss walls. Cars are as in `DenseUrban`.
+
+    Example:
+        Scenario(layout=RuralSites(carrier_ghz=4))
+    """
 
     carrier_ghz: Real = number(0.7, 0.5, 30, doc="Carrier frequency")
     array: str | None = array_field("8x4x2/8")

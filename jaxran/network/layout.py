@@ -37,7 +37,22 @@ def array_field(default: str | None) -> Any:
 class Layout(Settings):
     """Base class of layouts. Each method that takes a key is pure, and suits `jit` and `vmap`.
 
-    A subclass gives `cells`, `propagation`, `stations` and `place`.
+    Real-valued fields can be traced. A subclass gives `cells`, `propagation`, `stations` and
+    `place`.
+
+    - `layout(key, users)` is a `Drop`, in which each cell has `users` who chose it.
+    - `layout.one_cell(key, users, cell)` is the same for one cell, without the first axis.
+    - `layout.anywhere(key, users)` spreads users evenly, whichever cells they choose.
+    - `layout.stations()` gives each cell's `position_m`, `height_m`, `bearing_deg` and `site`.
+    - `layout.check_coverage()` refuses a cell that wins under about 1 % of an even share of users.
+
+    A drop tries a bounded number of users. If a cell is still short after that, its `filled` is
+    false and the missing users' gains are NaN. One drop holds at most 10,000 users a cell, and 2^25
+    gains.
+
+    Example:
+        drop = FactoryDH(columns=4, rows=2)(jax.random.key(0), users=5)
+        drop.gain_db.shape  # (8, 5, 8): cell, user, and the cell that sends
     """
 
     carrier_ghz: Real = number(3.5, 0.5, 100, doc="Carrier frequency")
@@ -144,14 +159,16 @@ class Layout(Settings):
     def __call__(self, key: Array, users: int) -> Drop:
         """Drop users until every cell has `users` of them, each attached to its strongest cell.
 
-        drop = MacroSites(sites=7)(jax.random.key(0), users=10)  # drop.gain_db is [21, 10, 21]
+        Example:
+            drop = MacroSites(sites=7)(jax.random.key(0), users=10)  # gain_db is [21, 10, 21]
         """
         return self._checked(self._every_cell(key, self._count(users, self.cells)))
 
     def one_cell(self, key: Array, users: int, cell: Any) -> Drop:
         """`users` users whose strongest cell is `cell`, which can be traced.
 
-        drop = MacroSites(sites=7).one_cell(key, users=10, cell=4)  # drop.gain_db is [10, 21]
+        Example:
+            drop = MacroSites(sites=7).one_cell(key, users=10, cell=4)  # gain_db is [10, 21]
         """
         exists = checks.in_range("cell", cell, 0, self.cells - 1, whole=True)
         cell = jnp.clip(jnp.asarray(cell, int), 0, self.cells - 1)

@@ -23,6 +23,17 @@ class OwnStations(Layout):
     Under an outdoor model users are within `margin_m` of a mast. Under an indoor one they are in a
     rectangular hall whose walls are `margin_m` beyond the outermost stations. `floor_m` gives
     another rectangle, indoors or out.
+
+    Each list is [cells], and `array` may name one for each cell with commas between them. Stations
+    under 1 m apart share a mast, and are refused unless their bearings differ. Messages count
+    stations from 1.
+
+    With `powers_w`, the scenario's `power_w` becomes the strongest cell's, and each other cell's
+    shortfall is part of its gains. So users attach to the cell that they receive best, and powers
+    in the results are on the strongest cell's scale.
+
+    Example:
+        OwnStations(x_m=[0, 400], y_m=[0, 0], bearing_deg=[90, 270], environment="umi")
     """
 
     x_m: Any = series(-REACH_M, REACH_M, doc="Each station's position towards the east")
@@ -31,9 +42,18 @@ class OwnStations(Layout):
     bearing_deg: Any = series(
         -360, 360, doc="Each sector's bearing, clockwise from north; unset, antennas are isotropic"
     )
-    environment: str = choice("uma", PROPAGATION, doc="The propagation model")
+    environment: str = choice(
+        "uma",
+        PROPAGATION,
+        doc="The layout whose losses hold. inf_sh and inf_dh need stations above the clutter, "
+        "which is 2 and 6 m high",
+    )
     margin_m: Real = number(
-        None, 1, FARTHEST_M, doc="How far users stand from the stations; unset, from their spacing"
+        None,
+        1,
+        FARTHEST_M,
+        doc="How far users stand from the stations; unset, 0.75 outdoors and 0.5 indoors of the "
+        "median distance to the next mast",
     )
     floor_m: Any = series(
         -REACH_M,

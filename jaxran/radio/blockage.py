@@ -14,6 +14,8 @@ from jaxran.settings import Real, Settings, number
 class Blockage(Settings):
     """Each user's link to its own station drops at random times, for exponential durations.
 
+    Users are blocked independently, and their links to other stations stay clear.
+
     Example:
         Scenario(blockage=Blockage(depth_db=15, rate_hz=0.1, duration_ms=300))
     """

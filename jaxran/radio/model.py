@@ -45,7 +45,26 @@ def _static(default: Any = dataclasses.MISSING) -> Any:
 @jax.tree_util.register_dataclass
 @dataclasses.dataclass(frozen=True)
 class Link:
-    """What a model is told. `init` sees no PRBs, because the drop must not depend on the config."""
+    """What a model is told. `init` sees no PRBs, because the drop must not depend on the config.
+
+    Attributes:
+        scenario: The settings.
+        slot: [] slots of 1 ms since the run began.
+        slice: "urllc" for users who are scheduled by mini-slot, and else "embb".
+        users: How many there are.
+        prb_center_mhz: [prbs] from the lower edge of the band.
+        band: The lane's part of the grid, with the `prb_mhz` and `noise_dbw` of one PRB.
+        ticks: The decisions in a slot: 7 in mini-slots, and else 1, or the TTIs under NR.
+        load_per_ms: For traffic: [users] or [] packets.
+        distances_m: [users] where a flow sets them, with NaN for other users; or None.
+        speed_kmh: Likewise.
+        power_w: For coupled interference: [cells, prbs] what each cell sends.
+        tables: What the model's method `tables(link)` returned.
+
+    Example:
+        def no_fading(key, state, link):
+            return state, jnp.ones((link.users, len(link.prb_center_mhz)))
+    """
 
     scenario: Site
     slice: str = _static()  # "urllc" for users who are scheduled by mini-slot, and else "embb"

@@ -62,8 +62,20 @@ def load_stations(path: str | Path, **options: Any) -> OwnStations:
     Args:
         path: A file with positions and, if it has them, heights, bearings, tilts, powers, arrays
             and frequencies. Lengths are in metres unless a name says otherwise, as in `x (km)`.
-        **options: What to take (`near`, `within_m`, `band_mhz`, `where`, `column_names`,
-            `power_unit`, `skip_faulty`), and fields of `OwnStations`, which override the file.
+        **options: Fields of `OwnStations`, which override the file, and what to take from it.
+
+    Other Parameters:
+        near (tuple): A latitude and a longitude, or x and y in metres if the list has no degrees.
+            Rows with no position are then named and left out.
+        within_m (float): The radius around it, 1000 by default.
+        band_mhz (float | tuple): A carrier, or the two ends of a range.
+        where (dict): The value or values to keep, by column, in any letter case. `*` is any text.
+        column_names (dict): A column's name or "none", by quantity.
+        power_unit (str): W, mW, kW, dBm or dBW, for powers that state none.
+        skip_faulty (bool): Leave out the rows that cannot be read, and name them.
+
+    Returns:
+        A layout whose lists are [cells], in the order of the rows.
 
     Example:
         layout = load_stations("examples/stations.csv", environment="umi")
@@ -77,7 +89,15 @@ def load_stations(path: str | Path, **options: Any) -> OwnStations:
 def read_stations(
     path: str | Path, *, defaults: Mapping[str, Any] | None = None, **options: Any
 ) -> StationList:
-    """`load_stations`, with an account in place of warnings. The file overrides `defaults`."""
+    """`load_stations`, with an account in place of warnings. The file overrides `defaults`.
+
+    Returns:
+        The `layout`, each cell's number among the `lines`, a `summary`, and the `notes`.
+
+    Example:
+        found = read_stations("examples/stations.csv")
+        print(found.layout.cells, found.summary)
+    """
     path = Path(path)
     picking = Picking(**{key: options.pop(key) for key in Picking._fields if key in options})
     picking = picking.checked()

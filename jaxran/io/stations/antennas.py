@@ -1,4 +1,9 @@
-"""Each station's height, bearing, tilt, power and array, and the rows that repeat one antenna."""
+"""Each station's height, bearing, tilt, power and array, and the rows that repeat one antenna.
+
+A `tilt` that is mostly negative is refused until the user names it as `tilt` or `elevation`. An
+EIRP or an ERP is taken less the gain of the model's antenna: 18 dBi for a fixed sector, or an
+element's times an array's rows and columns.
+"""
 
 import functools
 import math

@@ -1,4 +1,10 @@
-"""Where the stations of a list stand: degrees or map coordinates, made metres on a plane."""
+"""Where the stations of a list stand: degrees or map coordinates, made metres on a plane.
+
+With degrees, the first station is the origin. Coordinates beyond 100 km are shifted to the origin
+by whole kilometres, and an x and a y that look like degrees are refused. So is a list with both
+kinds whose distances differ by more than 20 m and 1 %, unless x and y are the same places in Web
+Mercator.
+"""
 
 import math
 import re

@@ -24,7 +24,13 @@ def drop(key: Array, link: Link) -> tuple[Array, Array]:
 
 
 class LogDistance(Settings):
-    """Log-distance path loss with log-normal shadowing, both fixed for the run."""
+    """Log-distance path loss with log-normal shadowing, both fixed for the run.
+
+    It reads the scenario's `pathloss_db_at_1km`, `pathloss_exponent` and `shadowing_db`.
+
+    Example:
+        Scenario(channel=LogDistance(), pathloss_exponent=3.0)
+    """
 
     def init(self, key: Array, link: Link) -> Array:
         scenario = link.scenario

@@ -29,7 +29,15 @@ class Cursor(NamedTuple):
 
 
 class Trace(Settings):
-    """Logs laid end to end. A user stays in one log, and starts it again when it ends."""
+    """Logs laid end to end. A user stays in one log, and starts it again when it ends.
+
+    `snr_db` and `row_ms` are [rows]. `jaxran.io.traces.load_trace` reads them from CSV files. If
+    the scenario sets `noise_dbm_per_prb`, an SNR is that of a PRB of 180 kHz. With `in_order`, the
+    eMBB users are dealt their logs first, and cells differ only in fading and traffic.
+
+    Example:
+        Scenario(channel=Trace(snr_db=[20, 5], row_ms=[900, 100]))
+    """
 
     snr_db: Any = series(-100, 100, doc="Each row's SNR")
     row_ms: Any = series(1, MAX_MS, whole=True, doc="How long each row lasts")

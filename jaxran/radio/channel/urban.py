@@ -91,7 +91,15 @@ class _Urban(Settings):
 
 
 class UrbanMacro(_Urban):
-    """UMa: a mast of 25 m, above the rooftops."""
+    """UMa: a mast of 25 m, above the rooftops.
+
+    It has the path loss and the chance of line of sight of TR 38.901 (tables 7.4.1-1 and 7.4.2-1),
+    for outdoor users 1.5 m high. Shadowing is 4 dB in line of sight and 6 dB out of it. Each user's
+    line of sight and shadowing are drawn once.
+
+    Example:
+        Scenario(channel=UrbanMacro(carrier_ghz=2.6))
+    """
 
     mast_m: ClassVar = 25.0
     sight_decay_m: ClassVar = 63.0
@@ -101,7 +109,14 @@ class UrbanMacro(_Urban):
 
 
 class UrbanMicro(_Urban):
-    """UMi street canyon: a mast of 10 m, below the rooftops."""
+    """UMi street canyon: a mast of 10 m, below the rooftops.
+
+    It is otherwise like `UrbanMacro`, with shadowing of 4 dB in line of sight and 7.82 dB out of
+    it.
+
+    Example:
+        Scenario(channel=UrbanMicro(), radius_m=150)
+    """
 
     mast_m: ClassVar = 10.0
     sight_decay_m: ClassVar = 36.0

@@ -16,10 +16,19 @@ from jaxran.settings import Real, Settings, number
 
 
 class GaussMarkov(Settings):
-    """A first-order Gauss-Markov process for each user and PRB. Its state is [2, users, prbs]."""
+    """Rayleigh fading that is correlated in time, and independent between users and PRBs.
+
+    From one slot to the next, a complex gain keeps the share J0(2 pi doppler x 1 ms) of itself, and
+    the rest is drawn anew. Its state is [2, users, prbs].
+
+    Example:
+        Scenario(fading=GaussMarkov(speed_kmh=30))
+    """
 
     speed_kmh: Real = number(3.0, 0, 500, doc="The users' speed")
-    carrier_ghz: Real = number(None, 0.1, 100, doc="If unset, the channel's carrier, or else 3.5")
+    carrier_ghz: Real = number(
+        None, 0.1, 100, doc="If unset, the layout's or the channel's, or else 3.5"
+    )
 
     def init(self, key: Array, link: Link) -> Array:
         return draws.complex_normal(key, link.users, link.most_prbs)

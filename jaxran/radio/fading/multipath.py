@@ -34,11 +34,21 @@ class Rays(NamedTuple):
 
 
 class Multipath(Settings):
-    """Fading of moving users in a channel with an exponential delay profile."""
+    """Fading of moving users in a channel with an exponential delay profile.
+
+    It sums 32 rays a user, so its power has a variance of 31/32 against Rayleigh's 1. The rays
+    belong to the user, so every numerology and every config samples one physical channel.
+    `jaxran/radio/fading/multipath.py` gives the correlation in time and frequency.
+
+    Example:
+        Scenario(fading=Multipath(speed_kmh=30, delay_spread_ns=100))
+    """
 
     speed_kmh: Real = number(3.0, 0, 500, doc="The users' speed")
     delay_spread_ns: Real = number(300.0, 0, 1e4, doc="RMS delay spread")
-    carrier_ghz: Real = number(None, 0.1, 100, doc="If unset, the channel's carrier, or else 3.5")
+    carrier_ghz: Real = number(
+        None, 0.1, 100, doc="If unset, the layout's or the channel's, or else 3.5"
+    )
 
     def init(self, key: Array, link: Link) -> Rays:
         phase, angle, delay = draws.uniform(key, 3 * RAYS, link.users).reshape(3, RAYS, link.users)

@@ -11,7 +11,11 @@ from jaxran.settings import Settings
 
 
 class Rayleigh(Settings):
-    """Exponential power gains of mean 1, independent by user, PRB and slot."""
+    """Exponential power gains of mean 1, independent by user, PRB and slot.
+
+    Example:
+        Scenario(phy=Nr(), fading=Rayleigh())
+    """
 
     @cells_last
     def __call__(self, key: Array, state: Any, link: Link) -> tuple[Any, Array]:

@@ -51,13 +51,33 @@ class Tables(NamedTuple):
 
 
 class Tdl(Settings):
-    """Fading of moving users, with one channel for each user whatever its flows."""
+    """Fading of moving users, with one channel for each user whatever its flows.
+
+    The taps have equal power, and their delays stand for equal shares of an exponential profile.
+    With no direct path, the power is correlated as under `Multipath`. In time that holds until the
+    correlation has fallen to about 0.5, and then it dies away without J0's echoes.
+
+    Under a layout, the delay spread is the median out of sight in TR 38.901's table 7.5-6. A user
+    in line of sight also has a direct path, at that table's mean K factor: 9 dB in a city, and 7 dB
+    elsewhere. The direct path is the same at each antenna, and does not fade.
+
+    Example:
+        Scenario(fading=Tdl(speed_kmh=30, delay_spread_ns=100))
+    """
 
     speed_kmh: Real = number(3.0, 0, 500, doc="The users' speed")
-    carrier_ghz: Real = number(None, 0.1, 100, doc="If unset, the channel's carrier, or else 3.5")
-    delay_spread_ns: Real = number(None, 0, 1e4, doc="RMS; if unset, the layout's, or else 300")
+    carrier_ghz: Real = number(
+        None, 0.1, 100, doc="If unset, the layout's or the channel's, or else 3.5"
+    )
+    delay_spread_ns: Real = number(
+        None, 0, 1e4, doc="RMS delay spread; if unset, the layout's, or else 300"
+    )
     k_factor_db: Real = number(
-        None, -30, 40, doc="Direct over scattered power, in line of sight; if unset, the layout's"
+        None,
+        -30,
+        40,
+        doc="Direct over scattered power, in line of sight; if unset, the layout's, or else there "
+        "is no direct path",
     )
     taps: int = size(12, 12, 64, doc="Taps of the delay line")
 

@@ -8,7 +8,13 @@ from jaxran.settings import Real, Settings, number
 
 
 class Convex(Settings):
-    """The user loses the share (x / fatal_share)^exponent, and all of it past `fatal_share`."""
+    """The user loses the share (x / fatal_share)^exponent, and all of it past `fatal_share`.
+
+    Here x is the share of an eMBB user's rate in a TTI that punctures covered.
+
+    Example:
+        Scenario(harm=Convex(exponent=3))
+    """
 
     exponent: Real = number(2.0, 1, 100, doc="Higher values forgive small punctures more")
     fatal_share: Real = number(1.0, 1e-3, 1, doc="The punctured share at which nothing is left")

@@ -7,7 +7,11 @@ from jaxran.settings import Settings
 
 
 class Linear(Settings):
-    """The user loses the share x: just what was punctured."""
+    """An eMBB user loses just the share of its rate in a TTI that punctures covered.
+
+    Example:
+        Scenario(harm=Linear())
+    """
 
     @cells_last
     def __call__(self, sent_mbps: Array, spared_mbps: Array) -> Array:

@@ -10,7 +10,13 @@ _ROUNDING = 1e-5  # the two rates are float sums, taken in different orders
 
 
 class Threshold(Settings):
-    """The user loses nothing while x is at most `fatal_share`, and the whole TTI past it."""
+    """The user loses nothing while x is at most `fatal_share`, and the whole TTI past it.
+
+    Here x is the share of an eMBB user's rate in a TTI that punctures covered.
+
+    Example:
+        Scenario(harm=Threshold(fatal_share=0.2))
+    """
 
     fatal_share: Real = number(0.1, 0, 1, doc="The largest punctured share that a TTI survives")
 

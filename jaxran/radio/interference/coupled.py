@@ -12,7 +12,16 @@ from jaxran.settings import Settings
 
 
 class Coupled(Settings):
-    """Every cell is simulated, and its transmissions in each mini-slot interfere."""
+    """Every cell is simulated, and its transmissions in each mini-slot interfere.
+
+    A cell cannot know what its neighbours will send. Its eMBB users measure the mean interference
+    of the last slot, or under NR of the last `interference_ms`. Its URLLC users measure each
+    neighbour's busiest mini-slot, which fades as fast. The true SINR then decides what is decoded,
+    under either link.
+
+    Example:
+        Scenario(layout=network.MacroSites(sites=7), interference=Coupled())
+    """
 
     coupled: ClassVar = True
 

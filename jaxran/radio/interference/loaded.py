@@ -15,7 +15,13 @@ from jaxran.settings import Real, Settings, number
 
 
 class Loaded(Settings):
-    """One cell of the layout, whose neighbours each use a PRB at random, at even power."""
+    """One cell of the layout, whose neighbours each use a PRB at random, at even power.
+
+    Each simulated cell is one of the layout's, picked at random.
+
+    Example:
+        Scenario(layout=network.MacroSites(), interference=Loaded(load=0.5))
+    """
 
     load: Real = number(1.0, 0, 1, doc="The chance that a neighbour uses a PRB in a slot")
 

@@ -3,6 +3,11 @@
 A CCE is 6 PRBs for one symbol (TS 38.211, 7.3.2). No published curve for its polar code reaches
 1e-5, so a grant counts as an LDPC block of 64 bits, on 54 QPSK symbols for each CCE. It is spread
 over the user's whole band. Arrays end in an axis of cells.
+
+A TTI has control_symbols x PRBs / 6 CCEs, and the uplink gets its share of them by its TTIs. Slots
+and mini-slots are each sure of half of a direction's CCEs, and mini-slots also get what the slots
+leave. A grant takes 1, 2, 4, 8 or 16: the fewest at which the reported SINR meets an error of 1 %,
+or of `block_error` in mini-slots. The true SINR decides whether it is missed.
 """
 
 import jax.numpy as jnp

@@ -1,8 +1,12 @@
 """NR in time: which symbols go which way, how long processing takes, and HARQ's round trip.
 
 A TTI is an NR slot of 14 symbols. A mini-slot stays 1/7 ms. Its block starts on the first of its
-symbols from which it fits: in its direction, after the last block, and within one TTI.
-Following TR 37.910, a block takes N2 / 2 symbols to prepare and N1 / 2 to decode.
+symbols from which it fits: in its direction, after the last block, and within one TTI. Following TR
+37.910, a block takes N2 / 2 symbols to prepare and N1 / 2 to decode.
+
+A packet arrives at a uniform moment of the mini-slot before its first chance. Times are reckoned
+from the starts of mini-slots, also where a block starts a few symbols later. Under TDD, blocks that
+failed in different mini-slots go again in successive downlink mini-slots.
 """
 
 import functools

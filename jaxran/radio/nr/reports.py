@@ -1,4 +1,8 @@
-"""Channel reports: a user measures every few slots, and the base station hears of it later."""
+"""Channel reports: a user measures every few slots, and the base station hears of it later.
+
+A user reports a CQI for each subband, and the station takes the lowest SINR that a CQI stands for.
+In the uplink the station measures for itself, and nothing is quantised.
+"""
 
 from typing import Any, NamedTuple
 

@@ -25,11 +25,19 @@ from jaxran.settings import Settings
 
 
 class Phy(Settings):
-    """Base class of links.
+    """Base class of links. A link of your own subclasses `Shannon` or `Nr`.
 
-    Every lane calls `report` once a slot. One that is scheduled by slot then calls `embb_offer`,
-    `embb_blocks` and `decode_embb`, and one of mini-slots `urllc_offer` and `urllc_error`. The
-    state is one lane's own; it is empty unless a subclass has `init(key, link)`.
+    Every lane calls `report` once a slot. One that is scheduled by slot then calls the three eMBB
+    methods, and one of mini-slots the two URLLC ones. `jaxran.radio.phy` defines the values that
+    they take and give.
+
+    - `init(key, link)` is optional, and gives one lane's state. `link.most_prbs` sizes one by PRB.
+    - `report(state, gain, link)` gives the state, and the believed [users, prbs] SINR per watt.
+    - `embb_offer(state, gain, link)` gives the `gain` and `prb_mhz` of eMBB's problem.
+    - `embb_blocks(state, owner, sinr, link)` gives each user's block, or None if rates are fluid.
+    - `decode_embb(key, state, sent, link)` gives the state, and each user's rate in each TTI.
+    - `urllc_offer(gain, link)` gives what PRBs cost each user, and the packets that they carry.
+    - `urllc_error(sent, link)` gives [users] the chance that each block fails, at its true SINR.
     """
 
     @cells_last

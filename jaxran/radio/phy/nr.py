@@ -52,7 +52,15 @@ class Tables(NamedTuple):
 class Nr(NrSettings):
     """NR, with late reports, layers, MCS tables, block errors, HARQ and control.
 
-    The scenario's `block_error` is the error target of a URLLC block's first attempt.
+    The scenario's `block_error` is the error target of a URLLC block's first attempt. The usual
+    fading is `Tdl`, because a late report says nothing of a channel that fades anew in every slot.
+
+    A carrier has the PRBs of TS 38.101-1: 273 for 100 MHz at 30 kHz, which slices count as 136
+    blocks. The PRBs that fill no group go with the last eMBB group. A puncture takes over the power
+    of what it covers.
+
+    A TDD pattern must divide 20 ms, and have a guard symbol between downlink and uplink. Only an
+    ideal link with no uplink flows may break that. A pattern written twice is the same pattern.
 
     Example:
         Scenario(phy=Nr(bandwidth_mhz=100, tdd_pattern="DDDSU"), deadline_ms=2.0)
@@ -80,7 +88,10 @@ class Nr(NrSettings):
     def embb_offer(self, state: State, gain: Array, link: Link) -> EmbbOffer:
         """The report, scaled so that Shannon's formula gives about the rate that will arrive.
 
-        A group on which no MCS would be decoded has a gain of 0.
+        `gain` is the report less the outer loop's offset and 2 dB, capped at the table's top
+        efficiency. `prb_mhz` is cut by the overheads, the uplink and the block errors. A user is
+        out of range, with a gain of 0, on a group where it would not decode the lowest MCS, and
+        everywhere while its offset is 20 dB or more.
         """
         trust, even_w = _trust(state, link)[:, None], jnp.maximum(link.tables.even_w, 1e-20)
         if (own := _reported_layers(state, link)) is None:

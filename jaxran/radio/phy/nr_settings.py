@@ -40,46 +40,85 @@ class NrSettings(Phy):
     """The part of `Nr` that is known before a run."""
 
     bandwidth_mhz: int | None = choice(
-        None, standard.BANDWIDTHS_MHZ, doc="The carrier; if unset, the scenario's blocks"
+        None,
+        standard.BANDWIDTHS_MHZ,
+        doc="The carrier, which fixes the scenario's blocks. If unset, it is as wide as they are",
     )
     numerology: int = choice(1, (0, 1, 2), doc="Subcarriers of 15, 30 or 60 kHz, for every lane")
-    embb_group_prbs: int | None = size(None, 1, 64, doc="PRBs in an eMBB group; by the carrier")
-    urllc_group_prbs: int | None = size(None, 1, 64, doc="In a URLLC group; a quarter of eMBB's")
-    tdd_pattern: str | None = text(None, doc="Slots such as DDDSU; unset means FDD")
-    special_downlink_symbols: int | None = size(None, 0, 13, doc="Of an S slot; usually 10")
-    special_uplink_symbols: int | None = size(None, 0, 13, doc="Of an S slot; usually 2")
+    embb_group_prbs: int | None = size(
+        None, 1, 64, doc="PRBs that eMBB hands out together; by the carrier, and 16 at 100 MHz"
+    )
+    urllc_group_prbs: int | None = size(
+        None, 1, 64, doc="Likewise for URLLC; a quarter of eMBB's, which it must divide"
+    )
+    tdd_pattern: str | None = text(
+        None, doc="Up to 40 downlink, special and uplink slots, such as DDDSU; unset means FDD"
+    )
+    special_downlink_symbols: int | None = size(
+        None, 0, 13, doc="Of an S slot; 10, but 6 in DDDDDDDSUU and 12 in DSUU"
+    )
+    special_uplink_symbols: int | None = size(
+        None, 0, 13, doc="Of an S slot; 2, but 4 in DDDDDDDSUU and 0 in DSUU"
+    )
     report_period_ms: int = size(4, 1, 320, doc="Time between a user's channel reports")
     report_delay_ms: int = size(2, 0, 20, doc="How late a report is when it is first used")
     interference_ms: int | None = size(
         None, 1, 50, doc="Over which reports average interference; 16, or 1 on an ideal downlink"
     )
-    mcs_table: int = choice(2, (1, 2), doc="eMBB's table: up to 64-QAM or 256-QAM")
-    max_layers: int = choice(4, (1, 2, 3, 4), doc="In the downlink, if the antennas allow them")
-    embb_block_error: Any = number(0.1, 1e-4, 0.5, doc="What eMBB's outer loop holds")
+    mcs_table: int = choice(
+        2, (1, 2), doc="eMBB's MCS table: up to 64-QAM or 256-QAM. URLLC uses table 3"
+    )
+    max_layers: int = choice(
+        4, (1, 2, 3, 4), doc="The most layers in the downlink, if the antennas allow them"
+    )
+    embb_block_error: Any = number(
+        0.1, 1e-4, 0.5, doc="The block error that eMBB's outer loop holds"
+    )
     outer_loop_step_db: Any = number(0.5, 0, 5, doc="Its step after a failed block")
     urllc_margin_db: Any = number(2.0, -20, 40, doc="Taken off URLLC's reported SINR")
     urllc_symbols: int = size(2, 1, 8, doc="Symbols of a mini-slot that a URLLC block takes")
-    harq_attempts: int = size(4, 1, 16, doc="The most attempts at a block, the first included")
+    harq_attempts: int = size(
+        4, 1, 16, doc="The most attempts at a block, the first included; 1 turns HARQ off"
+    )
     capability: int = choice(2, (1, 2), doc="The users' processing capability; 2 is the faster")
-    control_symbols: int = size(1, 0, 3, doc="At the start of each TTI, closed to eMBB")
-    embb_pilots_per_prb: int = size(12, 0, 48, doc="Resource elements in each TTI")
-    urllc_pilots_per_prb: int = size(6, 0, 24, doc="Resource elements in each block")
-    implementation_loss_db: Any = number(0.0, 0, 20, doc="What a real receiver loses")
+    control_symbols: int = size(
+        1, 0, 3, doc="Symbols that hold the grants, at the start of each TTI. eMBB cannot use them"
+    )
+    embb_pilots_per_prb: int = size(12, 0, 48, doc="Resource elements that pilots take in each TTI")
+    urllc_pilots_per_prb: int = size(
+        6, 0, 24, doc="Resource elements that pilots take in each URLLC block"
+    )
+    implementation_loss_db: Any = number(
+        0.0, 0, 20, doc="What a real receiver loses; 2 in the presets factory and urban"
+    )
     fixed_mcs: int | None = size(None, 0, 28, doc="eMBB's MCS, in place of link adaptation")
-    ideal: bool = flag(False, doc="Any groups, exact reports and punctures, and free control")
+    ideal: bool = flag(
+        False,
+        doc="Any groups, exact reports and punctures, and free control, unless those four are set",
+    )
     urllc_grants: str | None = choice(
-        None, ("runs", "any"), doc="One run of interleaved groups, or on the ideal link any groups"
+        None,
+        ("runs", "any"),
+        doc="One run of interleaved groups if unset, or on the ideal link any groups",
     )
     cqi: str | None = choice(
-        None, ("two_bit", "four_bit", "exact"), doc="A subband's report; exact on the ideal link"
+        None,
+        ("two_bit", "four_bit", "exact"),
+        doc="How a subband's report is quantised; if unset, two_bit, or exact on the ideal link",
     )
     preemption: str | None = choice(
-        None, ("ignore", "erase", "exact"), doc="What users do with the indication of punctures"
+        None,
+        ("ignore", "erase", "exact"),
+        doc="What users do about punctures; if unset, ignore, or exact on the ideal link",
     )
     control: str | None = choice(
-        None, ("cces", "free"), doc="Whether grants take CCEs and can fail; free on the ideal link"
+        None,
+        ("cces", "free"),
+        doc="Whether grants take CCEs and can be missed; if unset, cces, or free on the ideal link",
     )
-    code_block_groups: int = choice(8, (1, 2, 4, 6, 8), doc="That go again apart, under punctures")
+    code_block_groups: int = choice(
+        8, (1, 2, 4, 6, 8), doc="Parts of a punctured block that go again apart"
+    )
     nack_error: Any = number(1e-3, 0, 1, doc="The chance that a NACK is read as an ACK")
     silence_error: Any = number(1e-2, 0, 1, doc="The chance that silence is read as an ACK")
 

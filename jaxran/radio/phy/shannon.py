@@ -30,7 +30,11 @@ _BY_SLOT = Timing(first_ms=1.0, can_send=(True,), retry_after=(1,), ticks=1)
 
 
 class Shannon(Phy):
-    """Perfect knowledge of the channel, and rates at the limits of information theory."""
+    """Perfect knowledge of the channel, and rates at the limits of information theory.
+
+    Example:
+        Scenario(phy=Shannon(), snr_threshold_db=8)
+    """
 
     @cells_last
     def embb_offer(self, state: Any, gain: Array, link: Link) -> EmbbOffer:

@@ -22,7 +22,11 @@ class Traffic(Settings):
 
 
 class FullBuffer(Traffic):
-    """There is always more to send."""
+    """There is always more to send.
+
+    Example:
+        Flow(users=3, traffic=FullBuffer(), min_rate_mbps=2)
+    """
 
 
 def leaders(link: Link, together_share: Any) -> Array:

@@ -20,11 +20,21 @@ from jaxran.settings import Real, number
 
 
 class Bursts(Traffic):
-    """Bursts and silences of exponential length. The mean load is the flow's."""
+    """Bursts and silences of exponential length. The mean load is the flow's.
+
+    A burst has Poisson packets at the mean load over `on_share`. That may not pass 200 packets per
+    ms, and `scenario.highest_load()` is the `urllc_packets_per_ms` that reaches it. With m packets
+    in a mini-slot on average, their variance is m + m^2 (1 - on_share) / on_share.
+
+    Example:
+        Flow(users=4, packets_per_ms=0.5, traffic=Bursts(burst_ms=5, together_share=1))
+    """
 
     on_share: Real = number(0.25, 1e-3, 1, doc="The share of time that a user is bursting")
     burst_ms: Real = number(2.0, 0.01, 1e4, doc="The mean length of a burst")
-    together_share: Real = number(0.0, 0, 1, doc="The share of users who burst at the same times")
+    together_share: Real = number(
+        0.0, 0, 1, doc="The share of users, counted from the first, who burst at the same times"
+    )
 
     @property
     def peak_to_mean(self) -> Any:

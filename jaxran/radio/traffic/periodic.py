@@ -34,7 +34,15 @@ class Clock(NamedTuple):
 
 
 class Periodic(Traffic):
-    """One packet a period from each user. The period is 1 / the user's load."""
+    """One packet a period from each user. The period is 1 / the user's load.
+
+    Each packet is late by a uniform time of up to `jitter_ms`. With m packets in a mini-slot on
+    average, their variance is m (1 - m), as long as m and the jitter in periods add up to 1 at
+    most.
+
+    Example:
+        Flow(users=10, packets_per_ms=0.25, traffic=Periodic(jitter_ms=0.2), mini_slots=True)
+    """
 
     jitter_ms: Real = number(
         0.1, 0, 1e4, doc="A packet's longest delay; one period at most is used"

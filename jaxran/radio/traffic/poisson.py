@@ -40,7 +40,11 @@ def inverted(key: Array, tails: Tails, users: int, ticks: int = MINI_SLOTS) -> A
 
 
 class Poisson(Traffic):
-    """Independent Poisson arrivals at each user's load."""
+    """Independent Poisson arrivals at each user's load.
+
+    Example:
+        Flow(users=4, packets_per_ms=1.5, traffic=Poisson())
+    """
 
     @cells_last
     def tables(self, link: Link) -> Tails:
@@ -53,6 +57,10 @@ class Poisson(Traffic):
 
 
 class Files(Poisson):
-    """3GPP's FTP model 3: each user gets files at random times, of 0.5 MB unless set."""
+    """3GPP's FTP model 3: files at random times, of 0.5 MB unless the flow sets `packet_bytes`.
+
+    Example:
+        Flow(users=5, rate_mbps=2, traffic=Files())
+    """
 
     packet_bytes: ClassVar = 500_000.0

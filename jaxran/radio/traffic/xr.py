@@ -21,7 +21,13 @@ _SIZE_RANGE = 0.5  # likewise, as a share of the mean size
 
 
 class Xr(Periodic):
-    """A flow's `rate_mbps` in frames. A frame is one packet, which arrives with its last bit."""
+    """A flow's `rate_mbps` in frames. A frame is one packet, which arrives with its last bit.
+
+    Frames are periodic, and their sizes and delays are normal and truncated, as in TR 38.838.
+
+    Example:
+        Flow(users=4, rate_mbps=30, deadline_ms=10, traffic=Xr(frames_per_s=90))
+    """
 
     frames_per_s: Real = number(60.0, 1, 240, doc="The frame rate")
     jitter_ms: Real = number(2.0, 0, 1e3, doc="Deviation of a frame's delay, cut off at twice this")
