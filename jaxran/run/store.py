@@ -1,8 +1,9 @@
 """Pytrees of arrays on disk, as safetensors with their settings in the metadata. No pickle."""
 
+import contextlib
 import json
 import zlib
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from importlib import resources
 from pathlib import Path
 from typing import Any
@@ -99,24 +100,31 @@ def read_settings(path: Path, kind: str | None) -> dict[str, Any]:
 
 
 def kind_of(path: Path) -> str:
-    """The kind of tree that a file holds."""
-    return _read(path, None)[0].get("format", "").removeprefix("jaxran.")
+    """The kind of tree that a file holds, from its header alone."""
+    with _opened(path) as file:
+        return (file.metadata() or {}).get("format", "").removeprefix("jaxran.")
 
 
 def _read(path: Path, kind: str | None) -> tuple[dict[str, str], migrations.Arrays]:
+    with _opened(path) as file:
+        header = file.metadata() or {}
+        if kind is not None:
+            _check_header(path, header, kind)
+        arrays = {name: file.get_tensor(name) for name in file.keys()}  # noqa: SIM118
+    if header.get("crc32") != _checksum(arrays):
+        raise InputError(f"{path} is damaged: its arrays do not match their checksum")
+    return header, arrays
+
+
+@contextlib.contextmanager
+def _opened(path: Path) -> Iterator[Any]:
     try:
         with safetensors.safe_open(path, "numpy") as file:
-            header = file.metadata() or {}
-            if kind is not None:
-                _check_header(path, header, kind)
-            arrays = {name: file.get_tensor(name) for name in file.keys()}  # noqa: SIM118
+            yield file
     except safetensors.SafetensorError as error:
         raise InputError(f"{path} is truncated or not a safetensors file: {error}") from error
     except OSError as error:
         raise InputError(f"{path} cannot be read: {error}") from error
-    if header.get("crc32") != _checksum(arrays):
-        raise InputError(f"{path} is damaged: its arrays do not match their checksum")
-    return header, arrays
 
 
 def _check_header(path: Path, header: Mapping[str, str], kind: str) -> None:

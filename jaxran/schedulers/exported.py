@@ -5,6 +5,7 @@ allocation's fields. Every array ends in an axis of cells, whose length is free.
 """
 
 import dataclasses
+import functools
 from pathlib import Path
 from typing import Any, ClassVar
 
@@ -61,7 +62,7 @@ def load(path: Path, clock: str) -> Any:
         settings["clock"] == clock, f"{path} schedules {settings['clock']}'s lane, not {clock}'s"
     )
     try:
-        jax.export.deserialize(bytearray(code := tree["code"].tobytes()))
+        _deserialised(code := tree["code"].tobytes())
     except (ValueError, NotImplementedError) as error:
         raise InputError(f"{path} is of another JAX: export the policy again. {error}") from error
     return Exported(code, clock, tuple(settings["does_without"]))
@@ -79,7 +80,7 @@ class Exported:
     reads_ages: ClassVar = True
 
     def __call__(self, key: Array, problem: Any) -> Any:
-        exported = jax.export.deserialize(bytearray(self.code))
+        exported = _deserialised(self.code)
         (_, like), _ = jax.tree.unflatten(exported.in_tree, exported.in_avals)
         problem = problem.complete()
         given, pairs = _fields(problem), like[problem._fields[0]].shape[:2]
@@ -103,6 +104,11 @@ class Exported:
         fields = {name: given[name].astype(wanted.dtype) for name, wanted in like.items()}
         result = under_vmap(all_cells)(*with_axis((jax.random.key_data(key)[:2], fields)))
         return _ALLOCATIONS[self.clock](**without_axis(result))
+
+
+@functools.lru_cache(maxsize=16)
+def _deserialised(code: bytes) -> jax.export.Exported:
+    return jax.export.deserialize(bytearray(code))
 
 
 def _fields(problem: Any) -> dict[str, Any]:

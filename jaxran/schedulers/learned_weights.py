@@ -4,6 +4,7 @@ The network is the same for every user, and sees the others only through a mean.
 shares of the band and of a deadline. So one set of weights serves any number of users and PRBs.
 """
 
+import dataclasses
 from collections.abc import Mapping
 from os import PathLike
 from pathlib import Path
@@ -11,7 +12,6 @@ from typing import Any
 
 import jax
 import jax.numpy as jnp
-from flax import struct
 from jax import Array, lax
 
 from jaxran import checks
@@ -32,7 +32,8 @@ _GAIN, _MOST_NATS = 4.0, 20.0  # of the correction to the logarithm of a weight
 _LONG_MS = 1000.0  # stands for no deadline, and for the time to empty a full buffer
 
 
-@struct.dataclass
+@jax.tree_util.register_dataclass
+@dataclasses.dataclass(frozen=True)
 class Learned:
     """The scheduler. It is a pytree, so new weights need no compilation."""
 

@@ -64,3 +64,8 @@ def test_the_command_trains_the_shipped_weights_further(tmp_path, jaxran_cli):
     assert code == 0 and np.abs(trained.own - schedulers.learned().own).max() < 0.1
     code, _, error = jaxran_cli("train", "scheduler", "--embb-users", 0, "--out", tmp_path / "b")
     assert code == 2 and "needs a flow that goes by slot" in error
+
+
+def test_it_loads_without_flax(python):
+    code = "import sys, jaxran; jaxran.schedulers.learned(); print('flax' in sys.modules)"
+    assert python("-c", code).strip() == "False"
