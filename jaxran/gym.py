@@ -26,6 +26,7 @@ from jaxran.errors import InputError
 from jaxran.ops.compiler import choose
 from jaxran.ric import spaces as own_spaces
 from jaxran.ric.env import SLOTS, SlicingEnv
+from jaxran.ric.environment import Environment
 from jaxran.run.chunks import as_key
 from jaxran.scheduling.env import SchedulingEnv
 from jaxran.slices import make_grid, pick
@@ -40,12 +41,9 @@ class Episodes:
 
     started_by: int | None = None  # the process of the first reset; its forks inherit this
 
-    def __init__(self, env: SlicingEnv | SchedulingEnv, count: int) -> None:
+    def __init__(self, env: Environment, count: int) -> None:
         self.env: Any = env
-        self.count, self.is_slicing = (
-            checks.size("num_envs", count, 1, MAX_ENVS),
-            type(env) is SlicingEnv,
-        )
+        self.count = checks.size("num_envs", count, 1, MAX_ENVS)
         self.observation_space, self.action_space = (
             in_gymnasium(space, env.cell_axes) for space in env.spaces
         )
@@ -69,7 +67,7 @@ class Episodes:
         if not mask.all():
             self._require_reset()
             checks.require(
-                self.is_slicing, "reset_mask must be all true: these cells share a clock"
+                not self.env.shares_clock, "reset_mask must be all true: these cells share a clock"
             )
         fresh = start(self._keys(random, mask))
         self.observations, self.state = (
@@ -80,9 +78,7 @@ class Episodes:
 
     def check(self, actions: Any) -> None:
         """Refuse actions that are too few, too many or not numbers."""
-        if self.is_slicing:
-            self.env.check_action(actions)
-        checks.in_range("action", actions, whole=self.actions.dtype.kind == "i")
+        self.env.check_action(actions)
         entries = self.actions.size
         checks.require(np.size(actions) == entries, f"action must have {entries} entries")
 
@@ -122,7 +118,7 @@ class Episodes:
     @functools.cached_property
     def _compiled(self) -> tuple[Any, Any, Any]:
         env, params = self.env, self.env.default_params
-        axis = 0 if self.is_slicing else -1  # of the batch in the state
+        axis = -1 if env.shares_clock else 0  # of the batch in the state
 
         def start(words: Array) -> Any:
             return env.reset_env(as_key(words), params)

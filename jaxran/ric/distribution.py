@@ -40,12 +40,9 @@ class Distribution:
 
     def kinds(self, base: Scenario, padded: Collection[str] = ()) -> list[Scenario]:
         """A scenario for each combination of choices and counts; the highest of `padded` ones."""
+        self._check_ranges(base)
         options = dict(self.choices)
         for name, (low, high) in self.ranges.items():
-            checks.require(name not in options, f"{name} has both a range and choices")
-            for end in (low, high):
-                base.replace(**{name: end})  # refuses a wrong name or value
-            checks.require(low <= high, f"the range of {name} must go from low to high")
             kind = base.field(name).metadata["kind"]
             if kind == "size":
                 options[name] = [high] if name in padded else range(int(low), int(high) + 1)
@@ -85,12 +82,11 @@ class Distribution:
 
     def largest(self, base: Scenario) -> Scenario:
         """The scenario in whose arrays every `sample` fits. It refuses what would compile apart."""
+        self._check_ranges(base)
+        for name, values in self.choices.items():
+            _check_values(base, name, values)
         changes: dict[str, Any] = {}
         for name, values in {**self.ranges, **self.choices}.items():
-            for value in values:
-                base.replace(**{name: value})  # refuses a wrong name or value
-            is_sorted = name not in self.ranges or values[0] <= values[1]
-            checks.require(len(values) > 0 and is_sorted, f"{name} needs values, from low to high")
             if _is_count(name):
                 changes[name] = max(values)
             elif _is_traffic(name, values):
@@ -100,8 +96,6 @@ class Distribution:
                     base.field(name).metadata["kind"] in ("number", "whole") and None not in values,
                     f"{name} cannot vary under one compilation: make an environment for each value",
                 )
-        both = self.ranges.keys() & self.choices.keys()
-        checks.require(not both, f"{', '.join(both)} has both a range and choices")
         return base.replace(**changes) if changes else base
 
     def sample(self, key: Array, base: Scenario) -> dict[str, Any]:
@@ -128,10 +122,23 @@ class Distribution:
         """What a controller that is trained on it has met."""
         return Coverage.of(*self.kinds(base, padded=self.ranges), ranges=self.ranges)
 
+    def _check_ranges(self, base: Scenario) -> None:
+        for name, ends in self.ranges.items():
+            checks.require(name not in self.choices, f"{name} has both a range and choices")
+            _check_values(base, name, ends)
+            is_range = len(ends) == 2 and None not in ends and ends[0] <= ends[1]
+            checks.require(is_range, f"the range of {name} must be two values, from low to high")
+
 
 def as_active(count: str) -> str:
     """The setting that leaves out some of the users that the setting `count` has room for."""
     return count.removesuffix("users").removesuffix("network_") + "active_users"
+
+
+def _check_values(base: Scenario, name: str, values: Sequence[Any]) -> None:
+    checks.require(len(values) > 0, f"{name} needs values")
+    for value in values:
+        base.replace(**{name: value})  # refuses a wrong name or value
 
 
 def _is_count(name: str) -> bool:

@@ -22,8 +22,9 @@ from jaxran.errors import InputError
 from jaxran.ops.compiler import anywhere, choose
 from jaxran.ric import actions, spaces
 from jaxran.ric import observation as observed
-from jaxran.ric.arguments import Preset, require_kinds
+from jaxran.ric.arguments import Preset, require_kinds, unpacked
 from jaxran.ric.distribution import Distribution
+from jaxran.ric.environment import Environment
 from jaxran.ric.reward import Reward
 from jaxran.scenario import Scenario
 from jaxran.schedulers import EmbbScheduler, UrllcScheduler, catalog
@@ -66,7 +67,7 @@ class EnvState:
     )  # the episode's changes to the scenario
 
 
-class SlicingEnv:
+class SlicingEnv(Environment):
     """Action i puts the config `pick(env.configs, i)` in force for `slots` slots.
 
     Args:
@@ -93,6 +94,7 @@ class SlicingEnv:
     """
 
     name = "Slicing-v0"
+    shares_clock = False
 
     def __init__(
         self,
@@ -101,8 +103,8 @@ class SlicingEnv:
         configs: SliceConfig | Sequence[actions.Action] | None = None,
         slots: int = SLOTS,
         intervals: int = 100,
-        embb: EmbbScheduler | None = None,
-        urllc: UrllcScheduler | None = None,
+        embb: EmbbScheduler | str | None = None,
+        urllc: UrllcScheduler | str | None = None,
         reward: Reward | Callable[[Metrics, Scenario], Any] = Reward(),
         load: LoadChanges = LoadChanges(),
         distribution: Distribution = Distribution(),
@@ -110,14 +112,9 @@ class SlicingEnv:
         action: Callable[[Array], actions.Action] | None = None,
         action_bounds: Any = None,
     ) -> None:
-        if isinstance(scenario, Preset):
-            embb, urllc = embb or scenario.embb, urllc or scenario.urllc
-            scenario = scenario.scenario
+        scenario, _, schedulers = unpacked(scenario, None, {"embb": embb, "urllc": urllc})
         require_kinds(
-            ("scenario", scenario, Scenario, "a Scenario, a preset(name) or a load(path)"),
             ("configs", configs, SliceConfig | Sequence | None, "a list of configs, or a stack"),
-            ("embb", embb, Callable | None, "a scheduler, such as schedulers.round_robin"),
-            ("urllc", urllc, Callable | None, "a scheduler, such as schedulers.serve_first"),
             (
                 "reward",
                 reward,
@@ -140,20 +137,19 @@ class SlicingEnv:
             scenario.check_coverage()
         is_usual, configs = configs is None, actions.stacked(configs, scenario)
         # What was not given follows the scenario in `but`.
-        self._given: dict[str, Any] = {"embb": embb, "urllc": urllc, "reward": reward}
+        self._given: dict[str, Any] = schedulers | {"reward": reward}
         self._given |= {"distribution": distribution, "observation": observation}
         self._given |= {"action": action, "action_bounds": action_bounds}
         self._given["configs"] = None if is_usual else configs
         self.configs = configs = configs.fitted(scenario)
         configs.check_fits(scenario)
         usual = catalog.defaults(scenario)
-        self.embb = embb or catalog.find("embb", usual["embb"])
-        self.urllc = urllc or catalog.find("urllc", usual["urllc"])
+        self.embb = schedulers.get("embb") or catalog.find("embb", usual["embb"])
+        self.urllc = schedulers.get("urllc") or catalog.find("urllc", usual["urllc"])
         self.num_actions = len(configs.embb_blocks)
         self.slots = checks.size("slots", slots, 1, 100_000)
         intervals = checks.size("intervals", intervals, 1, MAX_SLOTS // self.slots // 2)
         self.shape = scenario.phy.largest_shape(scenario) if action else shape_of(configs, scenario)
-        # The axes of an action
         self.cell_axes = (scenario.network_cells,) if scenario.network_cells else ()
         priced = reward if isinstance(reward, Reward) else Reward()
         self.default_params = EnvParams(scenario, priced, load, intervals)
@@ -193,7 +189,7 @@ class SlicingEnv:
     def check_action(self, action: Any) -> checks.Flag:
         """Raise for a concrete action out of range; return whether a traced one is in range."""
         if self.bounds is not None:
-            return checks.in_range("action", action)
+            return super().check_action(action)
         try:
             return checks.in_range("action", action, 0, self.num_actions - 1, whole=True)
         except InputError as error:
@@ -267,10 +263,6 @@ class SlicingEnv:
 
         return (meant if action.shape == shape else jax.vmap(meant))(action)
 
-    def is_truncated(self, state: EnvState, params: EnvParams) -> Array:
-        """Whether the episode has had all its intervals."""
-        return state.time >= params.max_steps_in_episode
-
     @functools.cached_property
     def spaces(self) -> tuple[spaces.Space, spaces.Space]:
         """One cell's observations and actions."""
@@ -284,19 +276,12 @@ class SlicingEnv:
             seen = jax.tree.map(spaces.Between.like, jax.eval_shape(first))
         return seen, self.bounds or spaces.Choices(self.num_actions)
 
-    def observation_space(self, params: EnvParams | None = None) -> Any:
-        """A gymnax `Box`, or a `Dict` of them."""
-        return spaces.in_gymnax(self.spaces[0], self.cell_axes)
-
-    def action_space(self, params: EnvParams | None = None) -> Any:
-        """A gymnax `Discrete`, or a `Box`: of whole numbers for coupled cells."""
-        return spaces.in_gymnax(self.spaces[1], self.cell_axes)
-
     @functools.partial(jax.jit, static_argnums=0)
     def _step(self, key: Array, state: EnvState, action: Any, params: EnvParams) -> Any:
         step_key, reset_key = jax.random.split(key)
         last, state, reward, terminated, info = self.step_env(step_key, state, action, params)
         truncated = self.is_truncated(state, params)
+        # Unlike `compiler.renewed`, a `cond` has a reverse-mode gradient.
         observation, state = lax.cond(
             anywhere(truncated),
             lambda: choose(truncated, self.reset_env(reset_key, params), (last, state)),
@@ -337,9 +322,6 @@ class SlicingEnv:
         return jax.tree.map(
             jnp.float32, self._each_cell(self.observation)(usual, state.cell.metrics())
         )
-
-    def _each_cell(self, function: Callable[..., Any]) -> Callable[..., Any]:
-        return jax.vmap(function) if self.cell_axes else function
 
 
 def _by_flow(metrics: Metrics) -> dict[str, Array]:

@@ -25,6 +25,7 @@ from jaxran.ops.compiler import renewed
 from jaxran.ric import spaces
 from jaxran.ric.arguments import Preset, require_kinds, unpacked
 from jaxran.ric.distribution import Distribution
+from jaxran.ric.environment import Environment
 from jaxran.scenario import Scenario
 from jaxran.schedulers import exported
 from jaxran.schedulers.calling import FRUGAL, does_without, spelled_out
@@ -56,7 +57,7 @@ class SchedulingState:
     time: Array
 
 
-class SchedulingEnv:
+class SchedulingEnv(Environment):
     """A step is one decision of a lane: a slot, one of NR's TTIs, or a mini-slot.
 
     Args:
@@ -80,6 +81,7 @@ class SchedulingEnv:
     """
 
     name = "Scheduling-v0"
+    shares_clock = True
 
     def __init__(
         self,
@@ -179,10 +181,6 @@ class SchedulingEnv:
         reward = (info["cell_rewards"] if self.cell_axes else info.pop("cell_rewards")).mean()
         return self._observed(state), state, reward, jnp.bool_(False), info
 
-    def is_truncated(self, state: SchedulingState, params: Any) -> Array:
-        """Whether the episode has had all its decisions."""
-        return state.time >= params.max_steps_in_episode
-
     def problem(self, state: SchedulingState) -> Any:
         """The `EmbbProblem` or the `UrllcProblem` that waits, as a scheduler would get it."""
         complete = functools.partial(spelled_out, users=self.lane.rows)
@@ -228,14 +226,6 @@ class SchedulingEnv:
             k: spaces.Between.like(x, *policies.USUAL_RANGE * is_usual) for k, x in like.items()
         }
         return seen, self.bounds or usual
-
-    def observation_space(self, params: Any = None) -> Any:
-        """A gymnax `Dict` of boxes."""
-        return spaces.in_gymnax(self.spaces[0], self.cell_axes)
-
-    def action_space(self, params: Any = None) -> Any:
-        """A gymnax `Box`, of whole numbers unless there are `action_bounds`."""
-        return spaces.in_gymnax(self.spaces[1], self.cell_axes)
 
     def dropped(self, key: Array, params: Any) -> tuple[timeline.CellState, dict[str, Any]]:
         """An episode's cell before its warm-up, and its changes to the scenario."""
@@ -303,9 +293,6 @@ class SchedulingEnv:
 
     def _apart(self, values: Any) -> Any:
         return timeline.taken_apart(values, bool(self.cell_axes))
-
-    def _each_cell(self, function: Callable[..., Any]) -> Callable[..., Any]:
-        return jax.vmap(function) if self.cell_axes else function
 
     def _delivered_mbit(self, flows: Flows) -> Array:
         own = flows.lanes[self.lane.name]

@@ -35,6 +35,7 @@ def test_draws_fill_their_ranges_and_wide_ones_on_a_log_scale():
     [
         ({"radius": (1, 2)}, "radius_m"),
         ({"radius_m": (600, 100)}, "low to high"),
+        ({"radius_m": (100, 300, 600)}, "two values"),
         ({"antennas": (1, 4)}, "under choices"),
         ({"embb_users": (1, 999)}, "embb_users"),
         ({"blocks": (6, 12)}, "bandwidth"),

@@ -105,7 +105,10 @@ def test_a_preset_brings_its_schedulers_unless_others_are_given():
     factory, own = jaxran.preset("factory"), jaxran.schedulers.round_robin
     for env in (SlicingEnv(factory), SlicingEnv().but(scenario=factory)):
         assert (env.default_params.scenario, env.embb, env.urllc) == (factory[0], *factory[2:])
-    for env in (SlicingEnv(factory, embb=own), SlicingEnv().but(scenario=factory, embb=own)):
+    for env in (
+        SlicingEnv(factory, embb=own),
+        SlicingEnv().but(scenario=factory, embb="round_robin"),
+    ):
         assert (env.embb, env.urllc) == (own, factory.urllc)
 
 
@@ -115,8 +118,8 @@ def test_a_preset_brings_its_schedulers_unless_others_are_given():
         {"scenario": "factory"},
         {"reward": "paper"},
         {"load": 0.1},
-        {"embb": "round_robin"},
-        {"urllc": "serve_first"},
+        {"embb": 3},
+        {"urllc": ["serve_first"]},
         {"configs": 3},
         {"configs": [(8, 2, 2)]},
     ],
