@@ -16,8 +16,8 @@ import tyro
 
 import jaxran
 from jaxran import Flow, network, radio
-from jaxran.cell import flow_summary
 from jaxran.cell.batch import Batch, cell_keys
+from jaxran.comparison import measures
 from jaxran.ops.cells import cells_last, for_all_cells, widened, width
 from jaxran.run.intervals import mean_interval
 from jaxran.schedulers import catalog
@@ -79,12 +79,8 @@ def played(
     scenario = scenario.replace(**dict(zip(names, rival[1] or itertools.repeat(90), strict=False)))
     embb = jax.tree_util.Partial(one_of, (*BUILT_IN, "learned").index(rival[0]), learned)
     batch = Batch(keys, scenario, CONFIG, embb, jaxran.schedulers.earliest_deadline, per_device=64)
-    values = flow_summary.per_cell(batch.simulate(slots, warm_up=True), scenario)
-    satisfied, present, mbps = (
-        sum(values[flow_summary.full_name(name, metric)] for name in scenario.flows)
-        for metric in ("satisfied", "present", "throughput_mbps")
-    )
-    return np.stack([satisfied / present, mbps])
+    found = measures(batch.simulate(slots, warm_up=True), scenario)
+    return np.stack([found[name].values for name in ("users_satisfied", "throughput_mbps")])
 
 
 def rivals(random: np.random.Generator, scenario: jaxran.Scenario, trials: int) -> list[Any]:

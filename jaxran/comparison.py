@@ -150,15 +150,15 @@ def _scheduled(env: SchedulingEnv, keys: Array, entry: Any, rewarded: bool) -> d
     drawn = jax.vmap(env.distribution.sample, (0, None))(keys, params.scenario)
     batch = Batch(keys, params.scenario, params.config, **schedulers, vary=jax.device_get(drawn))
     if not rewarded:
-        return _of_flows(batch.simulate(env.slots, warm_up=True), params.scenario)
+        return measures(batch.simulate(env.slots, warm_up=True), params.scenario)
     metrics, rewards = batch.record(env.slots, series.Each(env.reward))
-    return {"reward": Measure(rewards.mean(axis=1, dtype=float))} | _of_flows(
+    return {"reward": Measure(rewards.mean(axis=1, dtype=float))} | measures(
         metrics, params.scenario
     )
 
 
-def _of_flows(metrics: Metrics, scenario: Scenario) -> dict[str, Measure]:
-    """Those of the whole cell, and then of each flow."""
+def measures(metrics: Metrics, scenario: Scenario) -> dict[str, Measure]:
+    """What `compare` measures in each cell: of the whole cell, and then of each flow."""
     values, flows, found = flow_summary.per_cell(metrics, scenario), scenario.all_flows(), {}
     names = [name for name in flows if structure_of(scenario).lane_of(name)]
 

@@ -183,11 +183,9 @@ def _heard(cells: int) -> Callable[[Array, Array], Array]:
         return heard_w.reshape(-1, prbs, cells * len(gains))
 
     def by_shifts(gains: Array, power_w: Array) -> Array:
-        if cells == 1:  # nobody is heard, and an empty sum would have no axis of users
-            return jnp.zeros((len(gains), len(power_w), gains.shape[-1]), power_w.dtype)
-        return _shifted_sum(
-            gains[:, :, None].swapaxes(0, 1), _twice(widened(power_w, gains.shape[-1]))
-        )
+        users, _, lanes = gains.shape
+        heard_w = _shifted_sum(gains[:, :, None].swapaxes(0, 1), _twice(widened(power_w, lanes)))
+        return jnp.broadcast_to(heard_w, (users, len(power_w), lanes))  # the sum may be of no cells
 
     return kernel(by_matrices if cells > _FEW_CELLS else by_shifts)
 

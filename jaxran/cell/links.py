@@ -141,6 +141,14 @@ class Reader(NamedTuple):
 
         return [source(members) for members in kinds.values()]
 
+    def loads_per_ms(self, lane: Lane, sources: Sequence[Source]) -> Array:
+        """[rows] each user's mean packets a ms, from the lane's sources; 0 for a full buffer."""
+        each = [source.link.load_per_ms for source in sources]
+        loads = jnp.zeros((lane.rows, *self._cells([self._like(0), *each])))
+        for source in sources:
+            loads = loads.at[source.rows].set(source.link.load_per_ms)
+        return loads
+
     def by_row(self, counts: Sequence[tuple[str, int]], value: Callable[[Flow], Any]) -> Array:
         """[rows] a value of each of these flows, or [] if one flow has one value."""
         flows = self.scenario.all_flows()
@@ -160,8 +168,7 @@ class Reader(NamedTuple):
         ]
         if len(arrays) == 1:
             return arrays[0]
-        cells = jnp.broadcast_shapes(*(x.shape[x.ndim - self._axes() :] for x in arrays))
-        each = zip(arrays, counts, strict=True)
+        cells, each = self._cells(arrays), zip(arrays, counts, strict=True)
         return jnp.concatenate([jnp.broadcast_to(x, (rows, *cells)) for x, (_, rows) in each])
 
     def _load(self, flow: Flow, link: Link) -> Any:
@@ -169,6 +176,9 @@ class Reader(NamedTuple):
         if flow.cell_load_factors is None:
             return load
         return load * jnp.take_along_axis(flow.cell_load_factors, link.channel.cell[None], 0)[0]
+
+    def _cells(self, arrays: Sequence[Array]) -> tuple[int, ...]:
+        return jnp.broadcast_shapes(*(x.shape[x.ndim - self._axes() :] for x in arrays))
 
     def _axes(self) -> int:
         return jnp.ndim(self.scenario.power_w)

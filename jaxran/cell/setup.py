@@ -31,6 +31,7 @@ class LaneSetup(NamedTuple):
     rows: Rows
     queues: Queues
     sources: list[Source]  # each link has its model's tables
+    load_mbps: Array  # [rows] the mean rate of each user's packets; 0 for a full buffer
     scheduler: Any
     per_noise_w: Array  # [] 1 over the noise on a PRB
     margin: Array  # [prbs] to set aside for punctures
@@ -38,18 +39,6 @@ class LaneSetup(NamedTuple):
     power_offset_db: Any = 0.0  # [] in the uplink, what the station's own power adds to its gains
     order: Order | MaybeNone = None  # if each grant must be one run
     steering: Steering | MaybeNone = None  # if its users hear coupled cells through their beams
-
-    def load_mbps(self) -> Array:
-        """[rows] the mean rate of each user's packets; 0 for a full buffer."""
-        load = jnp.zeros((self.lane.rows, width([x.link.load_per_ms for x in self.sources])))
-        for source in self.sources:
-            load = load.at[source.rows].set(source.link.load_per_ms)
-        return (
-            load
-            * self.rows.packet_bits
-            / 1000
-            * (1 if self.rows.present is None else self.rows.present)
-        )
 
 
 class Setup(NamedTuple):
@@ -127,12 +116,14 @@ def set_up(
             gains = air.arranged(plain.channel.neighbours, structure.network_cells)
             if plain.channel.beams is not None and air.is_plain(scenario, band):
                 steering = Steering.of(plain.channel.beams)
+        sources, present = read.sources(lane, plain), 1 if rows.present is None else rows.present
         return LaneSetup(
             lane=lane,
             link=on(band, plain, scenario.phy),
             rows=rows,
             queues=Queues(lane, rows, scenario.queue),
-            sources=[s._replace(link=on(band, s.link, s.model)) for s in read.sources(lane, plain)],
+            sources=[s._replace(link=on(band, s.link, s.model)) for s in sources],
+            load_mbps=read.loads_per_ms(lane, sources) * rows.packet_bits / 1000 * present,
             scheduler=schedulers[lane.name],
             per_noise_w=10 ** (-band.noise_dbw / 10),
             margin=margin,

@@ -130,7 +130,7 @@ def _by_slot(whole_mbps: Array, left: Array, own: LaneSetup, setup: Setup) -> Sm
     """Users get equal shares of what is `left` of the band, as far as loads and slices allow."""
     lane, band, cells = own.lane, own.link.band, width(whole_mbps)
     present = 1 if own.rows.present is None else own.rows.present
-    load_mbps = jnp.where(shared(lane.by_row("has_packets")), own.load_mbps(), 1e9 * present)
+    load_mbps = jnp.where(shared(lane.by_row("has_packets")), own.load_mbps, 1e9 * present)
     whole_mbps *= left
     wanted = jnp.minimum(load_mbps / jnp.maximum(whole_mbps, 1e-6), 1)
     limits = setup.shares or shares.Shares(*map(shared, ([0.0], [0.0], [1.0])))

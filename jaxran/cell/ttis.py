@@ -177,7 +177,7 @@ def commit(
     """Put an allocation on the air, less the PRBs that its users were not allowed."""
     own, link, problem, due = given.own, given.link._replace(tick=turn.tick), seen.problem, seen.due
     lane, clock = own.lane, ticks.clock_from(own.lane, turn.clock)
-    sent, spare_cces = widened(standing(problem, allocation), width(link.slot)), None
+    sent, spare_cces = widened(_standing(problem, allocation), width(link.slot)), None
     if seen.room is not None:
         prbs, blocked = _beyond_cces(problem, sent.owner)
         sent = _only(sent, ~blocked[:, None])
@@ -239,7 +239,7 @@ def decide(state: LaneState, seen: Seen, turn: Turn, given: Given) -> tuple[Any,
         first = answer(problem)
         if seen.room is None:
             return *first, None, None
-        held, blocked = _beyond_cces(problem, standing(problem, first[1]).owner)
+        held, blocked = _beyond_cces(problem, _standing(problem, first[1]).owner)
         out = blocked | (count(blocked, 0) > 0) & (held == 0) & (problem.cces > 0)
         return *rarely(blocked, lambda: answer(_without(problem, out)), lambda: first), blocked, out
 
@@ -255,7 +255,7 @@ def _without(problem: EmbbProblem, users: Array) -> EmbbProblem:
     return problem._replace(gain=jnp.where(allowed, problem.gain, 0), allowed=allowed)
 
 
-def standing(problem: EmbbProblem, allocation: Any) -> EmbbVerdict:
+def _standing(problem: EmbbProblem, allocation: Any) -> EmbbVerdict:
     """What the referee lets stand, less the PRBs that its users were not allowed."""
     sent = judge_embb(problem, allocation)
     return sent if problem.allowed is None else _only(sent, problem.allowed)
@@ -323,7 +323,7 @@ def _with_backlog(problem: EmbbProblem, bits: Array, queue: Queue, own: LaneSetu
         backlog_bits=bits,
         oldest_ms=jnp.maximum(queues.age(queue, queue.head), 0) / lane.timing.ticks,
         deadline_ms=ticks.deadlines_ms(lane),
-        load_mbps=own.load_mbps(),
+        load_mbps=own.load_mbps,
         min_rate_mbps=jnp.minimum(problem.min_rate_mbps, emptying_mbps),
     )
 

@@ -105,12 +105,6 @@ def sum_up_to(keys: Array, values: Array) -> Array:
 
 
 @kernel
-def count_up_to(values: Array, limits: Array) -> Array:
-    """[limits] how many of the whole numbers `values` [length] do not pass each limit."""
-    return _count_below(values[:, None], limits + 1)
-
-
-@kernel
 def greatest_first(keys: Array) -> Array:
     """`jnp.argsort` of `keys` [length], descending. Like `sum_up_to`, it is meant for users."""
     return by_platform(lax.stop_gradient(keys), cpu=_order_by_pairs, accelerator=_order_by_sorting)

@@ -148,10 +148,8 @@ class _Users(NamedTuple):
 
 def _of_lane(now: Dynamics, lane: Lane, read: Reader, grid: Grid) -> _Users:
     link = read.of_lane(lane, now.channels())
-    rows, load = read.rows(lane, link), jnp.zeros(lane.rows)
+    rows, load = read.rows(lane, link), read.loads_per_ms(lane, read.sources(lane, link))
     present = jnp.broadcast_to(True if rows.present is None else rows.present, lane.rows)
-    for source in read.sources(lane, link):
-        load = load.at[source.rows].set(source.link.load_per_ms)
     wanted_mbps = jnp.maximum(rows.min_rate_mbps, load * rows.packet_bits / 1000)
     levels = (_sinr_db(now, lane, link, read, grid) - _LOWEST_DB) / _SPAN_DB
     ordered, last = jnp.sort(jnp.where(present, levels, 1e3)), present.sum() - 1

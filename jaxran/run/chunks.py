@@ -124,26 +124,27 @@ def mean_over_devices(
 
     `function(common, row_numbers)` must skip the rows at or past `rows`. Call this under `jit`.
     """
-    devices = 1 if (is_alone := _is_on_one_device()) else jax.local_device_count()
-    size = min(most_at_once, rows) if is_alone else -(-chunk_size(rows, most_at_once) // devices)
+    summed = jax.jit(function)
 
-    def one_device(hidden: Any) -> Any:
-        common = _shown(hidden)
-
+    def share(common: Any, device: Any, devices: int, size: int) -> Any:
         def add(turn: Array, total: Any) -> Any:
-            first = (turn * devices + (0 if is_alone else lax.axis_index("rows"))) * size
+            first = (turn * devices + device) * size
             return jax.tree.map(jnp.add, total, summed(common, first + jnp.arange(size)))
 
-        summed = jax.jit(function)
         shapes = summed.eval_shape(common, jnp.arange(size))
         zeros = jax.tree.map(lambda like: jnp.zeros(like.shape, like.dtype), shapes)
-        own = lax.fori_loop(0, -(-rows // (size * devices)), add, zeros)
-        return own if is_alone else lax.psum(own, "rows")
+        return lax.fori_loop(0, -(-rows // (size * devices)), add, zeros)
 
-    specs: Any = {"in_specs": PartitionSpec(), "out_specs": PartitionSpec(), "check_vma": False}
-    total = (one_device if is_alone else jax.shard_map(one_device, mesh=mesh(), **specs))(
-        _hidden(common)
-    )
+    def on_each_device(hidden: Any) -> Any:
+        devices = jax.local_device_count()
+        size = -(-chunk_size(rows, most_at_once) // devices)
+        return lax.psum(share(_shown(hidden), lax.axis_index("rows"), devices, size), "rows")
+
+    if _is_on_one_device():
+        total = share(common, 0, 1, min(most_at_once, rows))
+    else:
+        specs: Any = {"in_specs": PartitionSpec(), "out_specs": PartitionSpec(), "check_vma": False}
+        total = jax.shard_map(on_each_device, mesh=mesh(), **specs)(_hidden(common))
     return jax.tree.map(lambda leaf: leaf / rows, total)
 
 
