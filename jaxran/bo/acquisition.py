@@ -3,6 +3,8 @@
 Improvement is scored by its logarithm, which has the same maximiser and keeps a slope where the
 plain value underflows to zero (Ament and others, "Unexpected improvements to expected improvement
 for Bayesian optimization", 2023).
+
+Zhang's eqs. 35 and 36 have the signs for minimising. These have the signs for maximising.
 """
 
 import math

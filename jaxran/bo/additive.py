@@ -20,10 +20,12 @@ MAX_GROUPS = 1024
 class AdditiveGP(FixedGP):
     """A `FixedGP` for each of `groups` equal runs of the axes. The objective is their sum.
 
-    Each group maximises its own acquisition, so a step costs as much as one in each group.
+    Each group maximises its own acquisition, and the objective is evaluated once at all their
+    choices together. A group's own value is never seen, so its best so far is its posterior mean.
+    With one group it is `FixedGP`.
 
     Example:
-        maximize(key, f, lower=[0] * 12, upper=1, method=AdditiveGP(groups=4))  # 3 axes in each
+        method = bo.AdditiveGP(groups=4)  # in a box of 12 axes, 3 in each
     """
 
     groups: int = field(default=1, metadata={"static": True})

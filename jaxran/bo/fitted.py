@@ -26,7 +26,18 @@ _FIT_EVALUATIONS = 12
 @jax.tree_util.register_dataclass
 @dataclass(frozen=True)
 class FittedGP(GuidedSearch):
-    """Fitted lengthscales and, by default, LogEI. `xi` is in prior standard deviations."""
+    """The default method: a process that is refitted at every step, for values of any scale.
+
+    It ranks 512 candidates by the acquisition, and climbs the best 8 for 20 evaluations.
+
+    Args:
+        acquisition: "ei" (expected improvement), "pi" (probability of improvement) or "ucb"
+            (mean + `xi` x standard deviation).
+        xi: How far to lean towards exploring. For "ei" and "pi" it is in prior standard deviations.
+
+    Example:
+        method = bo.FittedGP(acquisition="ucb", xi=2)
+    """
 
     effort: ClassVar[dict[str, int]] = {"candidates": 512, "starts": 8, "evaluations": 20}
 

@@ -19,10 +19,19 @@ _JITTER = {4: 1e-5, 8: 1e-10}
 @jax.tree_util.register_dataclass
 @dataclass(frozen=True)
 class FixedGP(GuidedSearch):
-    """A squared-exponential kernel of unit variance on the values as they are.
+    """A process of zero mean and unit variance on the values as they are, which suits those near 1.
 
-    It suits values of order one. `lengthscale` is a share of each side of the box, and `xi` and
-    `noise_variance` are in the objective's units. With `revisits` it may evaluate a point again.
+    A step costs O(n^2). It ranks 64 candidates, and climbs the best for 8 evaluations.
+
+    Args:
+        acquisition: As for `FittedGP`.
+        xi: How far to lean towards exploring. For "ei" and "pi" it is in the objective's units.
+        lengthscale: Of the squared-exponential kernel, as a share of each side of the box.
+        noise_variance: In the objective's units, squared.
+        revisits: Whether it may evaluate a point again, as Zhang's algorithm does.
+
+    Example:
+        method = bo.FixedGP(lengthscale=0.3)
     """
 
     xi: ArrayLike = 0.01

@@ -37,13 +37,21 @@ class Search(NamedTuple):
 
 
 class Result(NamedTuple):
-    """The best point found and the history. With no finite value, the best is NaN."""
+    """The best point found and the history. With no finite value, the best is NaN.
 
-    best_x: Array  # [dims]
-    best_value: Array  # if noisy, the model's estimate at `best_x`
-    x: Array  # [evaluations, dims]
-    values: Array  # [evaluations] NaN where the objective was not finite
-    best_so_far: Array  # [evaluations] the highest value observed up to each
+    Attributes:
+        best_x: [dims] the best point that was evaluated.
+        best_value: Its value or, if noisy, the model's estimate of that.
+        x: [evaluations, dims] every point.
+        values: [evaluations] NaN where the objective was not finite.
+        best_so_far: [evaluations] the highest value observed up to each.
+    """
+
+    best_x: Array
+    best_value: Array
+    x: Array
+    values: Array
+    best_so_far: Array
 
 
 def maximize(
@@ -57,10 +65,24 @@ def maximize(
     initial_points: int = 5,
     noisy: bool = False,
 ) -> Result:
-    """Maximise `f(x)` over a box, in `initial_points` random and `steps` chosen evaluations.
+    """Maximise `f` over a box. The run is one scan, so it works under `jit` and `vmap`.
 
-    The run is one scan, so `f` must be traceable, and the call can be put under `jit` and `vmap`.
-    If `noisy`, it is called as `f(key, x)` with a fresh key each time.
+    Args:
+        key: Under one key, every method but the grid opens with the same points.
+        f: A traceable function from [dims] to a number. NaN or an infinity marks a failure.
+        lower: [dims] or one number for all. Results have the dtype of the bounds.
+        upper: Likewise. Bounds are rounded inwards, so no point leaves the box.
+        steps: Evaluations at chosen points.
+        method: How those are chosen.
+        initial_points: Evaluations at uniform points, before those.
+        noisy: Call `f(key, x)`, with a fresh key each time. The best point is then the evaluated
+            one with the highest posterior mean.
+
+    Returns:
+        The best point [dims], its value, and the history of all the evaluations.
+
+    Example:
+        found = bo.maximize(key, lambda x: -((x[0] - 0.3) ** 2), lower=[0], upper=[1], steps=10)
     """
     budget = checks.size("steps", steps, 0, MAX_EVALUATIONS)
     budget += checks.size("initial_points", initial_points, 1, MAX_EVALUATIONS)
@@ -88,7 +110,14 @@ def start(
     noisy: bool = False,
     room: int = 32,
 ) -> Search:
-    """Open a search for `ask` and `tell`. `room` for evaluations doubles when it runs out."""
+    """Open a search for `ask` and `tell`. The other arguments are those of `maximize`.
+
+    There is `room` for so many evaluations. It doubles when it runs out, which compiles again.
+    Under `jit` it cannot grow, and telling one point too many makes the result NaN.
+
+    Example:
+        search = bo.start(key, lower=[0.0], upper=[10.0])
+    """
     if not hasattr(method, "propose") or isinstance(method, type):
         raise InputError(f"method must be a search method such as FixedGP(), got {method!r}")
     is_sound = method.check()
@@ -105,10 +134,14 @@ def start(
 
 @jax.jit
 def ask(search: Search) -> Array:
-    """The point to evaluate next. It is the same point until something is told.
+    """[dims] the point to evaluate next. It is the same point until something is told.
 
-    A point that was told already gives way to one far from all such, unless the search is noisy or
-    the method `revisits`.
+    A proposal is a repeat if, on every axis, it is within 0.0001 of the box's width from a point
+    that was told. A random point far from all such then takes its place, unless the search is noisy
+    or the method `revisits`.
+
+    Example:
+        x = bo.ask(search)
     """
     seen = search.seen
     key = jax.random.fold_in(search.key, seen.size)
@@ -134,7 +167,15 @@ def _distance_to_told(search: Search, points: Array) -> Array:
 
 
 def tell(search: Search, x: Any, value: Any) -> Search:
-    """Record the `value` at any `x` in the box. NaN or an infinity marks a failed evaluation."""
+    """The search, once it knows the `value` at any `x` [dims] in the box.
+
+    NaN or an infinity marks a failed evaluation, which is stored as NaN and is never the best. The
+    model takes it as two standard deviations below its prediction, and so leaves a region that
+    always fails.
+
+    Example:
+        search = bo.tell(search, x, -abs(float(x[0]) - 7))
+    """
     x = jnp.atleast_1d(jnp.asarray(x, search.x.dtype))
     if x.shape != search.lower.shape:
         raise InputError(f"x must have the shape {search.lower.shape} of the box, got {x.shape}")
@@ -155,7 +196,11 @@ def tell(search: Search, x: Any, value: Any) -> Search:
 
 
 def result(search: Search) -> Result:
-    """The best point so far and the history. Under a trace, the history is padded to the room."""
+    """The best point so far and the history. Under a trace, the history is padded to the room.
+
+    Example:
+        best_x = bo.result(search).best_x
+    """
     whole = _summarise(search)
     if checks.is_traced(search.seen.size):
         return whole

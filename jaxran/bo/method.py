@@ -56,7 +56,11 @@ def best_row(values: Array) -> Array:
 @jax.tree_util.register_dataclass
 @dataclass(frozen=True)
 class RandomSearch:
-    """Independent uniform points."""
+    """Independent uniform points, as a baseline.
+
+    Example:
+        method = bo.RandomSearch()
+    """
 
     def check(self) -> checks.Flag:
         return True
@@ -80,6 +84,9 @@ class GridSearch(RandomSearch):
     """Every point of a grid that includes the bounds, and then random ones or, if noisy, it again.
 
     `points` is the count along each axis; by default, the most that the budget can cover.
+
+    Example:
+        method = bo.GridSearch(points=3)
     """
 
     points: int | None = field(default=None, metadata={"static": True})

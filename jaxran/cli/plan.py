@@ -35,16 +35,17 @@ class ChoiceFlags:
     """What the plan may choose. These override the [plan] table of a scenario file."""
 
     search: tuple[Literal["stations", "tdd_patterns", "repetitions"], ...] | None = None
-    """Try the usual values of these. Otherwise the scenario's are kept."""
+    """Try the usual values of these: 1, 2, 4, 6, 8, 12, 18 ... stations, up to twice a hall's own;
+    DDDSU, DDSUU and DSUUU; 1 and 2 repetitions. Otherwise the scenario's are kept."""
     station_counts: tuple[int, ...] | None = None
     """Numbers of stations to try: on a grid in a hall, or among the points of --stations."""
     tdd_patterns: tuple[str, ...] | None = None
-    """Patterns to try."""
+    """TDD patterns to try."""
     repetition_counts: tuple[int, ...] | None = None
     """Repetitions of an uplink block to try."""
     link_db: tuple[float, ...] | None = None
-    """By users: the values of urllc_margin_db, or of snr_threshold_db, to try. By default three,
-    unless a file or a flag gives one."""
+    """By users: the values of urllc_margin_db, or of snr_threshold_db, to try. By default 0, 2 and
+    5 under NR and otherwise 0, 5 and 10, unless a file or a flag gives one."""
     min_shares: tuple[float, ...] | None = None
     """Minimum shares to try for each named slice. By default 0, 0.25 and 0.5, where it has none."""
     max_power_w: float | None = None
@@ -67,13 +68,16 @@ class Args(WithSchedulers):
     """The flow whose capacity is wanted. By default urllc."""
     cells: int | None = None
     """Cells to search on. The winner is confirmed on four times as many fresh ones. By default 256,
-    or by users enough to show the shares."""
+    or by users 2.5 / (1 - the largest share) drops. Coupled cells round up to whole networks."""
     slots: int | None = None
-    """Slots of 1 ms in each plain run. By default 100, or more if the traffic needs them."""
+    """Slots of 1 ms in each plain run, after the warm-up. By users the default is 100, or 400 with
+    other flows than eMBB and URLLC. By cells it is 100, or up to 1000 if the loss target needs."""
     power_shares: tuple[float, ...] = POWER_SHARES
-    """eMBB's shares of the power to try, with each of 12 splits and 6 pairs of numerologies."""
+    """eMBB's shares of the power to try, with each of 12 splits and 6 pairs of numerologies. NR
+    has only the splits."""
     budget: float = BUDGET
-    """The most slots that a confirmation spends on counting and estimating losses."""
+    """The most slots that a confirmation spends on counting and estimating losses. By cells, it
+    serves only those that change slowly."""
     exhaustive: bool = False
     """Run every candidate on every cell, which takes about five times as long."""
 

@@ -27,11 +27,12 @@ class Args(WithSchedulers):
     """Count each user's loss, estimate what is rarer, and say who meets a target."""
 
     target: float | None = None
-    """The share of its packets that a user may lose. By default each flow's loss_target, which is
-    1e-5 for URLLC."""
+    """The share of its packets that a user may lose, from 1e-12. It replaces each flow's
+    loss_target, which is 1e-5 for URLLC."""
     cells: int | None = None
     """Cells, each with its own users; coupled ones round up to whole networks. By default enough
-    for 512 users with packets, or fewer if the budget can then decide them."""
+    for 512 users with packets, or fewer if the budget can then decide them. A seed gives the users
+    that it gives `simulate`."""
     budget: float = BUDGET
     """The most slots to run, over all cells."""
     slots: int | None = None

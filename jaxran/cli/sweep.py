@@ -27,7 +27,9 @@ class Args(Output):
     overwrite: bool = False
     """Start again, replacing the files that jaxran wrote in the folder."""
     dry_run: bool = False
-    """Print the points, compilations, and memory, and the time that one batch foretells."""
+    """Print the points, compilations, and memory, and the time that one batch of each set-up
+    foretells. It stops timing after two minutes, and takes the other set-ups to be alike. It also
+    checks a few hundred points, and says how many will fail."""
     scheduler: str | None = None
     """The address of a Dask scheduler whose workers run the shards."""
 

@@ -27,7 +27,7 @@ class Args(WithTraining, WithEnv):
     start: Path | None = None
     """Weights to start from, in place of random ones: a file, or `shipped`."""
     recipe: RecipeFlags = RecipeFlags()  # type: ignore[valid-type]
-    """How to train; docs/environment.md explains each."""
+    """How to train."""
 
 
 def run(args: Args) -> None:

@@ -20,7 +20,7 @@ class Args(WithTraining):
     """Train a scheduler by slot to satisfy the most users. Its weights are a value of --embb."""
 
     slots: int = SLOTS
-    """Slots in an episode, after the warm-up."""
+    """Slots in an episode, after the warm-up. They are rounded up to a multiple of 100."""
     lane: str | None = None
     """embb, or embb_up for the uplink; by default the first that has users."""
     urllc: str | None = None

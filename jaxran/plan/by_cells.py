@@ -1,7 +1,12 @@
 """The judge of an SLA by cells.
 
-One run shows a cell's loss only if the cell does not change for much of it. Under a trace, slow
-fades or long bursts, URLLC's loss on fresh cells is counted over many restarts instead.
+A config qualifies if its share of complying cells is above the target, with its whole 95 %
+interval. Of those, the one with the most eMBB throughput wins. If none qualifies, the highest share
+wins.
+
+One run shows a cell's loss only if the cell does not change for much of it. Under a trace, or fades
+or bursts that outlast both a tenth of the run and 10 ms, URLLC's loss on fresh cells is counted
+over many restarts instead.
 """
 
 import math

@@ -1,7 +1,15 @@
 """The judge of an SLA by users.
 
 The race takes each user's expected loss in a short plain run, and where tilts apply, in a few
-episodes too. A verdict takes a whole study of the fresh drops.
+episodes too. Candidates that fail at most half of the users that the SLA allows rank first, by the
+throughput of the full buffers, or else by their room.
+
+A short run misses rare fades, so the race only proposes. The fresh drops get a whole study, until
+every flow's verdict is clear. A flow that counting cannot pass within half of the budget goes to
+the estimator after one round of runs, and the count has what that leaves.
+
+A share needs no verdict on every user. If the users' losses add up to at most n targets, then at
+most n users miss the target. So only that many of the undecided count as missing.
 """
 
 import dataclasses

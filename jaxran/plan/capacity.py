@@ -43,9 +43,20 @@ def find_capacity(
 ) -> Capacity:
     """Find the most demand of one flow under which some candidate meets `sla`, and that candidate.
 
-    `of` is "load", for the traffic of each user, or "users". `flow` is by default the one named
-    urllc. The other arguments are those of `plan_cell`. The search takes it that more demand never
-    helps; what it returns is confirmed on fresh cells either way.
+    The search takes it that more demand never helps. What it returns is confirmed on fresh cells
+    either way.
+
+    Args:
+        key: As for `plan_cell`.
+        scenario: The cell or the site, whose stations stay as they are.
+        sla: As for `plan_cell`.
+        of: "load" for each user's traffic, or a full buffer's minimum rate; or "users".
+        flow: By default the one named urllc.
+        **how: As for `plan_cell`.
+
+    Returns:
+        The highest `load` that is confirmed and the lowest that is `missed_at`, in its `unit`. The
+        `plan` is the one at that load, and `curve` has its score at each value tried.
 
     Example:
         capacity = find_capacity(jax.random.key(0), Scenario(radius_m=250))

@@ -49,9 +49,12 @@ class Choices:
         tdd_patterns: Such as "DDDSU".
         repetitions: Of an uplink block in a mini-slot.
         search: Those of the three above whose usual values are to be tried. Each value compiles.
-        link_db: Values of the margin or the threshold. By default three, or the scenario's own if
-            that is not the link's default.
+            They are 1, 2, 4, 6, 8, 12, 18 ... stations, up to twice a hall's own; DDDSU, DDSUU and
+            DSUUU; and 1 and 2 repetitions.
+        link_db: Values of NR's margin (by default 0, 2 and 5) or of the threshold (0, 5 and 10).
+            The scenario's own is kept if that is not the link's default.
         min_shares: For each named slice. By default 0, 0.25 and 0.5, for those that set no share.
+            Of more than three slices, one at a time gets a share.
         max_power_w: A station's power is cut to this, and may rise to it.
 
     Example:

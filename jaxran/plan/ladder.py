@@ -24,7 +24,7 @@ _FEW, _ROOM_FOR_FEW, _ROOM = 12, 3.5, 2  # times the first number of users, that
 class Ladder:
     """Values of one flow's load, or of a full buffer's minimum rate, 4.4 % apart.
 
-    Rung 0 is the scenario's.
+    Rung 0 is the scenario's. Loads that differ by user keep their proportions.
     """
 
     of: Demand = "load"
@@ -82,7 +82,9 @@ class Ladder:
 class Users(Ladder):
     """Numbers of a flow's users: every one up to 12, and then about 9 % apart.
 
-    Where absent users change nothing, many counts share a compilation with rows to spare.
+    Where absent users change nothing, many counts share a compilation with rows to spare: those up
+    to twice the scenario's, or 3.5 times for 12 users or fewer. That needs built-in traffic and
+    schedulers. Users beyond a list of devices stand at random.
     """
 
     of = "users"

@@ -1,4 +1,14 @@
-"""What keeps a cell from its SLA, found by running it again with more of each resource."""
+"""What keeps a cell from its SLA, found by running it again with more of each resource.
+
+The trials come in this order, and the first that decides names the limit:
+
+1. Twice the bandwidth or twice the power reaches the target: whichever helps more.
+2. 40 W, a macro cell's power, reaches it: "power".
+3. 40 W with almost no demand reaches it: "bandwidth". If that clearly misses too: "coverage".
+
+A deciding trial with the target inside its 95 % interval gives "unclear". Each trial takes the best
+of the three nearest configs, and measures it on as many other cells as the search had.
+"""
 
 import contextlib
 from collections.abc import Callable

@@ -1,10 +1,14 @@
-"""A race between candidates on the same drops, in rounds that each double the drops.
+"""A race between candidates on the same drops, in up to six rounds that each double the drops.
 
 Candidates that show every share of the SLA rank first, by throughput. The others follow, by how
-near they come. After each round, a multiplier bootstrap of the drops so far draws the ranking that
+near they come. After each round, a multiplier bootstrap of the drops so far draws 400 rankings that
 the full run might end with. It keeps the pairing, so it sees differences far smaller than the
-spread between drops. A candidate that is almost never near the top, by rank or by share, is
-dropped. If more are left than the budget can carry, those with the best chances go on.
+spread between drops.
+
+A candidate stays if it is among the first five, by rank or by share, in at least 2 % of those. It
+also stays if none with as much room has more throughput, and its shares could still reach their
+targets. If more are left than the budget can carry, those with the best chances go on, and two
+finalists at the least.
 """
 
 import itertools

@@ -1,4 +1,10 @@
-"""The cheapest change that helps a flow which misses its targets, found by trying them in turn."""
+"""The cheapest change that helps a flow which misses its targets, found by trying them in turn.
+
+1. Settings: the margin up or down by 3 dB, 6 dB more in `p0_dbm`, configured grants, and a pattern
+   with more of the flow's direction.
+2. Equipment: four times the power within any cap, twice the band, and twice a hall's stations.
+3. Demand: half the flow's rate or load, and twice its deadline.
+"""
 
 import copy
 import dataclasses

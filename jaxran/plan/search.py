@@ -233,6 +233,11 @@ def plan_cell(
             exhaustive: Run every candidate on every drop.
             progress: Called with each number of cell-slots done.
 
+    Returns:
+        The `verdict`, the `scenario` with the `choices` made, its `config`, and the `confirmed`
+        score on fresh cells. By users, it also has the `link`, each fresh user's `losses`, and any
+        `remedy`.
+
     Example:
         plan = plan_cell(jax.random.key(0), Scenario(radius_m=250), Sla(embb_ssr=0.8))
         print(plan.verdict, plan.config)

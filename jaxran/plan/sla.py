@@ -54,10 +54,16 @@ def room_under(loss: float, scenario: Scenario) -> float:
 
 
 class Sla(Settings):
-    """At least `cell_share` of the cells must each meet both targets."""
+    """At least `cell_share` of the cells must each meet both targets.
+
+    Example:
+        Sla(embb_ssr=0.8, urllc_loss=0.01, cell_share=0.9)
+    """
 
     embb_ssr: Any = number(0.6, 0, 1, doc="The eMBB SSR that a cell must reach")
-    urllc_loss: Any = number(0.01, 0, 1, doc="The share of URLLC packets that a cell may lose")
+    urllc_loss: Any = number(
+        0.01, 0, 1, doc="The share of URLLC packets that a cell, or by users a user, may lose"
+    )
     cell_share: Any = number(0.6, 0.01, 0.999, doc="The share of cells that must meet both")
 
     def slots_needed(self, scenario: Scenario) -> int:

@@ -1,4 +1,8 @@
-"""A site with another number of stations: a grid in a hall, or the best of a list's mounts."""
+"""A site with another number of stations: a grid in a hall, or the best of a list's mounts.
+
+A hall gets the squarest grid. Mounts are chosen for the least path loss to the users, and the floor
+stays that of the whole list.
+"""
 
 import contextlib
 import dataclasses

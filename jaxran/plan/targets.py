@@ -40,7 +40,7 @@ class UserSla(Settings):
     """
 
     urllc_loss: Any = number(
-        None, LOWEST_TARGET, 1, doc="The share of its packets that a URLLC user may lose"
+        None, LOWEST_TARGET, 1, doc="The share of its packets that a user in mini-slots may lose"
     )
     urllc_user_share: Any = number(
         None, 0.01, 0.999, doc="The share of URLLC users who must keep to that loss"

@@ -26,22 +26,38 @@ MAX_ARRIVAL_RATE = 200.0
 
 
 class QueueMetrics(NamedTuple):
-    """Steady-state means per mini-slot. A ratio whose divisor is 0 is 0."""
+    """Steady-state means per mini-slot. A ratio whose divisor is 0 is 0.
+
+    Attributes:
+        served: Packets sent.
+        dropped: Packets lost.
+        backlog: Packets that wait.
+        drop_probability: The share of mini-slots with a drop.
+        loss: `dropped` over the arrival rate. Link failures are not in it.
+        waited: Packets served after waiting a mini-slot (beta, eq. 46).
+        waited_share: `waited` over `served` (alpha, eq. 45).
+    """
 
     served: Array
     dropped: Array
     backlog: Array
-    drop_probability: Array  # P(dropped > 0)
-    loss: Array  # dropped / arrival rate
-    waited: Array  # served after waiting a mini-slot (beta, eq. 46)
-    waited_share: Array  # waited / served (alpha, eq. 45)
+    drop_probability: Array
+    loss: Array
+    waited: Array
+    waited_share: Array
 
 
 def analyze(weights: Any, arrival_rate: Any, scheme: Scheme = "shared") -> QueueMetrics:
-    """The queue's metrics for `weights` [channels] and Poisson packets per mini-slot.
+    """The queue's exact metrics, as means per mini-slot. It works under `jit`, `vmap` and `grad`.
 
-    `shared` is one queue for all channels, `none` has no queue (Zhang's Benchmark 1), and
-    `per-channel` gives each channel its own queue and an equal part of the load (Benchmark 2).
+    Args:
+        weights: [channels] the probability that each is offered to URLLC in a mini-slot.
+        arrival_rate: Mean Poisson packets per mini-slot.
+        scheme: `shared` is one queue for all channels, `none` has no queue (Zhang's Benchmark 1),
+            and `per-channel` gives each channel a queue and an equal load (Benchmark 2).
+
+    Example:
+        loss = queue.analyze([1.0, 0.8], 0.1).loss
     """
     weights, rate, valid = checked_inputs(weights, arrival_rate, scheme)
     if weights.ndim != 1:

@@ -31,10 +31,14 @@ def estimate(
     redraw: bool = False,
     progress: Progress = no_progress,
 ) -> dict[str, Interval]:
-    """The queue's metrics, `embb_cost` and `objective` over `mini_slots` in all.
+    """95 % intervals of the queue's metrics, `embb_cost` and `objective`. Call it from the host.
 
-    They are split among 32 runs and, unless `redraw`, evenly among the states, of which each gets
-    at least 256 a run. The amounts told to `progress` add up to 1.
+    The arguments are those of `simulate`, but `mini_slots` is the total. It is split among 32 runs
+    and, unless `redraw`, evenly among the states, of which each gets at least 256 a run. The
+    amounts told to `progress` add up to 1.
+
+    Example:
+        intervals = queue.estimate(key, [1.0, 0.8], 0.5, queue.channel_states(2), mini_slots=10**5)
     """
     checks.size("mini_slots", mini_slots, *MINI_SLOTS_RANGE)
     each = max(256, math.ceil(mini_slots / RUNS / (1 if redraw else states.shape[0])))

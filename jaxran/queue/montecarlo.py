@@ -45,11 +45,20 @@ def simulate(
     mini_slots: int = 10_000,
     redraw: bool = False,
 ) -> Performance:
-    """One run under `policy`: weights as in `evaluate`, or a `BacklogPolicy`.
+    """Every metric of `evaluate`, from one run. `vmap` over keys gives independent runs.
 
-    Every state is run for `mini_slots` and the results are weighed by probability, which estimates
-    what `evaluate` computes. With `redraw` there is one queue, whose state is drawn afresh every 8
-    mini-slots while the backlog carries over. `vmap` over keys for independent runs.
+    Args:
+        key: It fixes the offers and the arrivals.
+        policy: Weights as for `evaluate`, or a `BacklogPolicy`.
+        arrival_rate: Mean packets per mini-slot.
+        states: By default `channel_states(channels)`.
+        scheme: As for `analyze`.
+        mini_slots: Every state is run for so many, and the results are weighed by probability.
+        redraw: Run one queue, whose state is drawn afresh every 8 mini-slots while the backlog
+            carries over.
+
+    Example:
+        loss = queue.simulate(key, [1.0, 0.8], 0.5, mini_slots=1000).loss
     """
     policy, rate, states, valid = checked_policy(policy, arrival_rate, states, scheme)
     mini_slots = checks.size("mini_slots", mini_slots, 1, MAX_MINI_SLOTS)

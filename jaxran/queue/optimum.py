@@ -34,10 +34,15 @@ def optimal_weights(
     scheme: Scheme = "shared",
     progress: Progress = no_progress,
 ) -> np.ndarray:
-    """The best weights [states, channels] that L-BFGS-B finds in float64 from 16 starts a state.
+    """The best weights [states, channels] that jaxopt's L-BFGS-B finds from 16 starts a state.
+
+    It runs on the host, in float64. `arrival_rate` is in packets per mini-slot.
 
     Most starts are random. Two are the best ways to offer the most attractive channels in full.
     One offers almost nothing on the best channel, which under heavy load can beat offering nothing.
+
+    Example:
+        weights = queue.optimal_weights(key, 0.1, queue.channel_states(2))
     """
     count, channels = states.shape
     with jax.enable_x64(True):

@@ -25,16 +25,24 @@ class BacklogPolicy(NamedTuple):
 
     2.3 means three with probability 0.3, or else two. The last row and column serve every larger
     backlog and number of arrivals, since the packets beyond them are lost whatever is done.
+
+    Attributes:
+        send: [states, backlog 0 .. channels, arrivals 0 .. 2 x channels] packets.
     """
 
-    send: ArrayLike  # [states, backlog 0 .. channels, arrivals 0 .. 2 x channels]
+    send: ArrayLike
 
 
 class TradeOff(NamedTuple):
-    """What a policy loses of each slice."""
+    """What a policy loses of each slice.
 
-    loss: Any  # share of URLLC packets dropped
-    embb_cost: Any  # share of eMBB throughput punctured
+    Attributes:
+        loss: The share of URLLC packets dropped.
+        embb_cost: The share of eMBB throughput punctured.
+    """
+
+    loss: Any
+    embb_cost: Any
 
 
 class _Step(NamedTuple):
@@ -49,10 +57,17 @@ class _Step(NamedTuple):
 def trade_off(
     policy: Any, arrival_rate: Any, states: States | None = None, *, redraw: bool = False
 ) -> TradeOff:
-    """The exact loss and cost of a `BacklogPolicy`, or of weights, with one shared queue.
+    """The exact loss and cost of a policy, with one shared queue. It works under `jit` and `vmap`.
 
-    Each state lasts for ever, unless `redraw`: then a new one is drawn every 8 mini-slots and the
-    backlog carries over.
+    Args:
+        policy: Weights as for `evaluate`, or a `BacklogPolicy`.
+        arrival_rate: Mean packets per mini-slot.
+        states: By default `channel_states(channels)`.
+        redraw: Draw a new state every 8 mini-slots, and carry the backlog over. Otherwise each
+            state lasts for ever.
+
+    Example:
+        loss, embb_cost = queue.trade_off([1.0, 0.8], 0.1, redraw=True)
     """
     policy, rate, states, valid = checked_policy(policy, arrival_rate, states, "shared")
     return checks.nan_unless(valid, _trade_off(policy, rate, states, redraw))

@@ -45,11 +45,17 @@ def method_named(name: str, xi: Any, grid_points: int | None = None) -> bo.Metho
 
 
 class Searched(NamedTuple):
-    """What the repeats of one method found."""
+    """What the repeats of one method found.
 
-    weights: np.ndarray  # [repeats, states, channels]
-    best_so_far: np.ndarray  # [repeats, evaluations] the objective, from each search's best
-    values: np.ndarray  # [repeats, evaluations] the objective of the weights tried together
+    Attributes:
+        weights: [repeats, states, channels] the best found.
+        best_so_far: [repeats, evaluations] the objective, from each search's best.
+        values: [repeats, evaluations] the objective of the weights tried together.
+    """
+
+    weights: np.ndarray
+    best_so_far: np.ndarray
+    values: np.ndarray
 
 
 def optimize(
@@ -64,10 +70,25 @@ def optimize(
     repeats: int = 1,
     progress: Progress = no_progress,
 ) -> Searched:
-    """Zhang's Algorithm 1: a search of its own for each state, or one `bo.AdditiveGP` for all.
+    """Zhang's Algorithm 1: maximise the objective by Bayesian optimisation. Call it from the host.
 
-    That one gets a group for each state, and sees only the mean over them. The other methods start
-    from the same random points if they have the same key. `progress` counts states.
+    Args:
+        key: With the same key, methods that search each state start from the same random points.
+        arrival_rate: Mean packets per mini-slot.
+        states: From `channel_states`.
+        scheme: As for `analyze`.
+        method: It searches each state apart. A `bo.AdditiveGP` instead gets a group for each
+            state, and sees only the mean over them.
+        steps: Iterations of each search, after the random starts.
+        initial_points: Random starts.
+        repeats: Independent repeats.
+        progress: Told the states done.
+
+    Returns:
+        The weights [repeats, states, channels], and the objective by evaluation.
+
+    Example:
+        weights = queue.optimize(key, 0.1, queue.channel_states(2), steps=20).weights[0]
     """
     check_search(states, method, steps, initial_points, repeats)
     count, channels = states.shape

@@ -23,11 +23,17 @@ MAX_LEVELS = 256  # kinds of channel: eMBB rates x success probabilities
 
 
 class States(NamedTuple):
-    """The distinct states. It is a pytree, so any field can be traced."""
+    """The distinct states. It is a pytree, so any field can be traced.
 
-    embb_rate_mbps: ArrayLike  # [states, channels]
-    urllc_success: ArrayLike  # [states, channels]
-    probability: ArrayLike  # [states]
+    Attributes:
+        embb_rate_mbps: [states, channels] in rising order.
+        urllc_success: [states, channels] the chance that a packet sent there arrives.
+        probability: [states] that of all the orders of its channels together.
+    """
+
+    embb_rate_mbps: ArrayLike
+    urllc_success: ArrayLike
+    probability: ArrayLike
 
     @property
     def shape(self) -> tuple[int, ...]:
@@ -75,7 +81,21 @@ def channel_states(
     urllc_successes: Sequence[float] = System.urllc_successes,
     urllc_probabilities: Sequence[float] | None = None,
 ) -> States:
-    """Every distinct state of `channels` independent channels. By default, values are as likely."""
+    """Every distinct state of independent channels, each listed from the lowest eMBB rate up.
+
+    Args:
+        channels: How many.
+        embb_rates_mbps: The eMBB rates that a channel can have.
+        embb_probabilities: Of those rates. By default they are equal.
+        urllc_successes: The URLLC success probabilities that a channel can have.
+        urllc_probabilities: Of those, likewise.
+
+    Returns:
+        The rates and the successes as [states, channels], and each state's probability.
+
+    Example:
+        states = queue.channel_states(4, embb_rates_mbps=[0.5, 1])
+    """
     channels = checks.size("channels", channels, 1, MAX_CHANNELS)
     checks.in_range("embb_rates_mbps", embb_rates_mbps, 0, 1e9)
     checks.in_range("urllc_successes", urllc_successes, 0, 1)

@@ -29,21 +29,37 @@ _SAME_COST = 1e-6  # relative; among policies this close, the one that loses lea
 
 
 class Plan(NamedTuple):
-    """One kind of policy at its best."""
+    """One kind of policy at its best.
 
-    policy: Any  # weights [states, channels], or a BacklogPolicy
+    Attributes:
+        policy: Weights [states, channels], or a BacklogPolicy.
+        loss: The share of URLLC packets dropped.
+        embb_cost: The share of eMBB throughput punctured.
+        cost_bound: No policy of this kind meets the target for less.
+        frontier: [points] the best policies at a range of prices, by falling loss.
+    """
+
+    policy: Any
     loss: float
     embb_cost: float
-    cost_bound: float  # no policy of this kind meets the target for less
-    frontier: TradeOff  # [points] the best policies at a range of prices, by falling loss
+    cost_bound: float
+    frontier: TradeOff
 
 
 class Design(NamedTuple):
-    """The answer to a target. If it is out of reach, both plans lose the least they can."""
+    """The answer to a target. If it is out of reach, both plans lose the least they can.
+
+    Attributes:
+        reachable: Whether any policy meets the target.
+        lowest_loss: With every channel always on offer.
+        channels_needed: The fewest that can meet the target; None if 64 cannot.
+        offers: The best random offers.
+        aware: The best backlog-aware policy.
+    """
 
     reachable: bool
-    lowest_loss: float  # with every channel always on offer
-    channels_needed: int | None  # the fewest that can meet the target; None if 64 cannot
+    lowest_loss: float
+    channels_needed: int | None
     offers: Plan
     aware: Plan
 
@@ -51,10 +67,22 @@ class Design(NamedTuple):
 def design(
     max_loss: float, arrival_rate: float, states: States, progress: Progress = no_progress
 ) -> Design:
-    """The cheapest policies whose mean loss over `states` is at most `max_loss`.
+    """The cheapest random offers and backlog-aware policy for a loss target. Call it from the host.
 
-    Loss counts packets dropped from the shared queue, not link failures. The amounts told to
-    `progress` add up to 1.
+    A loose target is met by dropping packets where channels are dearest. Among backlog-aware
+    policies whose costs agree to a millionth, the one that loses least is chosen. A plan's
+    `cost_bound` is by Lagrangian duality. For offers it holds over the 80 weights per channel that
+    are searched.
+
+    Args:
+        max_loss: The most for the mean over `states` of the share of packets dropped from the
+            shared queue. Link failures do not count.
+        arrival_rate: Mean packets per mini-slot.
+        states: From `channel_states`.
+        progress: Told shares of the work, which add up to 1.
+
+    Example:
+        plan = queue.design(1e-3, 0.1, queue.channel_states(2)).aware
     """
     check_design(max_loss, arrival_rate, states)
     with jax.enable_x64(True):

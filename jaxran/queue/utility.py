@@ -17,7 +17,15 @@ _FLOATS_AT_ONCE = 2**22
 
 
 class Performance(NamedTuple):
-    """The fields of `QueueMetrics`, then what they mean for the two slices."""
+    """The fields of `QueueMetrics`, then what they mean for the two slices.
+
+    Attributes:
+        embb_cost: The share of eMBB throughput lost to punctures.
+        embb_utility: 1 - `embb_cost` (eq. 8).
+        urllc_utility: P(no drop) x the success probability of the channels used (eq. 7).
+        outage: 1 - `urllc_utility` (eq. 47), so it includes link failures.
+        objective: The sum of the two utilities (eq. 6).
+    """
 
     served: Array
     dropped: Array
@@ -26,20 +34,29 @@ class Performance(NamedTuple):
     loss: Array
     waited: Array
     waited_share: Array
-    embb_cost: Array  # share of eMBB throughput lost to punctures
-    embb_utility: Array  # 1 - embb_cost (eq. 8)
-    urllc_utility: Array  # P(no drop) x the success probability of the channels used (eq. 7)
-    outage: Array  # 1 - urllc_utility (eq. 47), so it includes link failures
-    objective: Array  # embb_utility + urllc_utility (eq. 6)
+    embb_cost: Array
+    embb_utility: Array
+    urllc_utility: Array
+    outage: Array
+    objective: Array
 
 
 def evaluate(
     weights: Any, arrival_rate: Any, states: States | None = None, scheme: Scheme = "shared"
 ) -> Performance:
-    """The mean over `states`, each lasting for ever, as in the paper.
+    """Every metric's exact mean over `states`, each lasting for ever, as in the paper.
 
-    `weights` is [states, channels], or [channels] for the same in each. The default states are
-    `channel_states(channels)`.
+    It works under `jit`, `vmap` and `grad`. As in eq. 8, one queue's packets are charged to the
+    channels in proportion to their weights, or equally if every weight is 0.
+
+    Args:
+        weights: [states, channels], or [channels] for the same in each state.
+        arrival_rate: Mean packets per mini-slot.
+        states: By default `channel_states(channels)`.
+        scheme: As for `analyze`.
+
+    Example:
+        cost = queue.evaluate([1.0, 0.8], 0.1).embb_cost
     """
     weights, rate, states, valid = checked_system(weights, arrival_rate, states, scheme)
     return checks.nan_unless(valid, _evaluate(weights, rate, states, scheme))
@@ -48,7 +65,11 @@ def evaluate(
 def objective(
     weights: Any, arrival_rate: Any, states: States | None = None, scheme: Scheme = "shared"
 ) -> Array:
-    """The paper's objective (eq. 6): `evaluate(...).objective`."""
+    """The paper's objective (eq. 6): `evaluate(...).objective`.
+
+    Example:
+        slope = jax.grad(queue.objective)(jnp.array([1.0, 0.8]), 0.1)
+    """
     return evaluate(weights, arrival_rate, states, scheme).objective
 
 

@@ -1,4 +1,14 @@
-"""The count: rounds of plain runs within a budget, which serve every flow at once."""
+"""The count: rounds of plain runs within a budget, which serve every flow at once.
+
+The first seventh of a run is a warm-up. It holds eight deadlines, or eight times the traffic that
+fills a buffer, up to 1000 slots, and any survival time. If a flow by slot has packets, it is at
+least 100 slots, and long enough for link adaptation to settle.
+
+A queue is still filling if losses or waits are higher in the second halves of the runs than in the
+first, or if a packet that can be lost waits through a whole half. The drop then starts again with
+runs four times as long. If the budget cannot pay for that and the rise is steep, the upper limit is
+1 for every flow on that clock.
+"""
 
 import math
 from collections.abc import Mapping

@@ -2,6 +2,8 @@
 
 A run restarts the drop at another time, warms up, and is then measured in two halves. Runs are
 independent of each other, whatever happens within one. They last whole TDD frames.
+
+A last attempt adds its chance of failing in place of a draw.
 """
 
 from collections.abc import Mapping

@@ -1,6 +1,7 @@
 """An episode: a short run of the simulator's own slot, whose draws a `Chance` holds.
 
-Like a plain run it restarts the drop, warms up, and is measured in two halves.
+Like a plain run it restarts the drop and is measured in two halves. It warms up for three deadlines
+and the reports' delay.
 """
 
 import functools

@@ -1,7 +1,20 @@
 """The estimator: one climb after another, for what a count left open.
 
 The climbs of all drops share one population, so they find the worst users first. Once those carry
-most of what is found and need no more, the next climbs aim at the others alone.
+most of what is found and need no more, the next climbs aim at the others alone. Episodes double in
+length, up to 32 times, if losses or waits rise from one half to the next, or if a slow cause is
+still filling a queue.
+
+Each user's upper limit allows for one more family, as large as the largest that any user had. Until
+the users' losses together are settled, it allows for one 100 times as large, and needs a climb of
+1,000 families. So a site that is far inside its target passes early. Unless all packets are
+periodic, it takes 10,000 families in any case, since each further packet is a steep step. Where a
+cause that nothing warns of outlasts an episode, such as blockage or a slow fade outside NR, only a
+settled estimate may pass a user.
+
+Tilts sharpen the mean of the flow named urllc, where it is alone in mini-slots, the cell is not
+coupled, and its packets are random or the first climb finds mostly overflows. Their mean is set
+aside if the climbs find a larger one, and the climbs' limits if the tilts do.
 """
 
 import math

@@ -3,6 +3,8 @@
 A loss is settled when no few samples carry it: their effective number, the square of their sum over
 the sum of their squares, is `SETTLED_AT` or more. The limits come from the variance across samples.
 The upper one allows for one more event, as large as any that was seen or that may have gone unseen.
+
+An estimate's limits leave 1.25 % on a side, because climbs stop on what they see.
 """
 
 from typing import Any, NamedTuple
@@ -22,12 +24,19 @@ TAILS = (
 
 
 class Estimates(NamedTuple):
-    """Losses with their 95 % limits. The fields have one shape."""
+    """Losses with their 95 % limits. The fields have one shape.
+
+    Attributes:
+        mean: The share of packets lost.
+        low: Its lower limit.
+        high: Its upper limit.
+        settled: False where `mean` rests on a few samples, or on none.
+    """
 
     mean: np.ndarray
     low: np.ndarray
     high: np.ndarray
-    settled: np.ndarray  # false where `mean` rests on a few samples, or on none
+    settled: np.ndarray
 
     def at(self, index: Any) -> "Estimates":
         """Some of them."""

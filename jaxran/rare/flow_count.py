@@ -1,4 +1,14 @@
-"""One flow's count: the limits that its runs give, and the runs that a verdict needs."""
+"""One flow's count: the limits that its runs give, and the runs that a verdict needs.
+
+Losses come together, so the samples are the runs and not the packets. The limits are Fay and
+Feuer's gamma limits, from the variance across runs. A user's lower limit leaves 0.5 % in place of
+2.5 %, because its count stops at the first miss.
+
+The upper limit allows for one more event, as large as the worst run or as one that no run has met
+(see `memory`). With no loss it is 3.7 such events over the packets counted. After five runs with a
+loss, an event that was not met is taken to be a third of all the losses at most. That narrows the
+mean's interval, and never passes a user.
+"""
 
 import dataclasses
 import math

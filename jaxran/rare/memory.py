@@ -1,10 +1,22 @@
 """How many packets one event may take from a user, by how long its cause can last.
 
-A count that has seen no loss allows for events that it has not met. Under a fade, a burst or a
-stretch of a trace that outlasts a run, one of them takes every packet of that run.
+A count that has seen no loss allows for events that it has not met. An event takes the packets that
+a user sends while its cause lasts: one packet at the least, and a whole run's at the most.
 
-Under NR a fade harms only a user that is near the edge of what its link can carry. There a few runs
-on a weaker link show how much a deeper fade than any that was met would take.
+- Poisson or periodic packets, XR frames, Rayleigh fading and interference last a slot.
+- The backlog of any flow on the same clock lasts for that flow's deadline, or the time in which its
+  buffer fills, and with neither for a whole run. In mini-slots, a flow's own deadline is left out.
+- A burst lasts `burst_ms`, at the load of a burst.
+- Correlated fading lasts while its power stays alike, at the lowest speed of the flows that
+  compete. At 3 km/h and 3.5 GHz that is 33 ms for `Tdl` and `Multipath`, and 535 ms for
+  `GaussMarkov`.
+- A trace lasts a whole run, until the runs have met each row eight times on average.
+- A model of one's own lasts its `memory_ms`, or else a whole run.
+
+Under NR a fade or a late report harms only a user that is near the edge of what its link can carry.
+There, one more run for every ten has its SINR lowered by 12 dB over the number of antennas, which
+makes a deep fade 16 times as common. Those runs are not counted. The worst of them sizes the event,
+from a slot's packets up to those of the whole fade or report.
 """
 
 import math

@@ -28,38 +28,70 @@ class Losses(NamedTuple):
     """Each user's loss in one flow. Intervals are those of the drops that were run, at 95 %.
 
     A user of a flow with an `availability` meets the target only if it also has that.
+
+    Attributes:
+        target: The share of its packets that a user may lose.
+        users: [cells, users] each one's loss.
+        meets: [cells, users] shown to lose at most `target`.
+        misses: [cells, users] shown to lose more. A user may be neither.
+        mean: [] over all packets.
+        by_cause: [causes] parts of the mean, in the order of `CAUSES`.
+        extrapolated: The part of the mean that no measured error curve covers.
+        user_causes: [cells, users, causes] parts of each user's loss.
+        by_deadline: [deadlines] the share not delivered within each of `deadlines_ms`.
+        deadlines_ms: [deadlines] up to the flow's own.
+        loads_per_ms: [cells, users] mean packets.
+        method: [cells, users] whether each loss is "counted" or "estimated".
+        deadline_method: [deadlines] likewise.
+        counted: What the plain runs counted.
+        estimate: [] the mean with the estimator's own limits, if it is estimated.
+        estimate_disagrees: The estimator's mean was set aside, since the count rules it out.
+        budget_to_decide: [cells, users] for the undecided; inf if too close to call.
+        most_missing: Of the undecided, by the upper limit of the sum of their losses.
+        episodes: That the climbs played, over all drops.
+        episode_slots: The length of the last.
+        too_short: [cells] a queue was still filling when runs could not grow.
+        network_cells: Cells that make one drop.
+        slots_run: Over all cells, in runs and in episodes.
+        flow: Its name.
+        present: [cells, users] false for a row that holds no user.
+        position_m: [cells, users, 2] NaN without a layout.
+        undeclared: The models with no `memory_ms`, taken to last a whole run.
+        starts_alike: The channel changes in time and has no `later`, so no user is judged.
+        outages: The same results for unavailability, if the flow has a survival time.
+        flows: Every flow's `Losses` by name, in what a study returns.
     """
 
     target: float
-    users: Estimates  # [cells, users]
-    meets: np.ndarray  # [cells, users] shown to lose at most `target`
-    misses: np.ndarray  # [cells, users] shown to lose more. A user may be neither.
-    mean: Estimates  # [] over all packets
-    by_cause: np.ndarray  # [causes] parts of the mean, in the order of `CAUSES`
-    extrapolated: float  # the part of the mean that no measured error curve covers
-    user_causes: np.ndarray  # [cells, users, causes] parts of each user's loss
-    by_deadline: Estimates  # [deadlines] the share not delivered within each of `deadlines_ms`
-    deadlines_ms: np.ndarray  # [deadlines]
-    loads_per_ms: np.ndarray  # [cells, users]
-    method: np.ndarray  # [cells, users] whether each loss is "counted" or "estimated"
-    deadline_method: np.ndarray  # [deadlines] likewise
+    users: Estimates
+    meets: np.ndarray
+    misses: np.ndarray
+    mean: Estimates
+    by_cause: np.ndarray
+    extrapolated: float
+    user_causes: np.ndarray
+    by_deadline: Estimates
+    deadlines_ms: np.ndarray
+    loads_per_ms: np.ndarray
+    method: np.ndarray
+    deadline_method: np.ndarray
     counted: Counted
-    estimate: Estimates | None  # [] the mean with the estimator's own limits, if it is estimated
-    estimate_disagrees: bool  # the estimator's mean was set aside, since the count rules it out
-    budget_to_decide: np.ndarray  # [cells, users] for the undecided; inf if too close to call
-    most_missing: int  # of the undecided, by the upper limit of the sum of their losses
-    episodes: int  # that the climbs played, over all drops
-    episode_slots: int  # the length of the last
-    too_short: np.ndarray  # [cells] a queue was still filling when runs could not grow
-    network_cells: int  # cells that make one drop
-    slots_run: int  # over all cells, in runs and in episodes
+    estimate: Estimates | None
+    estimate_disagrees: bool
+    budget_to_decide: np.ndarray
+    most_missing: int
+    episodes: int
+    episode_slots: int
+    too_short: np.ndarray
+    network_cells: int
+    slots_run: int
     flow: str
-    present: np.ndarray  # [cells, users] false for a row that holds no user
-    position_m: np.ndarray  # [cells, users, 2] NaN without a layout
-    undeclared: tuple[str, ...]  # the models with no `memory_ms`, taken to last a whole run
-    starts_alike: bool  # the channel changes in time and has no `later`, so no user is judged
-    outages: Any = None  # the same results for unavailability, if the flow has a survival time
-    flows: Any = None  # every flow's `Losses` by name, in what a study returns
+    present: np.ndarray
+    position_m: np.ndarray
+    undeclared: tuple[str, ...]
+    starts_alike: bool
+    outages: Any = None
+    flows: Any = None
 
     @property
     def mean_method(self) -> str:

@@ -1,4 +1,9 @@
-"""`estimate_losses`: count first, then estimate what lies below the count, and judge each user."""
+"""`estimate_losses`: count first, then estimate what lies below the count, and judge each user.
+
+If the budget cannot pass every cell by counting, the count takes half of it at most, and the
+estimator gets the rest. Estimates that can change no verdict share a fifth of the budget, or
+500,000 slots if that is more.
+"""
 
 import functools
 import math

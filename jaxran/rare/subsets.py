@@ -5,7 +5,8 @@ within the set that they mark out. Every sample that is not kept stands for its 
 over the level's size, so no loss depends on a score having led to it. Each score keeps its own
 share of the samples, so one that leads nowhere costs time and hides nothing.
 
-Every sample descends from one of the first level. The sums of these families are nearly
+A level keeps a twelfth of its samples, and levels go on until one more loss would hardly change the
+total. Every sample descends from one of the first level. The sums of these families are nearly
 independent, and give the variance (Chan and Lai, 2013).
 """
 

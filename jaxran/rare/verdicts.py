@@ -1,4 +1,8 @@
-"""The count and the estimate together, and the verdict on each user."""
+"""The count and the estimate together, and the verdict on each user.
+
+An estimate is used only if it rests on losses that it found, and agrees with the count. One that is
+settled and lies above the count's upper limit raises that limit.
+"""
 
 from typing import Any
 

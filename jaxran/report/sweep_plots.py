@@ -1,4 +1,10 @@
-"""Lines, heat maps and scatter plots of a sweep, with 95 % intervals."""
+"""Lines, heat maps and scatter plots of a sweep, with 95 % intervals.
+
+A grid gives lines, or heat maps if two axes have over 8 values. A third axis gives up to 4 panels,
+and any more are held at their middle value. Random and tuned points give scatter plots. Losses have
+a log axis. Intervals are across seeds if there are several, and otherwise across cells. Those of a
+loss pool the seeds' own.
+"""
 
 import textwrap
 from collections.abc import Iterable

@@ -52,6 +52,9 @@ def run_sweep(
         plot_format: "pdf" or "svg" saves each plot in that format too.
         progress: Is told the number of points each time that some are done.
 
+    Returns:
+        Each metric and its limits over the axes, and each point's `error`, as in `results.nc`.
+
     Example:
         results = jaxran.run_sweep({"cells": 8, "axes": {"power_w": [0.5, 1, 2]}})
     """

@@ -2,6 +2,11 @@
 
 Cell i has the same users, fading and packets at every point of one seed, so most of the luck of the
 draw cancels in a difference. Coupled cells count by whole networks.
+
+The interval of a share of packets, over n samples, is Student's widened in squares by
+w (1 - 0.05^(1/n)), which is about 3 w / n. Here w is the most that a sample which was not drawn
+might lose. If at least 8 samples share the losses, by Kish's effective number, it is the largest
+loss seen at either point, in packets over a mean sample's arrivals. Otherwise it is 1.
 """
 
 from collections.abc import Mapping, Sequence

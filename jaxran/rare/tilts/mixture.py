@@ -6,7 +6,8 @@ L(f, u, a) the likelihood ratio of family f's option a aimed at user u, its weig
     sum over u and sets S of aims(u, S) x product over f in S of sum over a of options(f, u, a) L
 
 whichever choice it was drawn under (Veach and Guibas's balance heuristic, 1995). The empty set is
-the plain law, so no weight passes one over its share (Hesterberg's defensive mixture, 1995).
+the plain law, so no weight passes one over its share (Hesterberg's defensive mixture, 1995). That
+share is a tenth at the least.
 """
 
 from typing import NamedTuple

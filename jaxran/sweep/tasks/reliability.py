@@ -1,4 +1,7 @@
-"""The task `reliability`: one study of rare losses a point."""
+"""The task `reliability`: one study of rare losses a point.
+
+A dry run counts each point's whole budget.
+"""
 
 import re
 from collections.abc import Mapping
