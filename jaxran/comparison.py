@@ -84,10 +84,17 @@ def compare(
             function `(key, observation) -> action`. Elsewhere it is a scheduler of the lane (by
             default the first), its name, or a dictionary of those by lane. `env.scheduler` makes
             one of a policy.
-        cells: Coupled cells round up to whole networks, and intervals are then across those.
-        slots: Of each run or interval, after a warm-up. By default the environment's, or 1000.
+        cells: How many. Coupled cells round up to whole networks, and intervals are across those.
+        slots: The slots of 1 ms in each run or interval, after a warm-up. By default they are the
+            environment's, or 1000.
         config: For a scenario or a preset. By default the preset's, or else `SliceConfig()`.
         baseline: The policy that the others are measured from; by default the first.
+
+    Returns:
+        A result that prints as a table. Its `table` has a row for each metric and policy, with the
+        `mean`, its `difference` from the baseline's, and that difference's 95 % limits `low` and
+        `high`. Its `cells` has a row for each policy and cell, and `plot(path)` draws the
+        differences. Throughputs are in Mbit/s, and `users_satisfied` and `loss` are shares.
 
     Example:
         result = compare(key, jaxran.preset("xr"), {"fair": "nr_fair", "mine": my_scheduler})

@@ -5,7 +5,10 @@ from collections.abc import Collection
 
 
 class InputError(ValueError):
-    """A value or file that jaxran refuses. The message names the field and the cause."""
+    """A value or file that jaxran refuses. The message names the field and the cause.
+
+    A traced value cannot raise an error. If one is out of range, the results are NaN.
+    """
 
 
 def unknown(what: str, name: object, choices: Collection[str]) -> InputError:

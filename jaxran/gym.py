@@ -264,19 +264,33 @@ class _Vector(VectorEnv[Any, Any, Any]):
 
 
 class SlicingGym(_Single):
-    """`SlicingEnv`."""
+    """`SlicingEnv` for Gymnasium, with NumPy arrays. It takes the same keyword arguments.
+
+    Example:
+        env = gymnasium.make("jaxran.gym:Slicing-v0", scenario=scenario, slots=10)
+        observation, info = env.reset(seed=0)
+    """
 
     KIND, metadata = SlicingEnv, _RENDERING
 
 
 class SchedulingGym(_Single):
-    """`SchedulingEnv`."""
+    """`SchedulingEnv` for Gymnasium, with NumPy arrays. It takes the same keyword arguments.
+
+    Example:
+        env = gymnasium.make("jaxran.gym:Scheduling-v0", scenario=scenario, slots=100)
+        observation, info = env.reset(seed=0)
+    """
 
     KIND = SchedulingEnv
 
 
 class SlicingVectorGym(_Vector):
-    """Many of `SlicingEnv`."""
+    """Many of `SlicingEnv` in one compiled call. Every array has a first axis of `num_envs`.
+
+    Example:
+        envs = gymnasium.make_vec("jaxran.gym:Slicing-v0", 64, scenario=scenario, slots=10)
+    """
 
     KIND, metadata = SlicingEnv, _RENDERING | _NEXT_STEP
 
@@ -288,7 +302,11 @@ class SlicingVectorGym(_Vector):
 
 
 class SchedulingVectorGym(_Vector):
-    """Many of `SchedulingEnv`."""
+    """Many of `SchedulingEnv` in one compiled call. Every array has a first axis of `num_envs`.
+
+    Example:
+        envs = gymnasium.make_vec("jaxran.gym:Scheduling-v0", 64, scenario=scenario, slots=100)
+    """
 
     KIND, metadata = SchedulingEnv, SchedulingGym.metadata | _NEXT_STEP
 

@@ -101,14 +101,15 @@ def rollout(
         key: As for `simulate_cells`.
         scenario: A `Scenario`, or what `jaxran.preset` or `jaxran.load` gives.
         quantities: Names from `jaxran.rollouts.QUANTITIES`, and "grid" for who had each PRB.
-        slots: Of 1 ms.
-        cells: Coupled cells round up to whole networks.
+        slots: How many slots of 1 ms to record.
+        cells: How many. Coupled cells round up to whole networks.
         config: By default the preset's, or else `SliceConfig()`.
         progress: Told the cell-slots done.
-        **schedulers: By lane, as functions or by name.
+        **schedulers: `embb`, `urllc`, `embb_up` and `urllc_up`, each a scheduler or its name.
 
     Returns:
-        Variables over `cell`, `slot` and mostly `user`, which has the labels `flow` and `lane`.
+        A dataset with a variable for each quantity, whose attribute `units` gives its unit. The
+        dimensions are `cell`, `slot` and mostly `user`, which has the labels `flow` and `lane`.
 
     Example:
         data = rollout(key, jaxran.preset("factory"), ["DRB.UEThpDl", "grid"], slots=20)

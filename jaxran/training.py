@@ -41,7 +41,7 @@ def train_in_folder(
     checkpoint_s: float = 30.0,
     callback: Callback | None = None,
 ) -> tuple[Any, Curve]:
-    """Train, or resume the same training, and return the last state and the learning curve.
+    """Train with progress and checkpoints. The same call resumes a training that was stopped.
 
     Args:
         trainer: From any of the `*_trainer` functions, or a `Trainer` of your own.
@@ -52,6 +52,10 @@ def train_in_folder(
         overwrite: Start again, replacing the files that jaxran wrote in the folder.
         checkpoint_s: Seconds between checkpoints.
         callback: `(step, values)`, called after each step with the curve's new values by name.
+
+    Returns:
+        The last state, and the learning curve as arrays of [steps] by name. The folder then holds
+        `weights.safetensors`, `checkpoint.safetensors`, `curve.csv` and `curve.png`.
 
     Example:
         trainer = jaxran.ppo_trainer(jaxran.SlicingEnv(slots=10), jaxran.PPO(steps=50))

@@ -16,7 +16,12 @@ _WHOLE = np.ones(1, bool)
 
 
 class Parallel(ParallelEnv):  # type: ignore[misc, unused-ignore]
-    """The agents are "cell_0", "cell_1" and so on. Each has its own cell's reward and `info`.
+    """An environment for PettingZoo, whose agents are "cell_0", "cell_1" and so on.
+
+    Each agent has its own cell's observation, action, reward and `info`, as NumPy arrays.
+
+    Args:
+        env: A `SlicingEnv` or a `SchedulingEnv`. Unless its cells are coupled, there is one agent.
 
     Example:
         env = Parallel(jaxran.SchedulingEnv(jaxran.preset("factory")))

@@ -20,37 +20,70 @@ from jaxran.ops.cells import each_cell, width
 
 
 class FlowMetrics(NamedTuple):
-    """One flow's results. The last axis of every field is its users in the cell.
+    """One flow's results, from `metrics.flows[name]`.
 
-    A full buffer has no packets, so its counts and its latencies are 0.
+    The last axis of every field is the flow's users in the cell. A full buffer has no packets, so
+    its counts and its latencies are 0.
+
+    Attributes:
+        present: 1, or 0 for a row that holds no user.
+        throughput_mbps: The mean rate that got through.
+        prb_share: Its share of all the PRBs in its direction, over the time in which they can send.
+        ssr: The share of TTIs or windows at the minimum rate, or of mini-slots with no loss.
+        satisfied: 1 if the run met both its minimum rate and its loss target.
+        loss: The share that was lost of the packets that arrived, with `undrawn`.
+        arrived: The packets that came.
+        delivered: Those that got through.
+        lost: Those that did not.
+        waiting: Those not yet delivered or lost when the run ended.
+        lost_by_cause: [causes, users] in the order of `jaxran.cell.delivery.CAUSES`.
+        undrawn: Packets that count as delivered, but that a link which draws no errors loses.
+        expected_lost: `lost` and `undrawn`, with last attempts' chances in place of draws.
+        expected_by_cause: [causes, users] the parts of `expected_lost`.
+        extrapolated: The part of `expected_lost` that no measured error curve covers.
+        arrived_bits: As `arrived`, in bits.
+        delivered_bits: As `delivered`, in bits.
+        lost_bits: As `lost`, in bits.
+        waiting_bits: As `waiting`, in bits.
+        mean_backlog: Packets in the system, just after each tick's arrivals.
+        mean_latency_ms: The mean over delivered packets.
+        max_latency_ms: The longest of those latencies.
+        latency_counts: [bins, users] packets. `metrics.flows.latency_bins_ms(name)` has the bins.
+        perceived_mbps: The mean of a packet's bits over its latency, as for files.
+        unavailability: The share of time in runs of losses that outlast the survival time.
+        loss_runs: [8, users] runs of 1, 2 ... 8 or more losses, given a survival time.
+
+    Example:
+        flow = metrics.flows["urllc"]
+        print(flow.loss.max(), flow.mean_latency_ms)
     """
 
-    present: Array  # 1, or 0 for a row that holds no user
+    present: Array
     throughput_mbps: Array
-    prb_share: Array  # of all the PRBs in its direction, over the time in which they can send
-    ssr: Array  # share of TTIs or windows at the minimum rate; in mini-slots, of those with no loss
-    satisfied: Array  # 1 if the run met both its minimum rate and its loss target
-    loss: Array  # share of the packets that arrived, with `undrawn`
-    arrived: Array  # packets
+    prb_share: Array
+    ssr: Array
+    satisfied: Array
+    loss: Array
+    arrived: Array
     delivered: Array
     lost: Array
-    waiting: Array  # packets not yet delivered or lost when the run ended
-    lost_by_cause: Array  # [causes, users] in the order of `CAUSES`
-    undrawn: Array  # packets that count as delivered, but that a link which draws no errors loses
-    expected_lost: Array  # `lost` and `undrawn`, with last attempts' chances in place of draws
-    expected_by_cause: Array  # [causes, users]
-    extrapolated: Array  # the part of `expected_lost` that no measured error curve covers
+    waiting: Array
+    lost_by_cause: Array
+    undrawn: Array
+    expected_lost: Array
+    expected_by_cause: Array
+    extrapolated: Array
     arrived_bits: Array
     delivered_bits: Array
     lost_bits: Array
     waiting_bits: Array
-    mean_backlog: Array  # packets in the system, just after each tick's arrivals
-    mean_latency_ms: Array  # of delivered packets
+    mean_backlog: Array
+    mean_latency_ms: Array
     max_latency_ms: Array
-    latency_counts: Array  # [bins, users] packets; `Flows.latency_bins_ms` has the bins
-    perceived_mbps: Array  # the mean of a packet's bits over its latency, as for files
-    unavailability: Array  # share of time in runs of losses that outlast the survival time
-    loss_runs: Array  # [8, users] runs of 1, 2 ... 8 or more losses, given a survival time
+    latency_counts: Array
+    perceived_mbps: Array
+    unavailability: Array
+    loss_runs: Array
 
 
 @jax.tree_util.register_dataclass

@@ -13,10 +13,17 @@ from jaxran.cell.totals import METER, Totals, count_limit
 
 
 class Metrics(NamedTuple):
-    """One cell's results. `flows` has each flow's, by user.
+    """One cell's results. Those of many cells have a leading axis of cells.
 
-    The eMBB and URLLC fields are those of the flows named embb and urllc.
-    With no users, an SSR is 1.
+    The `embb_` and `urllc_` fields are those of the flows named embb and urllc, and `flows` has a
+    `FlowMetrics` for every flow. A field is one number unless it is by user, age, cause, MCS or
+    rank. Its name ends in its unit if it has one, and counts are packets. An SSR is the share of
+    time in which users are satisfied; with no users it is 1. The manual's page on the model defines
+    the fields.
+
+    Example:
+        metrics = simulate(key, scenario, config, slots=100)
+        print(metrics.embb_throughput_mbps, metrics.flows["urllc"].loss)
     """
 
     embb_throughput_mbps: Array  # sum over users after punctures, mean over time
@@ -151,6 +158,12 @@ def urllc_loss(metrics: Metrics, block_error: Any) -> Array:
         metrics: Of one cell or of many.
         block_error: The scenario's. It is added for each packet delivered, unless the link drew
             its decoding errors and so has counted them.
+
+    Returns:
+        A share from 0 to 1: one number, or [cells].
+
+    Example:
+        loss = urllc_loss(metrics, scenario.block_error)
     """
     arrived, lost = metrics.urllc_arrived, metrics.urllc_lost
     undrawn = block_error * (1 - metrics.errors_drawn)

@@ -49,7 +49,8 @@ def simulate_smooth(
         slots: The length of the run, in slots of 1 ms.
 
     Returns:
-        A `SmoothFlow` for each flow that has users.
+        For each flow that has users, by its name, the [users] arrays `throughput_mbps`, `loss` and
+        `prb_share`.
 
     Example:
         def loss(margin_db):

@@ -34,12 +34,19 @@ MAX_SLOTS = 2_000_000_000
 
 
 class CellState(NamedTuple):
-    """A cell between two slots."""
+    """A cell between two slots, as `init` and `advance` give it. It is a pytree of arrays.
+
+    Attributes:
+        dynamics: The users, their channels and queues, and the schedulers' own states.
+        totals: What has been counted so far. `metrics` reads it.
+        valid: False once a traced input was out of range. The real-valued metrics are then NaN.
+        fixed: The settings that cannot change during the run.
+    """
 
     dynamics: Dynamics
     totals: Totals
-    valid: Array  # false once a traced input was out of range
-    fixed: fixed.Fixed  # the settings that cannot change during the run
+    valid: Array
+    fixed: fixed.Fixed
 
     def metrics(self) -> Metrics:
         """The results since `init` or the last `clear_metrics`."""
@@ -114,12 +121,38 @@ def init(
 
     `advance` starts a scheduler's own state when it first needs it. Name the schedulers here if the
     state must keep one structure, as the carry of a `scan` must.
+
+    Args:
+        key: A JAX key. It fixes the users, the fading and the packets.
+        scenario: The users, radio conditions and demands.
+        embb: The scheduler by slot that `advance` will be given.
+        urllc: Likewise by mini-slot.
+        embb_up: Likewise by slot in the uplink.
+        urllc_up: Likewise by mini-slot in the uplink.
+
+    Returns:
+        The cell's state. Coupled cells give it a leading axis over the network's cells.
+
+    Example:
+        state = init(jax.random.key(0), scenario)
     """
     return _init(key, scenario, schedulers_of(scenario, embb, urllc, embb_up, urllc_up))
 
 
 def redraw(state: CellState, key: Array, scenario: Scenario) -> CellState:
-    """The same users, with fading and traffic drawn afresh from `key`, and no packet waiting."""
+    """The same users, with fading and traffic drawn afresh, and no packet waiting.
+
+    Args:
+        state: From `init` or `advance`. Its totals and its schedulers' states are kept.
+        key: It fixes the new fading and packets.
+        scenario: The one that `init` was given.
+
+    Returns:
+        A state from which `advance` goes on.
+
+    Example:
+        again = redraw(state, jax.random.key(1), scenario).clear_metrics()
+    """
 
     def anew(old: Dynamics, key: Array) -> Dynamics:
         new = fresh(key, scenario.as_floats(), old.channels(), old.slot)
@@ -146,14 +179,29 @@ def advance(
     urllc_up: UrllcScheduler | None = None,
     shape: Shape | None = None,
 ) -> CellState:
-    """Run `slots` more slots from `state`. The other arguments are those of `simulate`.
+    """Run more slots. How a run is cut into calls does not change it.
 
-    The config, the power and the demands may change between calls. What the drop depends on may
-    not. A traced config runs on the finest grid, unless `shape` gives a smaller one that holds it.
+    The config, the power and the demands may change between calls. What the drop depends on, such
+    as the radius and the models, may not.
+
+    Args:
+        state: From `init`, or from an earlier call.
+        scenario: The users, radio conditions and demands.
+        config: How the band and the power are sliced. Coupled cells also take a stack of one each.
+        slots: How many slots of 1 ms. It may be traced, but then `jax.grad` cannot go through.
+        embb: As for `simulate`.
+        urllc: As for `simulate`.
+        embb_up: As for `simulate`.
+        urllc_up: As for `simulate`.
+        shape: The sizes of the arrays of PRBs. A traced config runs on the finest grid, unless this
+            gives a smaller one that holds it.
+
+    Returns:
+        The state after those slots. Its `metrics()` count them with the earlier ones.
 
     Example:
         state = advance(init(key, scenario), scenario, config, slots=50)
-        state.metrics()
+        print(state.metrics().embb_throughput_mbps)
     """
     valid = checks.in_range("slots", slots, 0, MAX_SLOTS, whole=True)
     state, inputs, shape = checked(
@@ -174,7 +222,16 @@ def warm_up(
 ) -> CellState:
     """Play until link adaptation has settled, and count from there. A trace waits meanwhile.
 
-    `slots` is by default what the link needs: none for the papers'. The rest is as for `advance`.
+    Args:
+        state: From `init`.
+        scenario: The users, radio conditions and demands.
+        config: How the band and the power are sliced.
+        slots: How many slots of 1 ms. By default it is what the link needs: 100 or more under NR,
+            and none under the papers' link.
+        **how: The schedulers and the `shape`, as for `advance`.
+
+    Returns:
+        The settled state, with its metrics at zero. With no slots to play, it is `state` itself.
 
     Example:
         state = advance(warm_up(init(key, scenario), scenario, config), scenario, config, 1000)
@@ -202,7 +259,20 @@ def next_slot(
     urllc_up: UrllcScheduler | None = None,
     shape: Shape | None = None,
 ) -> Slot:
-    """Every problem, allocation and outcome of the slot that `advance` would play next."""
+    """Every problem, allocation and outcome of the slot that `advance` would play next.
+
+    It takes the arguments of `advance`, less `slots`.
+
+    Returns:
+        A `Slot`. Its `embb_problem` is the slot's first problem, and `embb` is what was sent: an
+        `owner` and a `power_w` for each PRB. `urllc_problem` and `urllc` have a leading axis of
+        seven mini-slots. `rate_mbps` is [TTIs, eMBB users], and `arrived` and `lost` are packets,
+        [7, URLLC users]. `up` is the uplink's `Slot`, if that has users.
+
+    Example:
+        slot = next_slot(init(key, scenario), scenario, config)
+        print(slot.embb.owner, slot.rate_mbps)
+    """
     state, inputs, shape = checked(state, scenario, config, shape, (embb, urllc, embb_up, urllc_up))
     record = on_network(_recorder(structure_of(scenario), shape), scenario, inputs, state.dynamics)
     return _spoiled(state.valid, record)

@@ -44,11 +44,24 @@ class Episodes(NamedTuple):
 
 @dataclasses.dataclass
 class Contest:
-    """Plays each policy in variations of `env`, on the cells of `keys`."""
+    """Plays the controller and its rivals on the same cells, from the host.
+
+    A policy's result has a `record` of its `reward`, its `action` and its metrics by name, each
+    [cells, intervals], and the `configs` that its actions stand for.
+
+    Args:
+        env: It gives the scenario, the configs, the schedulers and the length of an episode.
+        keys: [cells] a JAX key for each cell, or for each coupled network.
+        progress: Told the intervals played.
+
+    Example:
+        contest = Contest(env, jax.random.split(key, 16))
+        print(contest.yardsticks()["oracle"].record["reward"].mean())
+    """
 
     env: SlicingEnv
     keys: Array
-    progress: Progress = no_progress  # told the intervals played
+    progress: Progress = no_progress
     _runners: dict[Any, tuple[EpisodeRunner, Policy]] = dataclasses.field(default_factory=dict)
 
     def under(self, **changes: Any) -> "Contest":
@@ -92,7 +105,12 @@ class Contest:
         return {"dbo_admm": "made for a lone cell"} if scenario.network_cells else {}
 
     def play(self, policy: Policy, choice: Any = 0) -> Episodes:
-        """A policy over the environment's own schedulers. `choice` may have one entry a cell."""
+        """Play a policy over the environment's own schedulers.
+
+        Args:
+            policy: From `jaxran.ric.episodes`: `following(controller)`, or `FIXED`.
+            choice: The action that `FIXED` repeats: one, or [cells].
+        """
         return self._score(self._runner(CONTROLLER)[0], policy, choice)
 
     def play_over_attention(self, policy: Policy, cells: int, choice: int = 0) -> Episodes:
@@ -127,7 +145,7 @@ class Contest:
         }
 
     def baseline(self, name: str) -> Episodes:
-        """One of `BASELINES`, at its best numerology pair and power share."""
+        """Play "rp", "drra" or "dbo_admm", at its best numerology pair and power share."""
         runner, policy = self._runner(name)
         few = self._first(_TUNING_CELLS)
         rewards = few._rehearse(runner, policy, np.arange(self._variants())[None], 2, round=1)

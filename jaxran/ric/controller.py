@@ -48,9 +48,12 @@ class Controller:
 
     @classmethod
     def load(cls, path: str | PathLike[str] | None = None) -> "Controller":
-        """The controller in `path`, or the one that ships with jaxran.
+        """A trained controller from its file.
 
         A file of version 1 reads ten observations, under the eq. 7 that its notes state.
+
+        Args:
+            path: The `weights.safetensors` of a training. By default it is the shipped controller.
         """
 
         def like(settings: dict[str, Any]) -> Controller:
@@ -120,10 +123,17 @@ class Controller:
         return self.agent.forget(jnp.tile(observed.HIGH, (cells, 1) if cells else 1))
 
     def __call__(self, memory: Memory, observation: Array) -> tuple[Memory, Array]:
-        """The next memory and action.
+        """Choose the next interval's config.
 
-        Without `for_env`, an observation that shows another config than the last one chosen raises.
-        A traced one gives an action out of range.
+        Without `for_env`, an observation that shows another config than the last one chosen raises
+        an error. A traced one gives an action out of range.
+
+        Args:
+            memory: From `start`, or from the last call.
+            observation: [35] from a `SlicingEnv`, or [cells, 35].
+
+        Returns:
+            The next memory, and the number of a config: one, or [cells].
         """
         observation = jnp.asarray(observation)
         cells = observation.shape[:-1]

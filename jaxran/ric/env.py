@@ -68,7 +68,10 @@ class EnvState:
 
 
 class SlicingEnv(Environment):
-    """Action i puts the config `pick(env.configs, i)` in force for `slots` slots.
+    """An environment in which a controller slices the cell, in the gymnax 1.1 protocol.
+
+    Action i puts the config `pick(env.configs, i)` in force for one interval of `slots` slots. An
+    episode is one drop of users. `observation_space()` and `action_space()` need gymnax.
 
     Args:
         scenario: The cell or the network, or a preset. Its numbers can be traced, as
@@ -78,7 +81,7 @@ class SlicingEnv(Environment):
             band or, if the scenario has slices, divisions of the band among those.
         slots: Slots of 1 ms in a step.
         intervals: Steps in an episode.
-        embb: The scheduler by slot: by default the preset's, or else the scenario's default.
+        embb: The scheduler by slot, or its name. By default it is the preset's or the scenario's.
         urllc: Likewise by mini-slot.
         reward: What a step is worth: a `Reward`, or `(metrics, scenario) -> number`.
         load: How the load changes between steps.
@@ -158,6 +161,9 @@ class SlicingEnv(Environment):
         """The same environment with some arguments changed.
 
         In a band of another width, configs that filled the old band keep their proportions.
+
+        Example:
+            longer = env.but(slots=100)
         """
         params, configs = self.default_params, self._given["configs"]
         if isinstance(preset := changes.get("scenario"), Preset):
@@ -171,17 +177,38 @@ class SlicingEnv(Environment):
         return SlicingEnv(**same | {"intervals": params.max_steps_in_episode} | changes)
 
     def reset(self, key: Array, params: EnvParams | None = None) -> tuple[Array, EnvState]:
-        """Drop new users. What the first observation says of the last interval is all zeros."""
+        """Drop new users. What the first observation says of the last interval is all zeros.
+
+        Args:
+            key: It fixes the users, the fading and the packets.
+            params: In place of `default_params`. Its real numbers can be traced.
+
+        Returns:
+            The observation and the state. The usual observation is [35], or [cells, 35] if the
+            cells are coupled.
+        """
         return self.reset_env(key, params or self.default_params)
 
     def step(
         self, key: Array, state: EnvState, action: Any, params: EnvParams | None = None
     ) -> tuple[Array, EnvState, Array, Array, Array, dict[str, Any]]:
-        """Returns observation, state, reward, terminated, truncated and info.
+        """Play one interval.
 
         An episode never terminates. When it is truncated, the observation and the state are the
-        next episode's first, and `info["final_observation"]` is the old one's last. A concrete
-        action out of range raises; a traced one makes the rest of the episode NaN.
+        next episode's first, and `info["final_observation"]` is the old one's last.
+
+        Args:
+            key: It fixes any change of load, and the next episode's users.
+            state: From `reset` or the last step.
+            action: A config's number, or an array within `action_bounds`. Coupled cells may each
+                have their own, along a first axis. A concrete number out of range raises an error,
+                and a traced one makes the rest of the episode NaN.
+            params: In place of `default_params`.
+
+        Returns:
+            The observation, the state, the reward, `terminated`, `truncated` and `info`, which has
+            the interval's metrics by name. With coupled cells the reward is their mean, and
+            `info["cell_rewards"]` is [cells].
         """
         self.check_action(action)
         return self._step(key, state, action, params or self.default_params)

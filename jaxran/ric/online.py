@@ -53,6 +53,9 @@ def online_trainer(
         params: The environment's parameters, in place of its defaults.
         start: A controller to train further. Its network takes the place of the recipe's.
 
+    Returns:
+        A trainer like that of `ppo_trainer`, whose curve also has the `td_error`.
+
     Example:
         state, curve = jax.jit(online_trainer(env, Online()).run)(jax.random.key(0))
     """

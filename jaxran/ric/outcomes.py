@@ -77,6 +77,10 @@ def record_outcomes(
         folder: If given, each part of the table is kept there, and read instead of simulated again.
         progress: Told what share of the work is done.
 
+    Returns:
+        The table. Its `actions` are the configs that were kept, [cells, configs], and its
+        `rewards(env)` are those of two intervals of each, [cells, configs, 2].
+
     Example:
         outcomes = record_outcomes(key, env, distribution, 512, screening=[(8, 60), (32, 20)])
     """

@@ -76,6 +76,11 @@ def ppo_trainer(
         params: The environment's parameters, in place of its defaults.
         start: A controller to train further. Its network takes the place of the recipe's.
 
+    Returns:
+        A trainer whose curve has the mean `reward` of an interval and the policy's `entropy`. A
+        `SlicingEnv` adds `embb_throughput_mbps`, the SSRs and `urllc_loss`, and under its usual
+        observation `Controller.load(path)` reads the weights.
+
     Example:
         state, curve = jax.jit(ppo_trainer(env, PPO(steps=50)).run)(jax.random.key(0))
     """

@@ -78,6 +78,10 @@ def replay_trainer(
         recipe: The sizes and rates of the training.
         start: A controller to train further. Its network takes the place of the recipe's.
 
+    Returns:
+        A trainer whose curve also has the `regret` on the cells trained on, in units of reward.
+        `Controller.load(path)` reads its weights.
+
     Example:
         train_in_folder(replay_trainer(env, outcomes, Replay()), key, "results/ric")
     """

@@ -49,7 +49,15 @@ class Reward(Settings):
         return cls.paper(**{name: table[name] for name in cls().values() if name in table})
 
     def of(self, metrics: Metrics, scenario: Scenario) -> Array:
-        """The reward of each cell of `metrics`."""
+        """The reward of each cell.
+
+        Args:
+            metrics: Of one cell, or of many along a leading axis.
+            scenario: The one that was run. It gives the bandwidth and the block error.
+
+        Returns:
+            One number, or [cells].
+        """
         metrics = pooled(metrics) if metrics.flows else metrics
         return self(
             metrics.embb_throughput_mbps,

@@ -20,6 +20,9 @@ def use_every_core() -> None:
     Whatever the user has set, through `JAX_NUM_CPU_DEVICES`, `JAX_COMPILATION_CACHE_DIR` or
     `JAX_COMPILATION_CACHE_MAX_SIZE`, wins. It also makes Python collect garbage less often, which
     otherwise takes much of JAX's tracing.
+
+    Example:
+        jaxran.use_every_core()
     """
     gc.set_threshold(max(gc.get_threshold()[0], _OBJECTS_BETWEEN_COLLECTIONS))
     import jax  # which that speeds up too

@@ -29,7 +29,20 @@ class Interval(NamedTuple):
 def mean_interval(
     samples: ArrayLike, lowest: float = -math.inf, highest: float = math.inf, level: float = 0.95
 ) -> Interval:
-    """Student's t interval for a mean, cut to the range that the quantity can take."""
+    """Student's t interval for a mean, cut to the range that the quantity can take.
+
+    Args:
+        samples: Independent values of any shape, such as one for each cell.
+        lowest: The least that the quantity can be.
+        highest: The most that it can be.
+        level: The confidence, from 0 to 1.
+
+    Returns:
+        The mean and its limits, in the samples' unit.
+
+    Example:
+        mean, low, high = mean_interval([0.91, 0.98, 0.95], 0, 1)
+    """
     mean, low, high = map(float, mean_limits(np.ravel(samples), level))
     return Interval(mean, float(np.maximum(low, lowest)), float(np.minimum(high, highest)))
 
@@ -53,6 +66,9 @@ def share_interval(events: ArrayLike, trials: ArrayLike) -> Interval:
     Args:
         events: The count in each independent sample, such as the packets that a cell lost.
         trials: The most that each count could have been, such as the packets that arrived.
+
+    Returns:
+        The pooled share and its 95 % limits, from 0 to 1.
 
     Example:
         mean, low, high = share_interval(metrics.urllc_lost, metrics.urllc_arrived)

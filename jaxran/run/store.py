@@ -35,19 +35,31 @@ def save(path: Path, kind: str, tree: Any, settings: Mapping[str, Any]) -> None:
 
 
 def save_weights(path: Path | str, weights: Any, notes: Mapping[str, Any] | None = None) -> None:
-    """Write any pytree of arrays, such as a network's weights, with `notes` that JSON can hold.
+    """Write any pytree of arrays, such as a network's weights, as safetensors.
+
+    Args:
+        path: The file. It is replaced only once the new one is whole.
+        weights: Each array is stored under its path in the pytree.
+        notes: Anything that JSON can hold, for the file's metadata.
 
     Example:
-        save_weights("policy.safetensors", weights)
+        save_weights("policy.safetensors", {"bias": jnp.zeros(3)}, {"seed": 0})
     """
     save(Path(path), "weights", weights, notes or {})
 
 
 def load_weights(path: Path | str, like: Any) -> Any:
-    """The pytree in a file of `save_weights`, whose structure and shapes are those of `like`.
+    """The pytree in a file of `save_weights`. A file that is damaged or does not fit is refused.
+
+    Args:
+        path: The file.
+        like: A pytree with the same structure and shapes, such as a network's first weights.
+
+    Returns:
+        That structure, with the stored values as NumPy arrays.
 
     Example:
-        weights = load_weights("policy.safetensors", network.init(key, observation))
+        weights = load_weights("policy.safetensors", {"bias": jnp.ones(3)})
     """
     return load(Path(path), "weights", lambda _: jax.eval_shape(lambda: like))[0]
 

@@ -24,19 +24,45 @@ Callback = Callable[[int, dict[str, float]], Any]  # told the steps done, and th
 
 
 class Trainer(NamedTuple):
-    """A training as pure functions. Its state is a pytree of arrays, so it can be stored."""
+    """A training as pure functions. Its state is a pytree of arrays, so it can be stored.
 
-    init: Callable[[Array], Any]  # key -> state
-    step: Callable[[Any], tuple[Any, dict[str, Array]]]  # state -> state, scalars for the curve
+    Each `*_trainer` function gives one. Run it with `run`, or with `train_in_folder` for progress
+    and checkpoints. A training of your own needs only the first four fields.
+
+    Attributes:
+        init: `(key) -> state`.
+        step: `(state) -> (state, numbers by name)`. The numbers make the learning curve.
+        steps: How many steps there are.
+        save: `(path, state, notes)`, which writes a state's weights.
+        settings: All that it was made from, by name. A folder resumes only under the same ones.
+        as_released: From the notes in a checkpoint of 0.1.0 to the training that they stood for.
+        under: Gives the same training with another `scenario` or `reward`, so that a checkpoint of
+            0.2.0 resumes under that release's defaults.
+
+    Example:
+        halving = Trainer(
+            init=jax.random.normal,
+            step=lambda x: (x / 2, {"size": abs(x)}),
+            steps=10,
+            save=save_weights,
+        )
+        state, curve = halving.run(key)
+    """
+
+    init: Callable[[Array], Any]
+    step: Callable[[Any], tuple[Any, dict[str, Array]]]
     steps: int
-    save: Callable[[Path, Any, Mapping[str, Any]], None]  # writes a state's weights, with notes
-    settings: Mapping[str, Any] = MappingProxyType({})  # all that it was made from, by name
-    # From the notes in a checkpoint of 0.1.0 to the training as that release ran it, if it differs
+    save: Callable[[Path, Any, Mapping[str, Any]], None]
+    settings: Mapping[str, Any] = MappingProxyType({})
     as_released: Callable[[Mapping[str, Any]], "Trainer"] | None = None
-    under: Callable[..., "Trainer"] | None = None  # the same with another scenario or reward
+    under: Callable[..., "Trainer"] | None = None
 
     def run(self, key: Array) -> tuple[Any, Curve]:
-        """The whole training as one pure function, for `jit` and `vmap`."""
+        """The whole training as one pure function, for `jit` and `vmap`.
+
+        Returns:
+            The last state, and the learning curve as arrays of [steps] by name.
+        """
         return lax.scan(lambda state, _: self.step(state), self.init(key), length=self.steps)
 
 

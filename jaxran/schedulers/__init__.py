@@ -50,19 +50,49 @@ __all__ = [
 
 
 def learned(path: str | PathLike[str] | None = None) -> EmbbScheduler:
-    """The scheduler that `jaxran train scheduler` makes: the shipped one, or that in `path`."""
+    """The learned scheduler by slot, in which a small network corrects the weights of `mlwdf`.
+
+    Args:
+        path: Weights from `jaxran train scheduler`. By default they are the shipped ones.
+
+    Returns:
+        A scheduler `(key, problem) -> allocation`, for any number of users and PRBs.
+
+    Example:
+        allocation = learned()(key, problem)
+    """
     return Learned.load(path)
 
 
 def attention_embb(path: str | PathLike[str] | None = None) -> EmbbScheduler:
-    """The learned eMBB scheduler, with the shipped weights or those in `path`."""
+    """Setayesh et al.'s attention scheduler for eMBB.
+
+    Args:
+        path: Weights from `jaxran train embb`. By default they are the shipped ones.
+
+    Returns:
+        A scheduler `(key, problem) -> allocation`, for any number of users and PRBs.
+
+    Example:
+        allocation = attention_embb()(key, problem)
+    """
     from jaxran.schedulers.attention import Attention  # Flax is slow to import
 
     return Attention.load("embb", path)
 
 
 def attention_urllc(path: str | PathLike[str] | None = None) -> UrllcScheduler:
-    """The learned URLLC scheduler, with the shipped weights or those in `path`."""
+    """Setayesh et al.'s attention scheduler for URLLC.
+
+    Args:
+        path: Weights from `jaxran train urllc`. By default they are the shipped ones.
+
+    Returns:
+        A scheduler `(key, problem) -> allocation`, for any number of users and PRBs.
+
+    Example:
+        allocation = attention_urllc()(key, problem)
+    """
     from jaxran.schedulers.attention import Attention
 
     return Attention.load("urllc", path)

@@ -55,7 +55,24 @@ def weighted(problem: EmbbProblem, weights: Array) -> EmbbAllocation:
     return at_even_power(problem, by_merit(problem, even_rates_mbps(problem) * weights[:, None]))
 
 
-by_weights = cells_last(weighted)  # for one cell's complete problem
+@cells_last
+def by_weights(problem: EmbbProblem, weights: Array) -> EmbbAllocation:
+    """Give each PRB, at even power, to the user with the most weight times rate on it.
+
+    A user whose queue is covered gets no more.
+
+    Args:
+        problem: As a scheduler gets it. Call `complete()` on one that you built.
+        weights: [users] none of them negative. Only their ratios matter.
+
+    Returns:
+        [prbs] each PRB's `owner`, or -1 for nobody, and its `power_w`.
+
+    Example:
+        def fair(key, problem):
+            return by_weights(problem, 1 / (problem.mean_rate_mbps + 1e-6))
+    """
+    return weighted(problem, weights)
 
 
 def _added_share(problem: EmbbProblem, snr: Array, held: Array) -> Array:

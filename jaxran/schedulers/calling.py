@@ -42,14 +42,17 @@ FRUGAL = ("slack", "exact_ages")  # all that a scheduler can do without
 @jax.tree_util.register_pytree_node_class
 @dataclasses.dataclass(frozen=True)
 class Stateful:
-    """A scheduler that remembers.
+    """A scheduler that remembers. Its state is any pytree of arrays, and each cell has its own.
 
     Args:
         init: `(key, link) -> state`. `link.users` counts the users.
         step: `(key, problem, state) -> (allocation, state)`.
 
     Example:
-        Stateful(lambda key, link: jnp.zeros(link.users), step)
+        def step(key, problem, turns):
+            return round_robin(key, problem._replace(turn=turns // 10)), turns + 1
+
+        slow = Stateful(lambda key, link: jnp.int32(0), step)
     """
 
     init: Callable[[Array, Link], Any]

@@ -12,7 +12,18 @@ from jaxran.schedulers.problems import EmbbAllocation, EmbbProblem
 
 @for_many_cells
 def round_robin(key: Array, problem: EmbbProblem) -> EmbbAllocation:
-    """Deal the PRBs out in turn, starting one user further on each time, at equal power."""
+    """Deal the PRBs out in turn, starting one user further on each time, at equal power.
+
+    Args:
+        key: It is not used.
+        problem: Its `turn` says which user starts.
+
+    Returns:
+        [prbs] each PRB's `owner`, or -1 for nobody, and its `power_w`.
+
+    Example:
+        owner, power_w = round_robin(key, problem)
+    """
     in_range = problem.gain > 0
     place = running_count(greatest(jnp.int32(in_range), 1) > 0)
     users = jnp.maximum(place[-1], 1)
@@ -24,13 +35,35 @@ def round_robin(key: Array, problem: EmbbProblem) -> EmbbAllocation:
 
 @for_many_cells
 def max_rate(key: Array, problem: EmbbProblem) -> EmbbAllocation:
-    """Give each PRB to its strongest user and water-fill: the highest sum rate there is."""
+    """Give each PRB to its strongest user and water-fill: the highest sum rate there is.
+
+    Args:
+        key: It is not used.
+        problem: Its `gain`, [users, prbs], decides the owners.
+
+    Returns:
+        [prbs] each PRB's `owner`, or -1 for nobody, and its `power_w`.
+
+    Example:
+        owner, power_w = max_rate(key, problem)
+    """
     return power.water_filled(problem, by_merit(problem, problem.gain), 1.0)
 
 
 @for_many_cells
 def proportional_fair(key: Array, problem: EmbbProblem) -> EmbbAllocation:
-    """Favour each user by 1 / its mean rate: in the choice of owners, and in water-filling."""
+    """Favour each user by 1 / its mean rate: in the choice of owners, and in water-filling.
+
+    Args:
+        key: It is not used.
+        problem: Its `mean_rate_mbps`, [users], gives the mean rates.
+
+    Returns:
+        [prbs] each PRB's `owner`, or -1 for nobody, and its `power_w`.
+
+    Example:
+        owner, power_w = proportional_fair(key, problem)
+    """
     mean_mbps = jnp.maximum(problem.mean_rate_mbps, 1e-6)
     priority = (least(mean_mbps) / mean_mbps)[:, None]
     owner = by_merit(problem, jnp.log(1 + problem.gain * even_power_w(problem)) * priority)

@@ -25,7 +25,18 @@ from jaxran.schedulers.runs import ends_of, holders, in_runs
 
 @for_many_cells
 def earliest_deadline(key: Array, problem: UrllcProblem) -> UrllcAllocation:
-    """Send the oldest packets first. It does not look at what PRBs cost, beyond the budget."""
+    """Send the oldest packets first. It does not look at what PRBs cost, beyond the budget.
+
+    Args:
+        key: It fixes how grants are spread over the band.
+        problem: Its `waiting`, [ages, users], counts the packets by age.
+
+    Returns:
+        [prbs] each PRB's `owner`, or -1 for nobody.
+
+    Example:
+        owner = earliest_deadline(key, problem).owner
+    """
     usable, occupied = as_bits(problem.usable)[:, None], as_bits(problem.occupied)[:, None]
     words = usable & (
         occupied ^ shared([2**32 - 1, 0], np.uint32)

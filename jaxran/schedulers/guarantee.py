@@ -66,7 +66,18 @@ class Bids(NamedTuple):
 
 @for_many_cells
 def guarantee(key: Array, problem: EmbbProblem) -> EmbbAllocation:
-    """Bring the most users to their minimum rate, counting on 1 - `margin` of each PRB's rate."""
+    """Bring the most users to their minimum rate, counting on 1 - `margin` of each PRB's rate.
+
+    Args:
+        key: It is not used.
+        problem: Its `min_rate_mbps` is [users], and its `margin` is [prbs].
+
+    Returns:
+        [prbs] each PRB's `owner`, or -1 for nobody, and its `power_w`.
+
+    Example:
+        owner, power_w = guarantee(key, problem)
+    """
     problem = problem._replace(gain=widened(problem.gain, width(problem)))
     given = problem.gain, problem.prb_mhz, problem.budget_w, problem.min_rate_mbps, problem.usable
     allocation = _allocate(EmbbProblem(*given, margin=problem.margin))

@@ -17,7 +17,18 @@ _MOST_BOOST = 2.0  # of `mlwdf`, before its fourth power: a user that cannot be 
 
 @for_many_cells
 def nr_fair(key: Array, problem: EmbbProblem) -> EmbbAllocation:
-    """Give each PRB to the user with the best rate on it over its mean rate."""
+    """Give each PRB to the user with the best rate on it over its mean rate.
+
+    Args:
+        key: It is not used.
+        problem: Its `mean_rate_mbps`, [users], gives the mean rates.
+
+    Returns:
+        [prbs] each PRB's `owner`, or -1 for nobody, and its `power_w`.
+
+    Example:
+        owner, power_w = nr_fair(key, problem)
+    """
     return weighted(problem, _weights(problem))
 
 
@@ -27,6 +38,16 @@ def mlwdf(key: Array, problem: EmbbProblem) -> EmbbAllocation:
 
     `nr_fair`'s merit is multiplied by (1 - ln(loss target) x oldest wait / deadline) and by
     90 / priority. A user whose mean rate is under its minimum is raised too, at most 16 times.
+
+    Args:
+        key: It is not used.
+        problem: Its `oldest_ms`, `deadline_ms`, `loss_target` and `priority` are [users].
+
+    Returns:
+        [prbs] each PRB's `owner`, or -1 for nobody, and its `power_w`.
+
+    Example:
+        owner, power_w = mlwdf(key, problem)
     """
     return weighted(problem, mlwdf_weights(problem))
 
@@ -49,6 +70,16 @@ def nr_guarantee(key: Array, problem: EmbbProblem) -> EmbbAllocation:
     Users are admitted by the share of the band that their minimum takes, smallest first, while the
     band lasts. Each PRB goes to the one for whom it is best, of those who are owed rate. What a
     user wins beyond its due goes to those still owed, and else by `nr_fair`'s rule.
+
+    Args:
+        key: It is not used.
+        problem: Its `min_rate_mbps` and `mean_rate_mbps`, [users], say what each is owed.
+
+    Returns:
+        [prbs] each PRB's `owner`, or -1 for nobody, and its `power_w`.
+
+    Example:
+        owner, power_w = nr_guarantee(key, problem)
     """
     rate_mbps = _counted_mbps(lax.stop_gradient(problem))
     wanted_mbps = _HEADROOM * problem.min_rate_mbps

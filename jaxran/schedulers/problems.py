@@ -27,31 +27,60 @@ MEAN_RATE_SLOTS = 100  # the window of the mean rates that eMBB schedulers see
 class EmbbProblem(NamedTuple):
     """One decision for the flows that go by slot.
 
-    A PRB carries prb_mhz x log2(1 + power x gain) Mbit/s.
+    A PRB carries prb_mhz x log2(1 + power x gain) Mbit/s. A problem that you build needs only the
+    first four fields.
+
+    Attributes:
+        gain: [users, prbs] the SNR for each watt.
+        prb_mhz: The width of a PRB.
+        budget_w: The most that the powers may add up to.
+        min_rate_mbps: [users], or one number for all.
+        usable: [prbs] false where the slice has no PRB.
+        shared: [prbs] true where URLLC may puncture.
+        margin: [prbs] the share of a PRB's rate to set aside for punctures, below 1.
+        mean_rate_mbps: [users] a moving average of the rate received.
+        slot: The slots since the run began.
+        turn: It counts like `slot`, but never falls into step with a TDD frame.
+        backlog_bits: [users] waiting to be sent; infinite for a full buffer.
+        oldest_ms: [users] how long the oldest packet has waited.
+        deadline_ms: [users] infinite where there is none.
+        loss_target: [users] the share of its packets that each may lose.
+        priority: [users] a lower number goes first.
+        allowed: [users, prbs] false where a PRB would be taken back; the gain is 0 there.
+        duration_ms: The time for which a rate that is granted now carries bits.
+        full_power_prbs: [users] the PRBs beyond which its power is spread; None in the downlink.
+        most_prbs: [users] the PRBs beyond which it would not be decoded; None in the downlink.
+        cces: [users] the CCEs that each one's grant takes; None if control is free.
+        spare_cces: The CCEs for all the grants together; None if control is free.
+        load_mbps: [users] the mean rate of each one's packets; 0 for a full buffer.
+
+    Example:
+        gain = jnp.array([[90.0, 10.0, 40.0], [5.0, 30.0, 20.0]])
+        problem = EmbbProblem(gain, prb_mhz=0.36, budget_w=1.0, min_rate_mbps=0.5)
     """
 
-    gain: Any  # [users, prbs] SNR per watt
-    prb_mhz: Any  # []
-    budget_w: Any  # []
-    min_rate_mbps: Any  # [users], or [] for all
-    usable: Any = None  # [prbs] false where the slice has no PRB
-    shared: Any = None  # [prbs] true where URLLC may puncture
-    margin: Any = None  # [prbs] the share of a PRB's rate to set aside for punctures, below 1
-    mean_rate_mbps: Any = None  # [users] moving average of the rate received
-    slot: Any = None  # [] slots since the run began
-    turn: Any = None  # [] counts like `slot`, but never falls into step with a TDD frame
-    backlog_bits: Any = None  # [users] waiting to be sent; infinite for a full buffer
-    oldest_ms: Any = None  # [users] how long the oldest of them has waited
-    deadline_ms: Any = None  # [users] infinite where there is none
-    loss_target: Any = None  # [users]
-    priority: Any = None  # [users] a lower number goes first
-    allowed: Any = None  # [users, prbs] false where a PRB would be taken back; the gain is 0 there
-    duration_ms: Any = None  # [] a rate that is granted now carries this long a stretch of bits
-    full_power_prbs: Any = None  # [users] on more, its power is spread; None in the downlink
-    most_prbs: Any = None  # [users] on more, it would not be decoded; likewise
-    cces: Any = None  # [users] that each one's grant takes; None if control is free
-    spare_cces: Any = None  # [] for all the grants together; likewise
-    load_mbps: Any = None  # [users] the mean rate of each one's packets; 0 for a full buffer
+    gain: Any
+    prb_mhz: Any
+    budget_w: Any
+    min_rate_mbps: Any
+    usable: Any = None
+    shared: Any = None
+    margin: Any = None
+    mean_rate_mbps: Any = None
+    slot: Any = None
+    turn: Any = None
+    backlog_bits: Any = None
+    oldest_ms: Any = None
+    deadline_ms: Any = None
+    loss_target: Any = None
+    priority: Any = None
+    allowed: Any = None
+    duration_ms: Any = None
+    full_power_prbs: Any = None
+    most_prbs: Any = None
+    cces: Any = None
+    spare_cces: Any = None
+    load_mbps: Any = None
 
     def complete(self) -> "EmbbProblem":
         """The same problem with every field an array of its full shape."""
@@ -92,36 +121,71 @@ class EmbbProblem(NamedTuple):
 
 
 class EmbbAllocation(NamedTuple):
-    """Who holds each PRB for the slot, and with how much power."""
+    """Who holds each PRB for the slot, and with how much power.
 
-    owner: Array  # [prbs] a user, or -1 for nobody
-    power_w: Array  # [prbs]
+    Attributes:
+        owner: [prbs] a user's number, or -1 for nobody.
+        power_w: [prbs] the power on each.
+    """
+
+    owner: Array
+    power_w: Array
 
 
 class UrllcProblem(NamedTuple):
-    """One mini-slot of the flows that go by them. A user is served by any `prbs_needed` PRBs."""
+    """One mini-slot of the flows that go by them. A user is served by any `prbs_needed` PRBs.
 
-    power_w: Any  # [users, prbs] what each PRB costs each user
-    prbs_needed: Any  # [users] 0 for a user with no packets
-    occupied: Any  # [prbs] true where sending punctures eMBB
-    budget_w: Any  # []
-    usable: Any = None  # [prbs] false where the slice has no PRB
-    packets: Any = None  # [users] packets to send; if left out, users are served whole or not
-    packets_carried: Any = None  # [prbs + 1] packets that 0, 1, 2 ... PRBs carry for any user
-    embb_owner: Any = None  # [prbs] an eMBB user beneath each PRB, or -1
-    capacity: Any = None  # [users, prbs + 1] each user's own `packets_carried`
-    waiting: Any = None  # [ages, users] packets that have waited at least 0, 1, 2 ... mini-slots
-    prbs_by_age: Any = None  # [ages, users] PRBs that carry those packets
-    prepared: Any = None  # what the scheduler's `prepare` returned in this slot
-    mini_slot: Any = None  # [] 0 to 6, within the slot
-    embb_beneath: Any = None  # [embb users, prbs] true where the user sends beneath the PRB
-    puncture_mbps: Any = None  # [ttis, embb users, prbs] the rate that sending on it would puncture
-    slack_mbps: Any = None  # [ttis, embb users] what may still be punctured; below 0 if it is short
-    backlog_bits: Any = None  # [users] waiting to be sent
-    oldest_ms: Any = None  # [users] how long the oldest of them has waited
-    deadline_ms: Any = None  # [users] infinite where there is none
-    sizing: Any = None  # `capacity` as a `Sizing`, for a rule that takes many cells at once
-    runs: Any = None  # a `runs.Runs`, if each user's PRBs must be one run of interleaved ones
+    A problem that you build needs only the first four fields.
+
+    Attributes:
+        power_w: [users, prbs] what each PRB costs each user.
+        prbs_needed: [users] 0 for a user with no packets.
+        occupied: [prbs] true where sending punctures eMBB.
+        budget_w: The most that the costs may add up to.
+        usable: [prbs] false where the slice has no PRB.
+        packets: [users] packets to send; if left out, users are served whole or not.
+        packets_carried: [prbs + 1] packets that 0, 1, 2 ... PRBs carry for any user.
+        embb_owner: [prbs] an eMBB user beneath each PRB, or -1.
+        capacity: [users, prbs + 1] each user's own `packets_carried`.
+        waiting: [ages, users] packets that have waited at least 0, 1, 2 ... mini-slots.
+        prbs_by_age: [ages, users] PRBs that carry those packets.
+        prepared: What the scheduler's `prepare` returned in this slot.
+        mini_slot: From 0 to 6, within the slot.
+        embb_beneath: [embb users, prbs] true where the user sends beneath the PRB.
+        puncture_mbps: [ttis, embb users, prbs] the rate that sending on it would puncture.
+        slack_mbps: [ttis, embb users] what may still be punctured; below 0 if it is short.
+        backlog_bits: [users] waiting to be sent.
+        oldest_ms: [users] how long the oldest packet has waited.
+        deadline_ms: [users] infinite where there is none.
+        sizing: `capacity` as a `Sizing`, for a rule that takes many cells at once.
+        runs: A `runs.Runs`, if each user's PRBs must be one run of interleaved ones.
+
+    Example:
+        power_w = jnp.array([[0.1, 0.2, 0.1], [0.3, 0.1, 0.2]])
+        problem = UrllcProblem(power_w, [1, 1], [True, False, False], budget_w=1.0)
+    """
+
+    power_w: Any
+    prbs_needed: Any
+    occupied: Any
+    budget_w: Any
+    usable: Any = None
+    packets: Any = None
+    packets_carried: Any = None
+    embb_owner: Any = None
+    capacity: Any = None
+    waiting: Any = None
+    prbs_by_age: Any = None
+    prepared: Any = None
+    mini_slot: Any = None
+    embb_beneath: Any = None
+    puncture_mbps: Any = None
+    slack_mbps: Any = None
+    backlog_bits: Any = None
+    oldest_ms: Any = None
+    deadline_ms: Any = None
+    sizing: Any = None
+    runs: Any = None
 
     def complete(self) -> "UrllcProblem":
         """The same problem with every field an array of its full shape."""
@@ -166,9 +230,13 @@ class UrllcProblem(NamedTuple):
 
 
 class UrllcAllocation(NamedTuple):
-    """Who holds each PRB for the mini-slot."""
+    """Who holds each PRB for the mini-slot.
 
-    owner: Array  # [prbs] a user, or -1 for nobody
+    Attributes:
+        owner: [prbs] a user's number, or -1 for nobody. The problem sets each PRB's power.
+    """
+
+    owner: Array
 
 
 EmbbScheduler = Callable[[Array, EmbbProblem], EmbbAllocation]

@@ -60,7 +60,18 @@ class Grants(NamedTuple):
 
 @for_many_cells
 def serve_first(key: Array, problem: UrllcProblem) -> UrllcAllocation:
-    """Serve whole users where possible, then as many packets of the others as fit."""
+    """Serve whole users where possible, then as many packets of the others as fit.
+
+    Args:
+        key: It is not used.
+        problem: Its `prbs_needed`, [users], serve a user whole, at the costs in `power_w`.
+
+    Returns:
+        [prbs] each PRB's `owner`, or -1 for nobody.
+
+    Example:
+        owner = serve_first(key, problem).owner
+    """
     rises = jnp.diff(problem.capacity, axis=1) > 0
     sizes = jnp.where(rises, shared(range(1, rises.shape[1] + 1), jnp.int16), 0)
     return UrllcAllocation(_owners(_essentials(problem), sizes).astype(jnp.int32))

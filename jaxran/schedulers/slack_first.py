@@ -29,7 +29,18 @@ class Moves(NamedTuple):
 
 @scheduler
 def slack_first(key: Array, problem: UrllcProblem) -> UrllcAllocation:
-    """Serve as `serve_first` does, on the PRBs that take the least share of eMBB's slack."""
+    """Serve as `serve_first` does, on the PRBs that take the least share of eMBB's slack.
+
+    Args:
+        key: It is not used.
+        problem: Its `slack_mbps` and `puncture_mbps` say what eMBB can spare and would lose.
+
+    Returns:
+        [prbs] each PRB's `owner`, or -1 for nobody.
+
+    Example:
+        owner = slack_first(key, problem).owner
+    """
     problem = lax.stop_gradient(problem)
     owner = serve_first(key, problem).owner
     prb, cost_mbps = jnp.arange(len(owner)), problem.puncture_mbps

@@ -58,11 +58,15 @@ class SchedulingState:
 
 
 class SchedulingEnv(Environment):
-    """A step is one decision of a lane: a slot, one of NR's TTIs, or a mini-slot.
+    """An environment in which a policy hands out the PRBs, in the gymnax 1.1 protocol.
+
+    A step is one decision of a lane: a slot, one of NR's TTIs, or a mini-slot. An episode is one
+    drop of users. `observation_space()` and `action_space()` need gymnax.
 
     Args:
         scenario: A `Scenario`, or what `jaxran.preset` or `jaxran.load` gives.
-        lane: "embb" or "urllc" by slot or mini-slot, or either with "_up". By default the first.
+        lane: "embb" for the flows that go by slot, "urllc" for those that go by mini-slot, or
+            either with "_up" for the uplink. By default it is the first that has users.
         slots: Slots of 1 ms in an episode, after its warm-up.
         config: By default the preset's, or else `SliceConfig()`.
         distribution: Changes to the scenario, drawn for each episode.
@@ -71,7 +75,8 @@ class SchedulingEnv(Environment):
         action_bounds: The lowest and the highest action, if it is real-valued.
         reward: `(flows) -> number`, from the `FlowMetrics` of one slot by the flows' names.
             By default it is the Mbit that the lane delivered.
-        **schedulers: By lane. That of `lane` plays the warm-up, and answers `ask`.
+        **schedulers: A scheduler or its name, under each lane's name. That of `lane` plays the
+            warm-up, and answers `ask`.
 
     Example:
         env = SchedulingEnv(jaxran.preset("factory"))
@@ -133,7 +138,16 @@ class SchedulingEnv(Environment):
         return SchedulingEnv(**self._given | changes)
 
     def reset(self, key: Array, params: Any = None) -> tuple[dict[str, Array], SchedulingState]:
-        """Draw a scenario, drop its users and warm them up."""
+        """Draw a scenario, drop its users and warm them up.
+
+        Args:
+            key: It fixes the scenario, the users, the fading and the packets.
+            params: In place of `default_params`. Its real numbers can be traced.
+
+        Returns:
+            The observation and the state. The observation is a dictionary of arrays, in which
+            `legal` is the mask of each PRB's choices, [PRBs, users + 1].
+        """
         return self.reset_env(key, params or self.default_params)
 
     def start(self, cell: timeline.CellState, params: Any = None) -> tuple[Any, SchedulingState]:
@@ -144,10 +158,22 @@ class SchedulingEnv(Environment):
     def step(
         self, key: Array, state: SchedulingState, action: Any, params: Any = None
     ) -> tuple[dict[str, Array], SchedulingState, Array, Array, Array, dict[str, Any]]:
-        """Returns observation, state, reward, terminated, truncated and info.
+        """Make one decision.
 
-        The reward of a slot comes with its last decision. An episode never terminates. When it is
-        truncated, the observation and the state are the next episode's first.
+        An episode never terminates. When it is truncated, the observation and the state are the
+        next episode's first, and `info["final_observation"]` is the old one's last.
+
+        Args:
+            key: It fixes the next episode, if this step ends one.
+            state: From `reset` or the last step.
+            action: [PRBs] each one's user, where the number of users stands for nobody. It may also
+                be an allocation, or what `ask` gave. Coupled cells add a first axis.
+            params: In place of `default_params`.
+
+        Returns:
+            The observation, the state, the reward, `terminated`, `truncated` and `info`. A slot's
+            reward comes with its last decision, and is by default in Mbit. `info` has `slot_ended`,
+            and each flow's `flows.NAME.throughput_mbps`, `.arrived` and `.lost` in that slot.
         """
         return self._step(key, state, action, params or self.default_params)
 
@@ -191,6 +217,9 @@ class SchedulingEnv(Environment):
         """The action of the lane's own scheduler, with which a step does what `advance` does.
 
         Its `allocation.owner` is the same choice in the usual form, at even power.
+
+        Example:
+            observation, state, *_ = env.step(key, state, env.ask(state))
         """
         _, inputs, _ = self._inputs(state, params or self.default_params)
         return self._apart(self._programs.ask(state.paused, inputs))
@@ -201,18 +230,46 @@ class SchedulingEnv(Environment):
         return summarise(self._apart(state.paused.totals), self._is_valid(state))
 
     def scheduler(self, policy: Callable[[Array, Any], Any]) -> policies.PolicyScheduler:
-        """A policy `(key, observation) -> action` of one cell, as a scheduler of this lane."""
+        """A policy as a scheduler of this lane, for `simulate`, `compare` and the like.
+
+        Args:
+            policy: `(key, observation) -> action`, for one cell.
+
+        Example:
+            strongest = env.scheduler(lambda key, seen: seen["efficiency"].argmax(axis=0))
+        """
         own = self.default_params.schedulers[self.lane.name]
         frugal = tuple(what for what in FRUGAL if does_without(own, what))
         return policies.PolicyScheduler(as_pytree(policy), self.observation, self.action, frugal)
 
     def export(self, policy: Callable[[Array, Any], Any], path: str | PathLike[str]) -> Any:
-        """Write that scheduler to a file for `--embb` or `--urllc`, and return its `Exported`."""
+        """Write a policy to a file that `--embb` or `--urllc` runs with none of your code.
+
+        The file serves lanes with this one's numbers of users and PRBs.
+
+        Args:
+            policy: `(key, observation) -> action`, for one cell.
+            path: It must end in `.safetensors`.
+
+        Returns:
+            The program, as a `jax.export.Exported`.
+
+        Example:
+            env.export(lambda key, seen: seen["legal"].argmax(axis=-1), "first.safetensors")
+        """
         checks.require(Path(path).suffix == ".safetensors", "path must end in .safetensors")
         return exported.save(Path(path), self.scheduler(policy), self._problem_like)
 
     def batched(self) -> "Batched":
-        """The environment of many cells at once, at its fastest."""
+        """The environment of many episodes at once, which is faster than `vmap` makes it.
+
+        Returns:
+            An object with `reset`, `step`, `ask`, `problem` and `metrics`. Keys, observations,
+            actions and rewards have a first axis of episodes, and the state has that axis last.
+
+        Example:
+            observations, states = env.batched().reset(jax.random.split(key, 64))
+        """
         return Batched(self)
 
     @functools.cached_property

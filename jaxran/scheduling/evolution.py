@@ -63,10 +63,14 @@ def evolution_trainer(
 
     Args:
         envs: Each gives scenarios, a lane, the other schedulers and the length of an episode, which
-            rounds up to 100 slots. A `reward` of your own takes the place of
-            the share of users satisfied. The network has its own inputs and outputs.
+            rounds up to a multiple of 100 slots. A `reward` of your own takes the place of the
+            share of users satisfied. The network has its own inputs and outputs.
         recipe: The sizes and rates of the training.
         start: A scheduler to train further. By default the training begins from `mlwdf`.
+
+    Returns:
+        A trainer whose state has the `scheduler`. Its curve has the mean `reward`, the share
+        `users_satisfied` and `throughput_mbps`. `schedulers.learned(path)` reads its weights.
 
     Example:
         trainer = evolution_trainer(SchedulingEnv(jaxran.load("cell.toml"), slots=400), Evolution())
