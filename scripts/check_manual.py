@@ -39,7 +39,6 @@ SKIPPED = {
     "installs something": r"\bpip install\b",
     "needs a cluster or a GPU": r"\bdask\b|tcp://|XLA_PYTHON_CLIENT|CUDA",
     "needs an optional package": r"stable_baselines3",
-    "names a file of your own": r"monday\.csv",
     "repeats a benchmark or the tests": r"python (-m )?(eval|train)[./]|scripts/(test|check_)",
 }
 TOLERANCE = 0.05

@@ -14,7 +14,7 @@ class Args:
     """Print a built-in scenario file. Save it, edit it, and give it to any command."""
 
     name: tyro.conf.Positional[str]
-    """factory, urban or paper."""
+    """factory, urban, xr or paper."""
 
     held: ClassVar = contextlib.nullcontext()  # it owns no folder
 

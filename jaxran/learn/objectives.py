@@ -13,7 +13,10 @@ from jaxran.radio.harm.linear import Linear
 from jaxran.radio.phy import EmbbSent
 from jaxran.radio.phy.shannon import user_rates_mbps
 from jaxran.schedulers import EmbbAllocation, EmbbProblem, UrllcAllocation, UrllcProblem
+from jaxran.schedulers.power import SHORTFALL_PRICE
 from jaxran.schedulers.problems import SATISFIED_AT
+
+PUNCTURE_PRICE, UNSERVED_PRICE = 2, 10  # in watts, in Setayesh's eq. 20
 
 
 class Punctures(NamedTuple):
@@ -38,7 +41,7 @@ class EmbbOutcome(NamedTuple):
         The paper's is the sum rate - 100 x squared shortfalls (eq. 13).
         """
         if paper:
-            return self.rate_mbps - 100 * self.squared_shortfall
+            return self.rate_mbps - SHORTFALL_PRICE * self.squared_shortfall
         snr = problem.gain.max(axis=0) * problem.budget_w / jnp.maximum(problem.usable.sum(), 1)
         top_mbps = jnp.sum(jnp.log1p(snr), where=problem.usable) * problem.prb_mhz / math.log(2)
         return self.satisfied + 1.5 * self.rate_mbps / jnp.maximum(top_mbps, 1e-3)
@@ -61,7 +64,9 @@ class UrllcOutcome(NamedTuple):
         packet than puncture seven narrow PRBs.
         """
         if paper:
-            return -(self.power_w + 2 * self.punctures + 10 * self.unserved)
+            return -(
+                self.power_w + PUNCTURE_PRICE * self.punctures + UNSERVED_PRICE * self.unserved
+            )
         packets_worth = self.punctures / count(problem.packets_carried < 1)
         power = self.power_w / jnp.maximum(problem.budget_w, 1e-30)
         return self.served + 0.15 * self.packets - 0.12 * packets_worth - 0.01 * power

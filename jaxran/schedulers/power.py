@@ -18,6 +18,7 @@ from jaxran.ops.sums import add_up, in_order, least, of_owner, total_by_user
 from jaxran.schedulers.problems import NOBODY, EmbbAllocation, EmbbProblem
 
 FAR = 1e15  # a floor or a level that no budget reaches, and whose sums stay finite
+SHORTFALL_PRICE = 100.0  # of a squared shortfall in Setayesh's eq. 13, per Mbit/s
 
 
 class Prbs(NamedTuple):
@@ -78,7 +79,7 @@ def admitted(problem: EmbbProblem, owner: Array) -> EmbbAllocation:
 
 
 def penalty_power(
-    problem: EmbbProblem, owner: Array, penalty: float = 100.0, headroom_mbps: float = 0.1
+    problem: EmbbProblem, owner: Array, penalty: float = SHORTFALL_PRICE, headroom_mbps: float = 0.1
 ) -> EmbbAllocation:
     """Maximise sum rate - `penalty` x the sum of squared shortfalls (Setayesh, eq. 13).
 

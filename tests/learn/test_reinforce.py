@@ -5,7 +5,7 @@ import pytest
 import jaxran
 from jaxran import Flow, InputError, Scenario
 from jaxran.learn import draw, objectives
-from jaxran.learn.reinforce import Recipe, scheduler_trainer
+from jaxran.learn.reinforce import Recipe, advantages, scheduler_trainer
 from jaxran.run.chunks import mean_over_devices
 from jaxran.run.training import fit
 from jaxran.schedulers import EmbbAllocation, EmbbProblem, UrllcAllocation, UrllcProblem
@@ -18,6 +18,15 @@ def test_reinforce_learns_from_scratch():
     recipe = Recipe(steps=80, batch=8, width=8, layers=1, learning_rate=0.02)
     _, curve = fit(scheduler_trainer("embb", SMALL, recipe), jax.random.key(0))
     assert curve["reward"][-20:].mean() > curve["reward"][:5].mean() + 0.2
+
+
+def test_scaled_advantages_do_not_grow_with_a_problems_penalties():
+    reward = np.float32([1, 2, 6])
+    np.testing.assert_allclose(advantages(reward, "difference"), [-3, -1.5, 4.5])
+    expected = (reward - 3) / reward.std()
+    for own in (reward, 1000 * reward - 5000):
+        np.testing.assert_allclose(advantages(own, "scaled"), expected, rtol=0.01)
+    assert not advantages(0 * reward, "scaled").any()
 
 
 def test_the_papers_batch_needs_no_more_memory():
@@ -45,6 +54,7 @@ def test_the_papers_objectives():
     ("scenario", "recipe", "named"),
     [
         (SMALL, {"batch": 0}, "batch"),
+        (SMALL, {"advantage": "scaled", "samples": 1}, "samples of 2 or more"),
         (SMALL, {"learning_rate": np.nan}, "learning_rate"),
         (jaxran.Scenario(embb_users=0), {}, "embb_users"),
         (jaxran.Scenario(embb_users=200, blocks=135), {}, "GB of memory"),

@@ -1,3 +1,4 @@
+import chex
 import jax
 import numpy as np
 import pytest
@@ -6,6 +7,7 @@ from jaxran import InputError, bounds, schedulers
 from jaxran.run import store
 from jaxran.schedulers import EmbbProblem
 from jaxran.schedulers.attention import Attention
+from jaxran.schedulers.attention.network import Decoder
 from tests.schedulers import oracles
 
 KEY = jax.random.key(0)
@@ -55,14 +57,49 @@ def test_reordering_users_reorders_the_answer(shipped):
         np.testing.assert_allclose(first[1:], second[1:], atol=1e-5)
 
 
+def sampled(scheduler, weights, problem):
+    encoding = scheduler.policy.encode(weights, problem)
+    keys = jax.random.split(KEY)
+    return encoding, jax.vmap(lambda k: scheduler.policy.sample(weights, k, problem, encoding)[1])(
+        keys
+    )
+
+
+def test_the_gradient_by_blocks_is_that_of_all_steps_at_once():
+    scheduler = Attention.untrained(KEY, "embb", 8, 1)
+    problem = PROBLEMS["embb"](np.random.default_rng(3), 3, 11).complete()
+    problem, credit = problem._replace(usable=np.arange(11) < 6), np.float32([1, -2])
+
+    @jax.jit
+    def both(weights):
+        encoding, steps = sampled(scheduler, weights, problem)
+
+        def plain(decoder, pairs):
+            def of_step(view, last, credited):
+                own = encoding._replace(pairs=pairs)
+                logits = Decoder().apply({"params": decoder}, own, view, last)
+                return (credited * jax.nn.log_softmax(logits, axis=(0, 1))).sum()
+
+            return credit @ jax.vmap(jax.vmap(of_step))(*steps).sum(axis=1)
+
+        value, (decoder, encoded) = scheduler.policy.score(weights, encoding, steps, credit)
+        expected = jax.value_and_grad(plain, (0, 1))(weights["decoder"], encoding.pairs)
+        return (value, (decoder, encoded.pairs)), expected, steps.credited.sum(axis=(1, 2, 3))
+
+    ours, expected, picks = both(scheduler.weights)
+    chex.assert_trees_all_close(ours, expected, atol=1e-4)
+    assert picks.tolist() == [6, 6]
+
+
 def test_empty_and_masked_problems_have_finite_gradients(shipped):
     problem = PROBLEMS[shipped.slice](np.random.default_rng(2)).complete()
 
     @jax.jit
-    @jax.value_and_grad
     def log_probability(weights, problem):
-        encoding = shipped.policy.encode(weights, problem)
-        return shipped.policy.sample(weights, KEY, problem, encoding)[1]
+        encoding, steps = sampled(shipped, weights, problem)
+        value, gradient = shipped.policy.score(weights, encoding, steps, np.ones(2, "f"))
+        encoded = jax.grad(lambda w: shipped.policy.encode(w, problem).pairs.sum())(weights)
+        return value, (gradient, encoded)
 
     demand = "prbs_needed" if shipped.slice == "urllc" else "min_rate_mbps"
     for name in ("usable", "budget_w", demand, problem._fields[0]):

@@ -1,6 +1,7 @@
 """Picking user-PRB pairs one at a time: greedily in use, and by sampling in training."""
 
 import dataclasses
+import functools
 from typing import Any, NamedTuple, Protocol
 
 import jax
@@ -9,11 +10,13 @@ from jax import Array, lax
 
 from jaxran.errors import InputError
 from jaxran.ops import draws
+from jaxran.ops.compiler import anywhere
 from jaxran.schedulers.attention.network import MASKED, Decoder, Encoder, Encoding, View
 from jaxran.schedulers.problems import NOBODY
 
 MAX_BYTES = 64_000_000  # of working memory for one problem
 _COPIES = 8  # arrays of [users, prbs, width] that the encoder holds at once
+_BLOCK = 4  # steps whose gradients are taken together
 
 
 class Rules(Protocol):
@@ -38,6 +41,14 @@ class Picks(NamedTuple):
     owner: Array  # [prbs]
     last: Array  # [width] the embedding of the pair picked last
     notes: Any
+
+
+class Steps(NamedTuple):
+    """What the decoder saw and did at each step. The steps after the last credit nothing."""
+
+    view: View
+    last: Array  # [steps, width]
+    credited: Array  # [steps, users, prbs] the pairs whose probability counts
 
 
 @dataclasses.dataclass(frozen=True)
@@ -89,35 +100,72 @@ class Network:
 
     def sample(
         self, weights: Any, key: Array, problem: Any, encoding: Encoding, guide: Array | None = None
-    ) -> tuple[Picks, Array]:
-        """Draw the picks, and return their log-probability.
+    ) -> tuple[Picks, Steps]:
+        """Draw the picks until none is allowed, and return the steps that led to them.
 
         With a `guide` [users, prbs], only its pairs are drawn, in an order that the network
-        chooses, and the log-probability is that of staying within it.
+        chooses, and a step's probability is that of staying within it.
         """
         users, prbs = problem[0].shape
-        fixed_weights, fixed_encoding = lax.stop_gradient((weights, encoding))
-
-        def step(picks: Picks, noise: Array) -> tuple[Picks, tuple[View, Array, Array]]:
-            view = self.rules.view(problem, picks)
-            open_ = view.allowed if guide is None else view.allowed & guide
-            logits = self._logits(fixed_weights, fixed_encoding, view, picks.last)
-            logits = jnp.where(open_, logits, MASKED)
-            user = jnp.argmax(jax.nn.logsumexp(logits, axis=1) + noise[:users])
-            prb = jnp.argmax(logits[user] + noise[users:])
-            credited = open_ & _pair(logits, user, prb) if guide is None else open_
-            after = self._pick(problem, fixed_encoding, picks, user, prb, open_.any())
-            return after, (view, picks.last, credited)
-
-        def log_probability(view: View, last: Array, credited: Array) -> Array:
-            logits = self._logits(weights, encoding, view, last)
-            within = jax.nn.logsumexp(jnp.where(credited, logits, MASKED))
-            return jnp.where(credited.any(), within - jax.nn.logsumexp(logits), 0)
-
-        # Sampling is sequential. Gradients are taken afterwards, for all the steps at once.
         gumbel = -jnp.log(-jnp.log(draws.uniform(key, prbs, users + prbs)))
-        picks, steps = lax.scan(step, self._start(problem, fixed_encoding), gumbel)
-        return picks, jax.vmap(log_probability)(*steps).sum()
+
+        def open_(view: View) -> Array:
+            return view.allowed if guide is None else view.allowed & guide
+
+        def step(carry: tuple[Array, Picks, View, Steps]) -> tuple[Array, Picks, View, Steps]:
+            turn, picks, view, steps = carry
+            logits = self._logits(weights, encoding, view, picks.last)
+            logits = jnp.where(open_(view), logits, MASKED)
+            user = jnp.argmax(jax.nn.logsumexp(logits, axis=1) + gumbel[turn, :users])
+            prb = jnp.argmax(logits[user] + gumbel[turn, users:])
+            credited = open_(view) & _pair(logits, user, prb) if guide is None else open_(view)
+            steps = jax.tree.map(
+                lambda rows, row: lax.dynamic_update_index_in_dim(rows, row, turn, 0),
+                steps,
+                Steps(view, picks.last, credited),
+            )
+            picks = self._pick(problem, encoding, picks, user, prb, credited.any())
+            return turn + 1, picks, self.rules.view(problem, picks), steps
+
+        picks, room = self._start(problem, encoding), -(-prbs // _BLOCK) * _BLOCK
+        view = self.rules.view(problem, picks)
+        steps = jax.tree.map(
+            lambda row: jnp.zeros((room, *row.shape), row.dtype),
+            Steps(view, picks.last, view.allowed),
+        )
+        start = jnp.int32(0), picks, view, steps
+        _, picks, _, steps = lax.while_loop(lambda c: anywhere(open_(c[2]).any()), step, start)
+        return picks, steps
+
+    def score(
+        self, weights: Any, encoding: Encoding, steps: Steps, credit: Array
+    ) -> tuple[Array, tuple[Any, Encoding]]:
+        """The sum of `credit` [samples] x the log-probability of `steps` [samples, ...].
+
+        It also gives that sum's gradients in the decoder's weights and in the encoding. They are
+        added up a block of steps at a time, which stays in the cache and skips the unused steps.
+        """
+
+        def of_step(decoder: Any, encoding: Encoding, step: Steps) -> Array:
+            logits = self._logits({"decoder": decoder}, encoding, step.view, step.last)
+            within = jax.nn.logsumexp(jnp.where(step.credited, logits, MASKED))
+            return jnp.where(step.credited.any(), within - jax.nn.logsumexp(logits), 0)
+
+        def of_block(inputs: tuple[Any, Encoding], block: Steps) -> Array:
+            decoder, own = inputs
+            each = functools.partial(of_step, decoder, own._replace(present=encoding.present))
+            return credit @ jax.vmap(jax.vmap(each))(block).sum(axis=1)
+
+        def add(carry: tuple[Array, Any]) -> tuple[Array, Any]:
+            first, total = carry
+            block = jax.tree.map(lambda x: lax.dynamic_slice_in_dim(x, first, _BLOCK, 1), steps)
+            more = jax.value_and_grad(of_block)(inputs, block)
+            return first + _BLOCK, jax.tree.map(jnp.add, total, more)
+
+        inputs, used = (weights["decoder"], encoding._replace(present=None)), steps.credited
+        taken = used.any(axis=(0, 2, 3)).sum()
+        start = jnp.int32(0), jax.tree.map(jnp.zeros_like, (credit.sum(), inputs))
+        return lax.while_loop(lambda carry: anywhere(carry[0] < taken), add, start)[1]
 
     def _start(self, problem: Any, encoding: Encoding) -> Picks:
         nobody = jnp.full(problem.usable.shape, NOBODY, jnp.int32)

@@ -5,7 +5,7 @@ attends over its PRBs, each PRB over its users, and the users to each other. The
 glimpse of all users, and each then points at its own pairs. Nothing depends on an index.
 """
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import flax.linen as nn
 import jax.numpy as jnp
@@ -21,7 +21,7 @@ class Encoding(NamedTuple):
     pairs: Array  # [users, prbs, width]
     users: Array  # [users, width]
     mean: Array  # [width]
-    present: Array  # [users]
+    present: Any  # [users]
 
 
 class View(NamedTuple):

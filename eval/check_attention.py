@@ -1,0 +1,116 @@
+"""How near each recipe brings the attention schedulers to the optimum of Setayesh's objectives.
+
+python eval/check_attention.py      # prints the table of docs/training.md; run it again to resume
+
+Each recipe gets the same number of decodings. The last ones are the weights of the papers' study.
+"""
+
+import functools
+from pathlib import Path
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import tyro
+
+import jaxran
+from jaxran import Recipe, Scenario, bounds, scheduler_trainer, schedulers, train_in_folder
+from jaxran.learn.objectives import PUNCTURE_PRICE, UNSERVED_PRICE, embb_outcome, urllc_outcome
+from jaxran.learn.scoring import draw_problems
+from jaxran.ops.sums import count, held_by, total
+from jaxran.schedulers.attention import Attention, Slice
+from jaxran.slices import pick
+
+SEED = 1  # of the problems, which no training or choice of recipe has met
+WEIGHTS = Path(__file__).parent / "papers" / "weights"
+RECIPES = {
+    "printed": Recipe(samples=1, batch=64),
+    "baseline": Recipe(samples=8, batch=8),
+    "scaled": Recipe(samples=8, batch=8, advantage="scaled"),
+}
+
+
+def trained(slice: Slice, steps: int, out: Path) -> dict[str, Attention]:
+    """A scheduler from each recipe, and the study's."""
+    study = Attention.load(slice, WEIGHTS / f"{slice}.safetensors")
+    sizes = {"width": study.width, "layers": study.layers, "steps": steps, "learning_rate": 3e-3}
+    own = {}
+    for name, recipe in RECIPES.items():
+        recipe = recipe.replace(objective="paper", **sizes)
+        trainer = scheduler_trainer(slice, Scenario.paper(), recipe)
+        own[name] = train_in_folder(trainer, jax.random.key(0), out / f"{slice}-{name}")[
+            0
+        ].scheduler
+    return own | {"converged": study}
+
+
+@jax.jit
+@functools.partial(jax.vmap, in_axes=(None, 0))
+def on_eq_13(scheduler: Attention, problem: Any) -> tuple[jax.Array, jax.Array]:
+    """The objective and the owners, with the paper's own powers."""
+    problem = problem.complete()
+    owner = scheduler.policy.greedy(scheduler.weights, problem).owner
+    allocation = schedulers.penalty_power(problem, owner, headroom_mbps=0)
+    return embb_outcome(problem, allocation).reward(problem, paper=True), owner
+
+
+@jax.jit
+@functools.partial(jax.vmap, in_axes=(None, 0))
+def on_eq_20(scheduler: Attention, problem: Any) -> tuple[jax.Array, ...]:
+    """The objective, and what it becomes if a user that costs more than its penalty is let go."""
+    problem = problem.complete()
+    owner = scheduler(jax.random.key(0), problem).owner
+    holds = held_by(owner, len(problem.power_w))
+    cost = total(holds, problem.power_w + PUNCTURE_PRICE * problem.occupied)
+    pays = (count(holds) >= problem.prbs_needed) & (cost < UNSERVED_PRICE)
+    answers = (schedulers.UrllcAllocation(x) for x in (owner, jnp.where(pays[owner], owner, -1)))
+    return tuple(urllc_outcome(problem, answer).reward(problem, paper=True) for answer in answers)
+
+
+def show(name: str, limit: np.ndarray, scores: dict[str, Any], among: np.ndarray) -> None:
+    """A row of gaps: the total shortfall over the total size of the optima."""
+    gaps = (
+        f"{k} {np.sum((limit - v)[among]) / abs(limit[among]).sum():.1%}" for k, v in scores.items()
+    )
+    print(f"{name} ({among.sum()} problems):", ", ".join(gaps), flush=True)
+
+
+def main(
+    steps: int = 500,
+    embb_problems: int = 50,
+    urllc_problems: int = 500,
+    out: Path = Path("results/check-attention"),
+) -> None:
+    """Train, solve and compare."""
+    key = jax.random.key(SEED)
+    problems = draw_problems(key, "urllc", Scenario.paper(), urllc_problems)
+    scores, each = {}, [pick(problems, index) for index in range(urllc_problems)]
+    for name, scheduler in trained("urllc", steps, out).items():
+        scores[name], released = jax.device_get(on_eq_20(scheduler, problems))
+    best = [bounds.urllc_penalty_bound(problem) for problem in each]
+    served = np.array([len(set(bound.owner) - {-1}) for bound in best])
+    keeps_all = served == [bounds.urllc_optimum(problem).served for problem in each]
+    limit, scores = np.array([bound.limit for bound in best]), scores | {"released": released}
+    show("URLLC", limit, scores, np.ones(urllc_problems, bool))
+    show("  the optimum serves all that it can", limit, scores, keeps_all)
+    show("  it drops a user by choice", limit, scores, ~keeps_all)
+
+    problems = draw_problems(key, "embb", Scenario.paper(), embb_problems)
+    scores = {}
+    for name, scheduler in trained("embb", steps, out).items():
+        scores[name], owners = jax.device_get(on_eq_13(scheduler, problems))
+    best = [
+        bounds.embb_penalty_bound(pick(problems, index), 3, 0.3, start=owner)
+        for index, owner in enumerate(owners)
+    ]
+    found, limit = np.array([bound[:2] for bound in best]).T
+    scores |= {"the solver's best": found}
+    show("eMBB", limit, scores, np.ones(embb_problems, bool))
+    show("  the optimum is above 0", limit, scores, found > 0)
+    show("  it is not", limit, scores, found <= 0)
+
+
+if __name__ == "__main__":
+    jaxran.use_every_core()
+    tyro.cli(main)
