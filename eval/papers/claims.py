@@ -1,7 +1,7 @@
 """A claim, and the rules that turn an interval into a verdict."""
 
 import enum
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from typing import NamedTuple
 
 import numpy as np
@@ -39,6 +39,8 @@ class Whose(enum.Enum):
 
     PAPER = "the paper's"
     OURS = "ours"
+    READING = "a reading"
+    CHANNEL = "the channel"
     UNKNOWN = "unknown"
 
 
@@ -54,8 +56,28 @@ class Cause(NamedTuple):
         return f"**{self.whose.value.capitalize()}.** {self.evidence}{guess}"
 
 
+class Experiment(NamedTuple):
+    """One change that may explain a failure. It is measured only when it is judged."""
+
+    whose: Whose
+    change: str  # words that follow "with"
+    judge: Callable[[], Finding]
+
+
+def by_experiment(finding: Finding, experiments: Iterable[Experiment], guess: str = "") -> Cause:
+    """The first experiment under which a failed claim appears, and those tried before it."""
+    tried: list[str] = []
+    for whose, change, judge in experiments if finding.verdict is Verdict.FAILS else ():
+        result = judge()
+        if result.verdict in (Verdict.HOLDS, Verdict.DIRECTION):
+            before = f" Not with {'; '.join(t.split(':')[0] for t in tried)}." * bool(tried)
+            return Cause(whose, f"With {change}: {result.ours}.{before}")
+        tried.append(f"{change}: {result.ours}")
+    return Cause(Whose.UNKNOWN, " ".join(f"With {each}." for each in tried), guess)
+
+
 class Claim(NamedTuple):
-    """A row of the page. The cause is shown if the claim fails, or holds in direction alone."""
+    """A row of the page. The cause is shown if the claim fails."""
 
     figure: str
     text: str

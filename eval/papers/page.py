@@ -33,7 +33,11 @@ FIGURES = {
 DOCS = Path(__file__).parents[2] / "docs"
 _TEMPLATE = Path(__file__).with_name("page.md")
 _LEAD = Path(__file__).with_name("lead.md")  # true of the default size and seed
-_TOO_WIDE = "The interval is too wide to tell."
+
+
+def judge(study: Study, paper: str) -> dict[str, list[Claim]]:
+    """A paper's tables of claims. It runs the experiments that their failures call for."""
+    return {name: list(claims(study)) for name, claims in TABLES[paper].items()}
 
 
 def write_beside_figures(study: Study) -> Path:
@@ -55,7 +59,7 @@ def write_in_manual(study: Study, docs: Path = DOCS) -> Path:
 def _write(study: Study, path: Path, pictures: str, lead: str) -> Path:
     parts, tallies = {}, []
     for paper, figures in PAPERS.items():
-        tables = {name: list(judge(study)) for name, judge in TABLES[paper].items()}
+        tables = judge(study, paper)
         tallies.append(_tally(paper, [claim for table in tables.values() for claim in table]))
         for name, claims in tables.items():
             parts[f"{name}_claims"] = "\n".join(_claim_row(c, name != "queue") for c in claims)
@@ -79,7 +83,7 @@ def _tally(paper: str, claims: list[Claim]) -> str:
 
 def _claim_row(claim: Claim, with_second: bool) -> str:
     ours, verdict = claim.finding
-    cause = {Verdict.HOLDS: "", Verdict.UNTESTED: _TOO_WIDE}.get(verdict, claim.cause)
+    cause = claim.cause if verdict is Verdict.FAILS else ""
     second = [str(claim.second or "")] * with_second
     return _row(
         claim.figure, claim.text, claim.paper, f"{ours}: **{verdict.value}**", *second, str(cause)

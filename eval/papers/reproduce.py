@@ -12,7 +12,10 @@ def reproduce(study: Study, names: list[str]) -> None:
         return _list_stored(study, names)
 
     def measure(paper: str) -> dict[str, list[plots.Panel]]:
-        return {name: page.FIGURES[name].panels(study) for name in names if name.startswith(paper)}
+        own = {name: page.FIGURES[name].panels(study) for name in names if name.startswith(paper)}
+        if len(names) == len(page.FIGURES):
+            page.judge(study, paper)
+        return own
 
     # Compiling keeps only one core busy, so the two papers are measured side by side.
     with ThreadPool(len(page.PAPERS)) as pool:
@@ -25,8 +28,8 @@ def reproduce(study: Study, names: list[str]) -> None:
 
 
 def _list_stored(study: Study, names: list[str]) -> None:
-    """A study of format 1 measured other systems, so its figures stay as they were drawn."""
-    paths = [study.folder / f"{name}.png" for name in names]
+    """A study of an earlier format measured other systems, so its figures stay as drawn."""
+    paths = [study.folder / f"{name}.{kind}" for name in names for kind in ("png", "csv")]
     paths += [study.folder / "claims.md"] * (len(names) == len(page.FIGURES))
     for path in filter(lambda path: path.exists(), paths):
         print(path)

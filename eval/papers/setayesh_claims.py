@@ -1,10 +1,12 @@
 """The claims of Setayesh's section V. Differences are paired by trial.
 
-Each claim is a function of the policy. It is judged on the printed system and on jaxran's variant.
-For its cause, it is judged again with each trial's best config in place of Algorithm 1's.
+Each claim is a function of a `System`. It is judged on the printed one and on jaxran's variant. If
+it fails as printed, it is judged again under one change after another, until it appears.
 """
 
-from collections.abc import Callable, Iterator
+import dataclasses
+import math
+from collections.abc import Callable, Iterable, Iterator
 from functools import partial
 
 import numpy as np
@@ -12,30 +14,79 @@ import pandas as pd
 
 from eval.papers import setayesh_runs as runs
 from eval.papers.claims import (
-    Cause,
     Claim,
+    Experiment,
     Finding,
-    Verdict,
     Whose,
     above,
     all_of,
     below,
+    by_experiment,
     gains,
     relative_gain,
-    shown,
 )
 from eval.papers.setayesh_figures import ccdf
-from eval.papers.setayesh_runs import BEST_CONFIG, EMBB_SSR, PRINTED, THROUGHPUT, URLLC_SSR
+from eval.papers.setayesh_runs import BEST_CONFIG, EMBB_SSR, PRINTED, THROUGHPUT, URLLC_SSR, Point
 from eval.papers.study import Study
+from jaxran import Scenario
+from jaxran.radio.grid import BLOCK_MHZ, noise_dbw
 from jaxran.ric.contest import CONTROLLER
 from jaxran.run.intervals import mean_interval
 
-Judge = Callable[[str], Finding]
-_BASELINES = {"rp": "RP", "drra": "DRRA-style", "dbo_admm": "DBO-ADMM-style"}
+_BASELINES = ("RP", "DRRA-style", "DBO-ADMM-style")
 _WORDS = {THROUGHPUT: "Throughput", EMBB_SSR: "eMBB SSR", URLLC_SSR: "URLLC SSR"}
-_REBUILT = "the baselines are rebuilt from summaries, and may differ from the paper's."
-_KINDER = "the paper's trials have fewer users in deep shadow than its stated model gives."
-_TRAINING = "the paper's schedulers are trained for far longer than ours."
+
+
+@dataclasses.dataclass(frozen=True)
+class System:
+    """A policy, the baselines that it meets, and the channel that they all have."""
+
+    study: Study
+    policy: str = PRINTED
+    rp: str = runs.RP_PRINTED
+    drra: str = "drra"
+    dbo_admm: str = "dbo_admm"
+    shadowing: float = Point().shadowing
+    is_thermal: bool = False  # Fig. 8 alone, where both slices have PRBs of one width
+
+    def of(self, metric: str, points: Iterable[Point], baseline: str = "") -> pd.Series:
+        """By trial, the mean over `points`: the system's own, or a baseline's."""
+        rivals = dict(zip(_BASELINES, (self.rp, self.drra, self.dbo_admm), strict=True))
+        policy = rivals.get(baseline, self.policy)
+        here = [point._replace(shadowing=self.shadowing) for point in points]
+        return sum(runs.played(self.study, point, policy)[metric] for point in here) / len(here)
+
+    def fall(self, metric: str, points: list[Point], baseline: str = "") -> pd.Series:
+        """By trial, the first point's value less the last one's."""
+        return self.of(metric, points[:1], baseline) - self.of(metric, points[-1:], baseline)
+
+    def by_numerology(self) -> pd.DataFrame:
+        """The samples of Fig. 8."""
+        policy = CONTROLLER if self.policy == CONTROLLER else PRINTED
+
+        def samples(numerology: int) -> pd.DataFrame:
+            point = Point(load=2.5, shadowing=self.shadowing)
+            if self.is_thermal:
+                dbw = noise_dbw(Scenario(), BLOCK_MHZ / 4 * 2**numerology)
+                point = point._replace(noise=round(float(dbw) + 30, 2))
+            return runs.in_numerology(self.study, point, policy, numerology)
+
+        return pd.concat(map(samples, range(3)))
+
+
+Judge = Callable[[System], Finding]
+Change = tuple[Whose, str, dict[str, object]]
+
+# All but the first also take each trial's best config, which is quicker than learning it.
+_FOR_ALL = {"drra": runs.DRRA_FOR_ALL, "dbo_admm": runs.DBO_FOR_ALL}
+BEST: Change = Whose.OURS, "each trial's best config", {}
+MARGIN: Change = Whose.OURS, "no margin", {"policy": runs.NO_MARGIN, "rp": runs.RP_NO_MARGIN}
+RIVALS: Change = Whose.READING, "baselines that give up on no user", _FOR_ALL
+THERMAL: Change = Whose.READING, "thermal noise", {"is_thermal": True}
+SHADOW: Change = Whose.CHANNEL, "no shadowing", {"shadowing": 0}
+THERMAL_SHADOW: Change = Whose.CHANNEL, "both", THERMAL[2] | SHADOW[2]
+_USUAL = (BEST, RIVALS, SHADOW, MARGIN)
+_ALONE = (BEST, SHADOW, MARGIN)  # where neither DRRA nor DBO-ADMM has a part
 
 
 def claims(study: Study) -> list[Claim]:
@@ -45,230 +96,165 @@ def claims(study: Study) -> list[Claim]:
 
 
 def _claim(
-    figure: str,
+    study: Study,
+    figure: int,
     text: str,
     paper: str,
     judge: Judge,
-    guess: str = "",
-    evidence: str = "",
-    ours: str = "",
+    changes: Iterable[Change] = _USUAL,
 ) -> Claim:
-    """`evidence` is added to an unknown cause. `ours` is why the variant can do better."""
-    printed, best, variant = map(judge, (PRINTED, BEST_CONFIG, CONTROLLER))
-
-    def does_better(other: Finding) -> bool:
-        shows_it = other.verdict in (Verdict.HOLDS, Verdict.DIRECTION)
-        return other.holds or (shows_it and printed.verdict is Verdict.FAILS)
-
-    ruled_out = f"Each trial's best config gives {best.ours}."
-    if does_better(best):
-        cause = Cause(Whose.OURS, f"Our run of Algorithm 1 stops short. {ruled_out}")
-    elif does_better(variant) and ours:
-        cause = Cause(Whose.OURS, ours)
-    else:
-        guess = _TRAINING if does_better(variant) else guess
-        cause = Cause(Whose.UNKNOWN, f"{ruled_out} {evidence}".strip(), guess)
-    return Claim(figure, text, paper, printed, cause, variant)
-
-
-def _of(samples: pd.DataFrame, policy: str, metric: str, x: float | None = None) -> pd.Series:
-    """By trial: the value at `x`, or the mean over the figure's points."""
-    own = samples[samples["policy"] == policy]
-    return (own if x is None else own[own["x"] == x]).groupby("trial")[metric].mean()
-
-
-def _beside(baseline: str, policy: str) -> str:
-    """RP has the eMBB scheduler of the system that it is compared with."""
-    return runs.RP_PRINTED if baseline == "rp" and policy != CONTROLLER else baseline
-
-
-def _short_training(study: Study) -> str:
-    """The evidence that our training leaves throughput that eq. 13 would take, if it does."""
-    slots = runs.headroom(study)
-    gain = relative_gain(slots["better_mbps"], slots["own_mbps"])
-    if gain.low <= 0:
-        return ""
-    return (
-        "Our training stops short of eq. 13's optimum. Taking `guarantee`'s PRBs in the slots"
-        f" where they score higher on it adds {shown(gain, '%', 2)} of throughput, and the variant"
-        " has the claimed direction."
+    printed, best = judge(System(study)), System(study, BEST_CONFIG)
+    experiments = (
+        Experiment(whose, words, partial(judge, dataclasses.replace(best, **change)))
+        for whose, words, change in changes
     )
-
-
-def _ceiling(study: Study, point: runs.Point, metric: str) -> str:
-    highest = runs.each_config(study, point).groupby("trial")[metric].max()
-    return f"Configs chosen for the {_WORDS[metric]} alone reach {highest.mean():.3f} at most."
+    variant = judge(System(study, CONTROLLER, "rp"))
+    return Claim(str(figure), text, paper, printed, by_experiment(printed, experiments), variant)
 
 
 def _gains(
-    study: Study, figure: int, metric: str, x: float | None, *percents: float
+    study: Study, figure: int, metric: str, points: list[Point], *percents: float
 ) -> Iterator[Claim]:
-    samples = runs.by_point(study, figure)
+    def judge(baseline: str, paper: float, s: System) -> Finding:
+        gain = relative_gain(s.of(metric, points), s.of(metric, points, baseline))
+        return gains(gain, paper / 100)
 
-    def judge(baseline: str, paper: float, policy: str) -> Finding:
-        ours, theirs = (
-            _of(samples, name, metric, x) for name in (policy, _beside(baseline, policy))
-        )
-        return gains(relative_gain(ours, theirs), paper / 100)
-
-    for (baseline, name), paper in zip(_BASELINES.items(), percents, strict=True):
-        where = "mean over loads" if x is None else f"at {x:g} Mbit/s"
-        text = f"{_WORDS[metric]} over {name}, {where}"
-        ours = _short_training(study) if metric == THROUGHPUT and baseline != "rp" else ""
-        against = partial(judge, baseline, paper)
-        yield _claim(str(figure), text, f"+{paper} %", against, _REBUILT, ours=ours)
+    where = "mean over loads" if figure == 6 else f"at {points[0].min_rate:g} Mbit/s"
+    for name, paper in zip(_BASELINES, percents, strict=True):
+        text, changes = f"{_WORDS[metric]} over {name}, {where}", _ALONE if name == "RP" else _USUAL
+        yield _claim(study, figure, text, f"+{paper} %", partial(judge, name, paper), changes)
 
 
-def _leads(samples: pd.DataFrame, metric: str, policy: str) -> Finding:
-    def lead(baseline: str) -> Finding:
-        apart = _of(samples, policy, metric) - _of(samples, _beside(baseline, policy), metric)
-        return above(mean_interval(apart), digits=2)
-
-    return all_of((name, lead(baseline)) for baseline, name in _BASELINES.items())
+def _over_each(lead: Callable[[str], pd.Series]) -> Finding:
+    return all_of((name, above(mean_interval(lead(name)), digits=2)) for name in _BASELINES)
 
 
-def _least(samples: pd.DataFrame, metric: str, limit: float, policy: str) -> Finding:
-    points = [mean_interval(_of(samples, policy, metric, x)) for x in samples["x"].unique()]
-    return above(min(points), limit)
+def _leads(metric: str, points: list[Point], s: System) -> Finding:
+    return _over_each(lambda name: s.of(metric, points) - s.of(metric, points, name))
 
 
-def _fall(samples: pd.DataFrame, policy: str, metric: str) -> pd.Series:
-    first, last = samples["x"].min(), samples["x"].max()
-    return _of(samples, policy, metric, first) - _of(samples, policy, metric, last)
+def _least(metric: str, points: list[Point], limit: float, s: System) -> Finding:
+    return above(min(mean_interval(s.of(metric, [point])) for point in points), limit)
 
 
 def _load(study: Study) -> Iterator[Claim]:
-    samples, busiest = runs.by_point(study, 6), runs.Point(load=max(study.sizes.loads))
+    points = list(runs.points(study.sizes, 6).values())
 
-    def falls_less(policy: str) -> Finding:
-        own = _fall(samples, policy, THROUGHPUT)
-        less = {
-            n: _fall(samples, _beside(b, policy), THROUGHPUT) - own for b, n in _BASELINES.items()
-        }
-        return all_of((name, above(mean_interval(v), digits=2)) for name, v in less.items())
+    def falls_less(s: System) -> Finding:
+        fall = partial(s.fall, THROUGHPUT, points)
+        return _over_each(lambda name: fall(name) - fall())
 
-    yield from _gains(study, 6, THROUGHPUT, None, 9.03, 29.29, 75.21)
+    yield from _gains(study, 6, THROUGHPUT, points, 9.03, 29.29, 75.21)
     text = "Throughput falls less with load: a baseline's fall less the system's, in Mbit/s"
-    yield _claim("6", text, "above 0", falls_less, _REBUILT)
+    yield _claim(study, 6, text, "above 0", falls_less)
     for metric, limit in ((EMBB_SSR, 0.95), (URLLC_SSR, 0.99)):
-        least, ceiling = partial(_least, samples, metric, limit), _ceiling(study, busiest, metric)
-        text = f"The least {_WORDS[metric]} at any load"
-        yield _claim("6", text, f"over {limit}", least, _KINDER, ceiling)
-    yield from _gains(study, 6, EMBB_SSR, None, 1.34, 8.26, 15.64)
+        text, least = (
+            f"The least {_WORDS[metric]} at any load",
+            partial(_least, metric, points, limit),
+        )
+        yield _claim(study, 6, text, f"over {limit}", least, _ALONE)
+    yield from _gains(study, 6, EMBB_SSR, points, 1.34, 8.26, 15.64)
 
 
 def _min_rate(study: Study) -> Iterator[Claim]:
-    samples = runs.by_point(study, 7)
+    points, highest = list(runs.points(study.sizes, 7).values()), [Point(min_rate=10)]
 
-    def all_fall(policy: str) -> Finding:
-        names = policy, *(_beside(baseline, policy) for baseline in _BASELINES)
-        return above(min(mean_interval(_fall(samples, name, EMBB_SSR)) for name in names), digits=2)
+    def all_fall(s: System) -> Finding:
+        falls = (s.fall(EMBB_SSR, points, name) for name in ("", *_BASELINES))
+        return above(min(map(mean_interval, falls)), digits=2)
 
-    yield from _gains(study, 7, THROUGHPUT, 10, 9.03, 18.57, 34.6)
+    yield from _gains(study, 7, THROUGHPUT, highest, 9.03, 18.57, 34.6)
     text = "Every eMBB SSR falls as the minimum rises: the least fall"
-    yield _claim("7", text, "above 0", all_fall)
-    yield from _gains(study, 7, EMBB_SSR, 10, 17.38, 10.81, 33)
+    yield _claim(study, 7, text, "above 0", all_fall)
+    yield from _gains(study, 7, EMBB_SSR, highest, 17.38, 10.81, 33)
 
 
 def _numerology(study: Study) -> Iterator[Claim]:
-    shares = ccdf(runs.by_numerology(study), np.arange(31, 92, 5))
-    trials = runs.by_numerology_and_trial(study)
-
-    def claim(text: str, samples: pd.DataFrame, metric: str, winner: int) -> Claim:
-        def judge(policy: str) -> Finding:
-            table = samples[samples["policy"] == policy].pivot_table(metric, "trial", "numerology")
+    def claim(text: str, metric: str, winner: int) -> Claim:
+        def judge(s: System) -> Finding:
+            samples = s.by_numerology()
+            samples = ccdf(samples, np.arange(31, 92, 5)) if metric == "share" else samples
+            table = samples.pivot_table(metric, "trial", "numerology")
             return all_of(
                 (f"over {other}", above(mean_interval(table[winner] - table[other]), digits=2))
                 for other in table.columns.drop(winner)
             )
 
-        thermal = judge(runs.THERMAL)
-        evidence = f"With thermal noise in place of a fixed one, the variant's lead is {thermal}."
-        cause = Cause(
-            Whose.UNKNOWN, f"{'Nothing here explains it. ' * (not thermal.holds)}{evidence}"
-        )
-        return Claim("8", text, "above 0", judge(PRINTED), cause, judge(CONTROLLER))
+        return _claim(study, 8, text, "above 0", judge, (THERMAL, SHADOW, THERMAL_SHADOW))
 
-    text = "Numerology 1 has the highest CCDF from 31 to 91 Mbit/s: its mean lead"
-    yield claim(text, shares, "share", 1)
-    yield claim("Numerology 1 has the highest eMBB SSR: its lead", trials, EMBB_SSR, 1)
-    yield claim("Numerology 2 has the highest URLLC SSR: its lead", trials, URLLC_SSR, 2)
+    yield claim("Numerology 1 has the highest CCDF from 31 to 91 Mbit/s: its mean lead", "share", 1)
+    yield claim("Numerology 1 has the highest eMBB SSR: its lead", EMBB_SSR, 1)
+    yield claim("Numerology 2 has the highest URLLC SSR: its lead", URLLC_SSR, 2)
 
 
 def _time(study: Study) -> Iterator[Claim]:
-    live, settled, sizes = runs.over_time(study), runs.at(study, runs.Point()), study.sizes
-    late = live[live["interval"] > 0.9 * sizes.long_intervals]
-    ratio = relative_gain(_of(late, runs.LIVE, THROUGHPUT), _of(settled, PRINTED, THROUGHPUT))
-    entropy = live.groupby("interval")["entropy"].mean()
-    cause = Cause(
-        Whose.UNKNOWN,
-        f"At the printed step sizes the policy's entropy goes from {entropy.iloc[0]:.4f} to"
-        f" {entropy.iloc[-1]:.4f}, and a blind choice has {np.log(216):.4f}.",
-        "the paper scales its inputs or its first weights in a way that it does not state.",
+    live, points = runs.over_time(study), [Point()]
+
+    def near_settled(throughput: pd.Series) -> Finding:
+        return above(relative_gain(throughput, System(study).of(THROUGHPUT, points)), -0.05, "%")
+
+    late = live[live["interval"] > 0.9 * study.sizes.long_intervals]
+    printed = near_settled(late.groupby("trial")[THROUGHPUT].mean())
+    hurried = Experiment(
+        Whose.READING,
+        "steps 200 times as large",
+        lambda: near_settled(System(study, runs.HURRIED).of(THROUGHPUT, points)),
+    )
+    cause, entropy = by_experiment(printed, [hurried]), live.groupby("interval")["entropy"].mean()
+    evidence = (
+        f"{cause.evidence} As printed, the policy's entropy goes from {entropy.iloc[0]:.4f} to"
+        f" {entropy.iloc[-1]:.4f}, and a blind choice has {math.log(216):.4f}."
     )
     text = "Algorithm 1 converges in 100 intervals: its throughput then, against the settled one"
-    yield Claim("9", text, "read as within 5 %", above(ratio, -0.05, "%"), cause)
-    for metric, ours in ((THROUGHPUT, _short_training(study)), (EMBB_SSR, "")):
+    yield Claim("9", text, "read as within 5 %", printed, cause._replace(evidence=evidence))
+    for metric in (THROUGHPUT, EMBB_SSR):
         text = f"{_WORDS[metric]} settles above every baseline's: its lead"
-        yield _claim("9", text, "above 0", partial(_leads, settled, metric), _REBUILT, ours=ours)
-
-
-def _margin(study: Study) -> Cause | None:
-    """Our margin for punctures, if Jain's index passes 0.9 without it under the most punctures."""
-    users, point = max(runs.points(study.sizes, 10).items())
-    own, bare = runs.at(study, point), runs.without_margin(study, point)
-    index = above(mean_interval(bare["embb_jain"]), 0.9)
-    evidence = (
-        f"Our margin for punctures makes the rates uneven. Without it the index is {index.ours} at"
-        f" {users} URLLC users, but the best configs' eMBB SSR falls from"
-        f" {_of(own, BEST_CONFIG, EMBB_SSR).mean():.2f} to {bare[EMBB_SSR].mean():.2f}."
-    )
-    return Cause(Whose.OURS, evidence) if index.holds else None
+        yield _claim(study, 9, text, "above 0", partial(_leads, metric, points))
 
 
 def _users(study: Study) -> Iterator[Claim]:
-    samples = runs.by_point(study, 10)
+    points = list(runs.points(study.sizes, 10).values())
 
-    def in_range(policy: str) -> Finding:
-        indices = (_of(samples, _beside(baseline, policy), "embb_jain") for baseline in _BASELINES)
-        lowest = min(indices, key=pd.Series.mean)
-        return above(mean_interval(_of(samples, policy, "embb_jain") - lowest), digits=2)
+    def in_range(s: System) -> Finding:
+        lowest = min((s.of("embb_jain", points, name) for name in _BASELINES), key=pd.Series.mean)
+        return above(mean_interval(s.of("embb_jain", points) - lowest), digits=2)
 
-    least = partial(_least, samples, "embb_jain", 0.9)
-    fair = _claim("10", "The least Jain index for any number of users", "over 0.9", least)
-    yield fair._replace(cause=_margin(study) or fair.cause)
+    text, least = (
+        "The least Jain index for any number of users",
+        partial(_least, "embb_jain", points, 0.9),
+    )
+    yield _claim(study, 10, text, "over 0.9", least, (BEST, MARGIN, SHADOW))
     text = "It is within the baselines' range: its lead over the lowest"
-    yield _claim("10", text, "0 or more", in_range, _REBUILT)
+    yield _claim(study, 10, text, "0 or more", in_range)
     text = "eMBB SSR is above every baseline's: its lead"
-    yield _claim("10", text, "above 0", partial(_leads, samples, EMBB_SSR), _REBUILT)
+    yield _claim(study, 10, text, "above 0", partial(_leads, EMBB_SSR, points))
 
 
 def _weights(study: Study) -> Iterator[Claim]:
-    samples, xs = runs.by_weight(study), study.sizes.urllc_weights
-    small, large = (samples[samples["embb_weight"] == weight] for weight in runs.EMBB_WEIGHTS)
+    (little, much), xs = runs.EMBB_WEIGHTS, study.sizes.urllc_weights
+    small, embb_alone, large = (
+        [runs.weights_point(study.sizes, *weights)]
+        for weights in ((little, xs[0]), (much, xs[0]), (much, xs[-1]))
+    )
 
-    def throughput_first(policy: str) -> Finding:
-        lead = _of(small, policy, THROUGHPUT, xs[0]) - _of(large, policy, THROUGHPUT, xs[-1])
-        return above(mean_interval(lead), unit="Mbit/s", digits=2)
+    def throughput_first(s: System) -> Finding:
+        return above(mean_interval(s.fall(THROUGHPUT, small + large)), unit="Mbit/s", digits=2)
 
-    def embb_gains(policy: str) -> Finding:
-        lead = _of(large, policy, EMBB_SSR, xs[0]) - _of(small, policy, EMBB_SSR, xs[0])
-        return above(mean_interval(lead), digits=2)
+    def embb_gains(s: System) -> Finding:
+        return above(mean_interval(s.fall(EMBB_SSR, embb_alone + small)), digits=2)
 
-    def urllc_misses(policy: str) -> Finding:
-        return below(mean_interval(_of(large, policy, URLLC_SSR, xs[0]), highest=1), 0.99)
+    def urllc_misses(s: System) -> Finding:
+        return below(mean_interval(s.of(URLLC_SSR, embb_alone), highest=1), 0.99)
 
-    def both_met(policy: str) -> Finding:
+    def both_met(s: System) -> Finding:
         return all_of(
-            (name, above(mean_interval(_of(large, policy, metric, xs[-1]), highest=1), target))
+            (name, above(mean_interval(s.of(metric, large), highest=1), target))
             for name, metric, target in (("eMBB", EMBB_SSR, 0.9), ("URLLC", URLLC_SSR, 0.99))
         )
 
-    yield _claim(
-        "11", "Small weights give more throughput than large ones", "above 0", throughput_first
-    )
-    yield _claim("11", "A large eMBB weight alone raises eMBB's SSR", "above 0", embb_gains)
-    yield _claim("11", "And URLLC's SSR then misses its target", "under 0.99", urllc_misses)
+    claim = partial(_claim, study, 11, changes=_ALONE)
+    yield claim("Small weights give more throughput than large ones", "above 0", throughput_first)
+    yield claim("A large eMBB weight alone raises eMBB's SSR", "above 0", embb_gains)
+    yield claim("And URLLC's SSR then misses its target", "under 0.99", urllc_misses)
     text = f"Large weights meet both targets, read as 5 for eMBB and {xs[-1]:g} for URLLC"
-    ceiling = _ceiling(study, runs.weights_point(study.sizes), EMBB_SSR)
-    yield _claim("11", text, "over 0.9 and 0.99", both_met, _KINDER, ceiling)
+    yield claim(text, "over 0.9 and 0.99", both_met)

@@ -57,10 +57,8 @@ def _comparison(figure: int, x_label: str, first: str, study: Study) -> list[Pan
 
 
 def _numerologies(study: Study) -> list[Panel]:
-    samples, trials = (
-        table[table["policy"].isin(list(_SYSTEMS))]
-        for table in (runs.by_numerology(study), runs.by_numerology_and_trial(study))
-    )
+    samples = runs.by_numerology(study)
+    trials = samples.groupby(["policy", "numerology", "trial"], as_index=False).mean()
     shares, curves = ccdf(samples, np.arange(0, 141, 4)), []
     for (policy, numerology), own in shares.groupby(["policy", "numerology"]):
         name, style = _SYSTEMS[policy]
@@ -80,8 +78,8 @@ def _numerologies(study: Study) -> list[Panel]:
 
 
 def _convergence(study: Study) -> list[Panel]:
-    samples, settled = runs.over_time(study), runs.at(study, runs.Point())
-    settled = settled[~settled["policy"].isin(_DOTTED)]
+    samples, policies = runs.over_time(study), [x for x in runs.DRAWN if x not in _DOTTED]
+    settled = pd.concat(runs.played(study, runs.Point(), policy) for policy in policies)
     ends = pd.concat(settled.assign(interval=end) for end in (1, study.sizes.long_intervals))
 
     def panel(metric: str) -> Panel:
@@ -105,7 +103,6 @@ def _convergence(study: Study) -> list[Panel]:
 
 def _weights(study: Study) -> list[Panel]:
     samples = runs.by_weight(study)
-    samples = samples[samples["policy"].isin(list(_SYSTEMS))]
 
     def panel(metric: str) -> Panel:
         lines = []

@@ -2,11 +2,12 @@
 
 The printed system is Algorithm 1 over attention schedulers that were trained on eqs. 13 and 20 by
 train/paper.py. jaxran's is a controller trained by PPO over the default schedulers. RP runs beside
-each, with that system's eMBB scheduler.
+each, with that system's eMBB scheduler. The other policies are experiments on these.
 """
 
 import dataclasses
 import functools
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -18,36 +19,55 @@ from eval.papers import algorithm_1
 from eval.papers.study import Sizes, Study
 from jaxran import Controller, Reward, Scenario, SliceConfig, SlicingEnv, schedulers
 from jaxran.cell.batch import cell_keys
-from jaxran.learn import draw
-from jaxran.learn.objectives import embb_outcome
 from jaxran.ric import contest
-from jaxran.ric.contest import BASELINES, CONTROLLER, Contest, Episodes
+from jaxran.ric.contest import CONTROLLER, Contest, Episodes
 from jaxran.ric.episodes import FIXED, following
 from jaxran.ric.ppo import PPO, ppo_trainer
+from jaxran.schedulers import EmbbAllocation, EmbbProblem, baselines
+from jaxran.slices import standard_configs
 
 PRINTED, BEST_CONFIG, RP_PRINTED = "printed", "best_config", "rp_printed"
-LIVE, THERMAL = "algorithm_1_live", "thermal_noise"
+NO_MARGIN, RP_NO_MARGIN, HURRIED = "no_margin", "rp_no_margin", "hurried"
+DRRA_FOR_ALL, DBO_FOR_ALL, LIVE = "drra_for_all", "dbo_admm_for_all", "algorithm_1_live"
+DRAWN = (PRINTED, BEST_CONFIG, CONTROLLER, RP_PRINTED, *contest.BASELINES)
 EMBB_WEIGHTS = (0.01, 5)
 THROUGHPUT, EMBB_SSR, URLLC_SSR = "embb_throughput_mbps", "embb_ssr", "urllc_ssr"
 METRICS = (THROUGHPUT, EMBB_SSR, URLLC_SSR, "embb_jain", "urllc_lost", "urllc_arrived")
-_WEIGHTS = Path(__file__).with_name("weights")
+WEIGHTS = Path(__file__).with_name("weights")
+_FINALISTS = 4  # of a trial's configs, which are rehearsed for longer
 _shipped = functools.cache(Controller.paper)  # a newly loaded one would compile again
 
 
 class Point(NamedTuple):
-    """A scenario of the figures."""
+    """A scenario of the figures, and the weights of eq. 7 in it."""
 
     load: float = 1.5
     min_rate: float = 4
     users: int = 4
+    shadowing: float = 10
+    noise: float = -110  # dBm on a PRB
+    embb_weight: float = 5
+    urllc_weight: float = 5
 
     def __str__(self) -> str:
-        return f"load-{self.load:g}-min-rate-{self.min_rate:g}-users-{self.users}"
+        named = self._asdict().items()
+        shown = [(k, v) for at, (k, v) in enumerate(named) if at < 3 or v != Point()[at]]
+        return "-".join(f"{name}-{value:g}" for name, value in shown).replace("_", "-")
 
     def scenario(self) -> Scenario:
         """The paper's cell with these demands."""
-        demands = {"urllc_packets_per_ms": float(self.load), "min_rate_mbps": float(self.min_rate)}
-        return Scenario.paper(urllc_users=self.users, **demands)
+        return Scenario.paper(
+            urllc_users=self.users,
+            urllc_packets_per_ms=float(self.load),
+            min_rate_mbps=float(self.min_rate),
+            shadowing_db=float(self.shadowing),
+            noise_dbm_per_prb=float(self.noise),
+        )
+
+    def reward(self) -> Reward:
+        """Eq. 7."""
+        weights = {name: float(getattr(self, name)) for name in ("embb_weight", "urllc_weight")}
+        return Reward.paper(**weights)
 
 
 def points(sizes: Sizes, figure: int) -> dict[float, Point]:
@@ -59,72 +79,63 @@ def points(sizes: Sizes, figure: int) -> dict[float, Point]:
     }[figure]
 
 
+def weights_point(sizes: Sizes, embb: float, urllc: float) -> Point:
+    """A scenario of Fig. 11."""
+    return Point(min_rate=6, users=sizes.weights_users, embb_weight=embb, urllc_weight=urllc)
+
+
 def by_point(study: Study, figure: int) -> pd.DataFrame:
-    """Each metric by `x`, `policy` and `trial`."""
-    return pd.concat(at(study, p).assign(x=x) for x, p in points(study.sizes, figure).items())
-
-
-def at(study: Study, point: Point) -> pd.DataFrame:
-    """Each metric by `policy` and `trial`, for both systems and the baselines."""
-    printed, default = (c.under(scenario=point.scenario()) for c in _contests(study.sizes))
-
-    def baselines() -> pd.DataFrame:
-        entries = {name: default.baseline(name) for name in BASELINES}
-        return _by_trial(entries | {RP_PRINTED: printed.baseline("rp")})
-
-    return pd.concat([_systems(study, point), study.samples(f"baselines-{point}", baselines)])
-
-
-def each_config(study: Study, point: Point) -> pd.DataFrame:
-    """One interval under the printed schedulers, by `trial` and `config`."""
-
-    def measure() -> pd.DataFrame:
-        record = _contests(study.sizes)[0].under(scenario=point.scenario()).each_config()
-        trial, config = np.indices(record["reward"].shape).reshape(2, -1)
-        metrics = {name: record[name].ravel() for name in METRICS}
-        return pd.DataFrame({"trial": trial, "config": config, **metrics})
-
-    return study.samples(f"configs-{point}", measure)
-
-
-def weights_point(sizes: Sizes) -> Point:
-    """The scenario of Fig. 11."""
-    return Point(min_rate=6, users=sizes.weights_users)
+    """Each metric by `x`, `policy` and `trial`, for both systems and the baselines."""
+    return pd.concat(
+        played(study, point, policy).assign(x=x)
+        for policy in DRAWN  # outermost, so that dropping compiled code costs little
+        for x, point in points(study.sizes, figure).items()
+    )
 
 
 def by_weight(study: Study) -> pd.DataFrame:
     """Fig. 11, where `x` is URLLC's weight, and by `embb_weight` too."""
     return pd.concat(
-        _systems(study, weights_point(study.sizes), embb, urllc).assign(embb_weight=embb, x=urllc)
+        played(study, weights_point(study.sizes, embb, x), policy).assign(embb_weight=embb, x=x)
         for embb in EMBB_WEIGHTS
-        for urllc in study.sizes.urllc_weights
+        for x in study.sizes.urllc_weights
+        for policy in (PRINTED, CONTROLLER)
     )
+
+
+def played(study: Study, point: Point, policy: str) -> pd.DataFrame:
+    """One policy's metrics by `trial`, after the first quarter of its episode."""
+
+    def measure() -> pd.DataFrame:
+        record = _players(study, point)[policy]().record
+        settled = {field: values[:, values.shape[1] // 4 :] for field, values in record.items()}
+        metrics = contest.per_cell(settled, Scenario().block_error)
+        metrics |= {field: settled[field].sum(axis=1) for field in ("urllc_lost", "urllc_arrived")}
+        return pd.DataFrame(metrics).reset_index(names="trial")
+
+    return study.samples(f"{policy}-{point}", measure).assign(policy=policy)
+
+
+def in_numerology(study: Study, point: Point, policy: str, numerology: int) -> pd.DataFrame:
+    """Fig. 8: each metric by `trial` and `interval`, in one config for a system's schedulers."""
+
+    def measure() -> pd.DataFrame:
+        player = getattr(_contests(study.sizes).at(point), policy)
+        config = SliceConfig(
+            embb_numerology=numerology, urllc_numerology=numerology, shared_blocks=0, urllc_blocks=4
+        ).fitted(point.scenario())
+        configs = pd.DataFrame(player.env.configs.values())
+        (action,) = np.flatnonzero((configs == pd.Series(config.values())).all(axis=1))
+        return _by_interval(player.play(FIXED, action).record)
+
+    samples = study.samples(f"numerology-{numerology}-{policy}-{point}", measure)
+    return samples.assign(policy=policy, numerology=numerology)
 
 
 def by_numerology(study: Study) -> pd.DataFrame:
-    """Fig. 8: each metric by `numerology`, `policy`, `trial` and `interval`, with no controller."""
-
-    def measure(numerology: int) -> pd.DataFrame:
-        scenario = Point(load=2.5).scenario()
-        printed, default = (c.under(scenario=scenario) for c in _contests(study.sizes))
-        thermal = default.under(scenario=scenario.replace(noise_dbm_per_prb=None))
-        config = SliceConfig(
-            embb_numerology=numerology, urllc_numerology=numerology, shared_blocks=0, urllc_blocks=4
-        ).fitted(scenario)
-        configs = pd.DataFrame(printed.env.configs.values())
-        (action,) = np.flatnonzero((configs == pd.Series(config.values())).all(axis=1))
-        players = {PRINTED: printed, CONTROLLER: default, THERMAL: thermal}
-        return _by_interval({name: c.play(FIXED, action).record for name, c in players.items()})
-
-    return pd.concat(
-        study.samples(f"numerology-{n}", functools.partial(measure, n)).assign(numerology=n)
-        for n in range(3)
-    )
-
-
-def by_numerology_and_trial(study: Study) -> pd.DataFrame:
-    """The same over whole trials."""
-    return by_numerology(study).groupby(["policy", "numerology", "trial"], as_index=False).mean()
+    """The same for both systems, by `policy` and `numerology` too."""
+    each = [(policy, n) for policy in (PRINTED, CONTROLLER) for n in range(3)]
+    return pd.concat(in_numerology(study, Point(load=2.5), *which) for which in each)
 
 
 def over_time(study: Study) -> pd.DataFrame:
@@ -132,86 +143,104 @@ def over_time(study: Study) -> pd.DataFrame:
 
     def measure() -> pd.DataFrame:
         steps = study.sizes.long_intervals
-        printed = _contests(study.sizes)[0].under(intervals=steps + 1)
-        return _by_interval({LIVE: algorithm_1.live(printed.keys, printed.env, steps)})
+        printed = _contests(study.sizes).printed.under(intervals=steps + 1)
+        return _by_interval(algorithm_1.live(printed.keys, printed.env, steps))
 
-    return study.samples("algorithm-1", measure)
-
-
-def headroom(study: Study) -> pd.DataFrame:
-    """By slot, the printed scheduler's sum rate, and `guarantee`'s where eq. 13 prefers that."""
-    own = _contests(study.sizes)[0].env.embb
-
-    def one_slot(key: jax.Array) -> dict[str, jax.Array]:
-        problem, _ = draw.embb_problem(key, Scenario.paper())
-        other = schedulers.penalty_power(problem, schedulers.guarantee(key, problem).owner)
-        first, second = (embb_outcome(problem, each) for each in (own(key, problem), other))
-        is_better = second.reward(problem, True) > first.reward(problem, True)
-        better_mbps = jax.numpy.where(is_better, second.rate_mbps, first.rate_mbps)
-        return {"own_mbps": first.rate_mbps, "better_mbps": better_mbps}
-
-    keys = jax.random.split(study.key(2), 10 * study.sizes.trials)
-    return study.samples(
-        "headroom", lambda: pd.DataFrame(jax.device_get(jax.jit(jax.vmap(one_slot))(keys)))
-    )
+    return study.samples("algorithm-1", measure).assign(policy=LIVE)
 
 
-def without_margin(study: Study, point: Point) -> pd.DataFrame:
-    """By `trial`, its best config when eMBB plans with no margin for punctures."""
-    printed = _contests(study.sizes)[0].under(scenario=point.scenario())
+class _Contests(NamedTuple):
+    """The trials under each pair of schedulers."""
 
-    def unaware(key: jax.Array, problem: schedulers.EmbbProblem) -> schedulers.EmbbAllocation:
-        return printed.env.embb(key, problem._replace(margin=0 * problem.margin))
+    controller: Contest  # jaxran's defaults
+    printed: Contest
+    no_margin: Contest
+    drra_for_all: Contest
+    dbo_for_all: Contest
 
-    def measure() -> pd.DataFrame:
-        best = _tables(study, point, Reward.paper()).reward.argmax(axis=1)
-        return _by_trial({BEST_CONFIG: printed.under(embb=unaware).play(FIXED, best)})
-
-    return study.samples(f"no-margin-{point}", measure)
-
-
-def _tables(study: Study, point: Point, reward: Reward) -> algorithm_1.Table:
-    table, sizes = each_config(study, point), study.sizes
-    results = {name: table[name].to_numpy().reshape(sizes.trials, -1) for name in METRICS}
-    return algorithm_1.Table.of(results, sizes.printed_slots, reward)
-
-
-def _systems(study: Study, point: Point, embb: float = 5, urllc: float = 5) -> pd.DataFrame:
-    """Both systems under a reward with these weights, and the printed schedulers' best configs."""
-    sizes, reward = study.sizes, Reward.paper(embb_weight=float(embb), urllc_weight=float(urllc))
-    printed, default = (c.under(scenario=point.scenario(), reward=reward) for c in _contests(sizes))
-
-    def as_printed() -> pd.DataFrame:
-        tables = _tables(study, point, reward)
-        learned = algorithm_1.converged(printed.keys, tables, sizes.learning_steps)
-        choices = {PRINTED: learned, BEST_CONFIG: tables.reward.argmax(axis=1)}
-        return _by_trial({name: printed.play(FIXED, own) for name, own in choices.items()})
-
-    def ours() -> pd.DataFrame:
-        actor = _train_further(sizes, study.key(1), _shipped().actor, default.env.default_params)
-        controller = dataclasses.replace(_shipped(), actor=jax.device_get(actor))
-        return _by_trial({CONTROLLER: default.play(following(controller))})
-
-    name = f"{point}-weights-{embb:g}-{urllc:g}"
-    return pd.concat(
-        [study.samples(f"printed-{name}", as_printed), study.samples(f"ours-{name}", ours)]
-    )
+    def at(self, point: Point) -> "_Contests":
+        return _Contests(*(c.under(scenario=point.scenario(), reward=point.reward()) for c in self))
 
 
 @functools.cache
-def _contests(sizes: Sizes) -> tuple[Contest, Contest]:
-    """Over the printed schedulers, and over the default ones."""
-    env = SlicingEnv(
-        Scenario.paper(), slots=sizes.slots, intervals=sizes.intervals, reward=Reward.paper()
-    )
+def _contests(sizes: Sizes) -> _Contests:
+    scenario = Scenario.paper()
+    env = SlicingEnv(scenario, slots=sizes.slots, intervals=sizes.intervals, reward=Reward.paper())
     default = Contest(env, cell_keys(jax.random.key(sizes.seed), 100, sizes.trials))
-    embb = schedulers.attention_embb(_WEIGHTS / "embb.safetensors")
-    urllc = schedulers.attention_urllc(_WEIGHTS / "urllc.safetensors")
-    shorter = {
-        "slots": sizes.printed_slots,
-        "intervals": sizes.intervals * sizes.slots // sizes.printed_slots,
+    embb = schedulers.attention_embb(WEIGHTS / "embb.safetensors")
+    printed = default.under(
+        embb=embb,
+        urllc=schedulers.attention_urllc(WEIGHTS / "urllc.safetensors"),
+        slots=sizes.printed_slots,
+        intervals=sizes.intervals * sizes.slots // sizes.printed_slots,
+    )
+
+    def unaware(key: jax.Array, problem: EmbbProblem) -> EmbbAllocation:
+        return embb(key, problem._replace(margin=0 * problem.margin))
+
+    def in_fixed_bands(key: jax.Array, problem: EmbbProblem) -> EmbbAllocation:
+        return schedulers.penalty_power(problem, schedulers.round_robin(key, problem).owner)
+
+    drra = default.under(
+        configs=standard_configs(scenario, splits=[(0, 1, 0)]),
+        embb=baselines.drra_embb_for_all,
+        urllc=baselines.drra_urllc,
+    )
+    no_margin, dbo = printed.under(embb=unaware), default.under(embb=in_fixed_bands)
+    return _Contests(default, printed, no_margin, drra, dbo)
+
+
+def _players(study: Study, point: Point) -> dict[str, Callable[[], Episodes]]:
+    sizes, contests = study.sizes, _contests(study.sizes).at(point)
+    default, printed = contests.controller, contests.printed
+
+    def learned(steps: int) -> Episodes:
+        tables = _tables(study, point, PRINTED)
+        return printed.play(FIXED, algorithm_1.converged(printed.keys, tables, steps))
+
+    def best(kind: str) -> Episodes:
+        player = getattr(contests, kind)
+        # No figure needs attention's table without shadowing, and the defaults' is far quicker.
+        table = _tables(study, point, PRINTED if point.shadowing else CONTROLLER)
+        finalists = np.argsort(-table.reward, axis=1)[:, :_FINALISTS]
+        return player.play(FIXED, player.best_of(finalists, sizes.intervals, round=2))
+
+    def ours() -> Episodes:
+        actor = _train_further(sizes, study.key(1), _shipped().actor, default.env.default_params)
+        return default.play(following(dataclasses.replace(_shipped(), actor=jax.device_get(actor))))
+
+    def drra_for_all() -> Episodes:
+        rewards = contests.drra_for_all.each_config()["reward"]
+        return contests.drra_for_all.play(FIXED, rewards.mean(axis=0).argmax())
+
+    return {
+        PRINTED: lambda: learned(sizes.learning_steps),
+        HURRIED: lambda: learned(sizes.long_intervals),
+        BEST_CONFIG: lambda: best(PRINTED),
+        NO_MARGIN: lambda: best(NO_MARGIN),
+        CONTROLLER: ours,
+        RP_PRINTED: lambda: printed.baseline("rp"),
+        RP_NO_MARGIN: lambda: contests.no_margin.baseline("rp"),
+        DRRA_FOR_ALL: drra_for_all,
+        DBO_FOR_ALL: lambda: contests.dbo_for_all.baseline("dbo_admm"),
+        **{name: functools.partial(default.baseline, name) for name in contest.BASELINES},
     }
-    return default.under(embb=embb, urllc=urllc, **shorter), default
+
+
+def _tables(study: Study, point: Point, kind: str) -> algorithm_1.Table:
+    """What one interval of each config gives in each trial."""
+    cell, sizes = Point(*point[:-2]), study.sizes  # the reward's weights change no metric
+
+    def measure() -> pd.DataFrame:
+        record = getattr(_contests(sizes).at(cell), kind).each_config()
+        trial, config = np.indices(record["reward"].shape).reshape(2, -1)
+        metrics = {name: record[name].ravel() for name in METRICS}
+        return pd.DataFrame({"trial": trial, "config": config, **metrics})
+
+    table = study.samples(f"configs-{kind}-{cell}", measure)
+    results = {name: table[name].to_numpy().reshape(sizes.trials, -1) for name in METRICS}
+    slots = sizes.printed_slots if kind == PRINTED else sizes.slots
+    return algorithm_1.Table.of(results, slots, point.reward())
 
 
 @functools.partial(jax.jit, static_argnums=0)
@@ -225,27 +254,12 @@ def _train_further(sizes: Sizes, key: jax.Array, actor: Any, params: Any) -> Any
         epochs=2,
         discount=0.5,
     )
-    start, env = dataclasses.replace(_shipped(), actor=actor), _contests(sizes)[1].env
+    start, env = dataclasses.replace(_shipped(), actor=actor), _contests(sizes).controller.env
     return ppo_trainer(env, recipe, params, start=start).run(key)[0].weights.actor
 
 
-def _by_trial(entries: dict[str, Episodes]) -> pd.DataFrame:
-    """Each trial's metrics after the first quarter of its episode."""
-
-    def table(name: str, record: dict[str, np.ndarray]) -> pd.DataFrame:
-        settled = {field: values[:, values.shape[1] // 4 :] for field, values in record.items()}
-        metrics = contest.per_cell(settled, Scenario().block_error)
-        metrics |= {field: settled[field].sum(axis=1) for field in ("urllc_lost", "urllc_arrived")}
-        return pd.DataFrame(metrics).reset_index(names="trial").assign(policy=name)
-
-    return pd.concat(table(name, entry.record) for name, entry in entries.items())
-
-
-def _by_interval(records: dict[str, dict[str, np.ndarray]]) -> pd.DataFrame:
-    def table(name: str, record: dict[str, np.ndarray]) -> pd.DataFrame:
-        trial, interval = np.indices(record["reward"].shape).reshape(2, -1)
-        wanted = [field for field in ("reward", "entropy", *METRICS) if field in record]
-        metrics = {field: record[field].ravel() for field in wanted}
-        return pd.DataFrame({"policy": name, "trial": trial, "interval": interval + 1, **metrics})
-
-    return pd.concat(table(name, record) for name, record in records.items())
+def _by_interval(record: dict[str, np.ndarray]) -> pd.DataFrame:
+    trial, interval = np.indices(record["reward"].shape).reshape(2, -1)
+    wanted = [field for field in ("reward", "entropy", *METRICS) if field in record]
+    metrics = {field: record[field].ravel() for field in wanted}
+    return pd.DataFrame({"trial": trial, "interval": interval + 1, **metrics})

@@ -20,7 +20,7 @@ from jaxran.io.folder import is_empty, owned
 from jaxran.run.compiled import make_room_to_compile
 from jaxran.run.identity import identify
 
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 _WRITING = threading.Lock()  # threads share the folder's record of its files
 
 
@@ -40,7 +40,7 @@ class Sizes:
     training_cells: int = 64
     loads: tuple[float, ...] = (0.5, 1.5, 2.5, 3.5)
     min_rates: tuple[float, ...] = (2, 4, 6, 10)
-    urllc_users: tuple[int, ...] = (2, 4, 8, 12)
+    urllc_users: tuple[int, ...] = (4, 8)
     urllc_weights: tuple[float, ...] = (0.01, 5, 50)
     weights_users: int = 8  # URLLC users in Fig. 11
     # Zhang
@@ -116,7 +116,7 @@ class Study:
 
     @property
     def is_earlier(self) -> bool:
-        """Whether the folder has format 1, whose samples are of other systems."""
+        """Whether the folder has an earlier format, whose samples are of other systems."""
         return self.origin["format_version"] < FORMAT_VERSION
 
     def lacks(self, name: str) -> InputError:
@@ -132,7 +132,8 @@ class Study:
                 raise InputError(f"--out {self.folder} holds other files: name another folder")
             return False
         stored = json.loads(self.record.read_text(encoding="utf-8"))
-        if (stored.get("format"), stored.get("format_version")) == (self.origin["format"], 1):
+        is_ours = stored.get("format") == self.origin["format"]
+        if is_ours and stored.get("format_version") in range(1, FORMAT_VERSION):
             self.origin = stored
             return True
         old, new = (

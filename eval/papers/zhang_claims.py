@@ -9,11 +9,13 @@ from eval.papers import zhang_runs as runs
 from eval.papers.claims import (
     Cause,
     Claim,
+    Experiment,
     Finding,
     Whose,
     above,
     all_of,
     below,
+    by_experiment,
     equals,
     exact,
     shown,
@@ -25,7 +27,6 @@ from jaxran.run.intervals import Interval, mean_interval
 
 REACHED = 1e-4  # a search has converged when it is this near the optimum
 NEGLIGIBLE = 0.005  # packets or a share that the paper's linear axes would show as zero
-_BY_STATE = "the paper's plot keeps each state's best weights, though line 13 does not."
 _UNSTATED = "the paper does not say how it maximises the acquisition."
 
 
@@ -74,13 +75,16 @@ def queue_claims(study: Study) -> Iterator[Claim]:
 class _Searches:
     """The searches of one reading of Algorithm 1, scored by one column of their samples."""
 
-    def __init__(self, study: Study, additive: bool = False, score: str = "gap") -> None:
-        self.study, self.additive, self.score = study, additive, score
-        self.repeats = study.sizes.additive_repeats if additive else study.sizes.repeats
+    def __init__(self, study: Study, process: str = "each", score: str = "gap") -> None:
+        self.study, self.process, self.score = study, process, score
+        self.repeats = (
+            study.sizes.additive_repeats if process == "additive" else study.sizes.repeats
+        )
 
     def gaps(self, channels: int, method: str = "ei", xi: float = 0.01) -> pd.DataFrame:
         """[repeats, iterations]"""
-        table = runs.search(self.study, channels, method, xi, self.additive and method != "random")
+        process = "each" if method == "random" else self.process
+        table = runs.search(self.study, channels, method, xi, process)
         gaps = table.pivot(index="repeat", columns="iteration", values=self.score)
         return gaps.clip(lower=0).iloc[: self.repeats]
 
@@ -99,16 +103,19 @@ class _Searches:
 
 def search_claims(study: Study) -> Iterator[Claim]:
     """Figs. 7 to 11. The second finding is the additive process's."""
-    readings = _Searches(study), _Searches(study, True), _Searches(study, score="gap_by_state")
+    printed, additive = _Searches(study), _Searches(study, "additive")
+    readings = {
+        "one additive process": additive,
+        "each state's best weights kept, which line 13 does not do": _Searches(
+            study, score="gap_by_state"
+        ),
+        "the acquisition climbed from the best point alone": _Searches(study, "local"),
+    }
 
     def claim(figure: str, text: str, paper: str, judge: Callable[[_Searches], Finding]) -> Claim:
-        first, additive, by_state = map(judge, readings)
-        if additive.holds:
-            cause = Cause(Whose.OURS, "It holds under the other reading of Algorithm 1.")
-        else:
-            evidence = f"Neither reading shows it. Scored by each state's best, it is {by_state}."
-            cause = Cause(Whose.UNKNOWN, evidence, _BY_STATE if by_state.holds else _UNSTATED)
-        return Claim(figure, text, paper, first, cause, additive)
+        tries = [Experiment(Whose.READING, k, partial(judge, v)) for k, v in readings.items()]
+        cause = by_experiment(judge(printed), tries, _UNSTATED)
+        return Claim(figure, text, paper, judge(printed), cause, judge(additive))
 
     def beats_random(channels: int, method: str, s: _Searches) -> Finding:
         return above(mean_interval(s.last(channels, "random") - s.last(channels, method)), digits=2)
@@ -164,7 +171,11 @@ def search_claims(study: Study) -> Iterator[Claim]:
 
 def regrets(study: Study) -> Iterator[list[str]]:
     """The rows of a table of each method's gap at the end, under both readings."""
-    readings = _Searches(study, score="gap_by_state"), _Searches(study), _Searches(study, True)
+    readings = (
+        _Searches(study, score="gap_by_state"),
+        _Searches(study),
+        _Searches(study, "additive"),
+    )
     for channels in (2, 4):
         for method, name in METHODS.items():
             own = readings[:2] if method == "random" else readings

@@ -43,24 +43,26 @@ def _by_weight(metric: str, study: Study) -> list[Panel]:
 def _convergence(
     study: Study, searches: dict[str, tuple[int, str, float]], marked: float | None = None
 ) -> list[Panel]:
-    def both(additive: bool) -> pd.DataFrame:
+    def both(process: str) -> pd.DataFrame:
         return pd.concat(
-            runs.search(study, *search, additive and search[1] != "random").assign(line=name)
+            runs.search(study, *search, "each" if search[1] == "random" else process).assign(
+                line=name
+            )
             for name, search in searches.items()
         )
 
-    def gap(additive: bool, title: str) -> Panel:
-        points = means(both(additive), "line", "iteration", "gap")
+    def gap(process: str, title: str) -> Panel:
+        points = means(both(process), "line", "iteration", "gap")
         points[["mean", "low", "high"]] = points[["mean", "low", "high"]].clip(lower=_SMALLEST_GAP)
         return Panel("Iteration", "Gap from the optimum", points, title, log="y")
 
-    samples, title = both(False), "A process for each state"
+    samples, title = both("each"), "A process for each state"
     best = means(samples, "line", "iteration", "objective")
     if marked is not None:
         level = {"line": "Grid search", "x": [0, best["x"].max()], "mean": marked, "style": "--"}
         best = pd.concat([best, pd.DataFrame(level)])
     first = Panel("Iteration", _OBJECTIVE, best, title)
-    return [first, gap(False, title), gap(True, "One additive process")]
+    return [first, gap("each", title), gap("additive", "One additive process")]
 
 
 def _by_method(channels: int, study: Study) -> list[Panel]:

@@ -1,5 +1,6 @@
 """The measurements behind Zhang's Figs. 3 to 17."""
 
+import dataclasses
 import itertools
 from collections.abc import Sequence
 from functools import partial
@@ -10,11 +11,33 @@ import pandas as pd
 
 from eval.papers.study import Study
 from jaxran import bo, queue
+from jaxran.bo import gp
+from jaxran.bo.acquisition import ACQUISITIONS
+from jaxran.bo.ascent import ascend
+from jaxran.bo.guided import Belief
+from jaxran.queue.utility import puncture_cost
 
 CURVE_RATE, CURVE_CHANNELS = 0.5, (2, 5, 8)
 SEARCH_RATE, STARTS = 0.1, 5
 in_float64 = jax.enable_x64(True)  # the differences between schemes are near float32's jitter
 _WEIGHTS = np.arange(1, 21) / 20
+
+
+@jax.tree_util.register_dataclass
+@dataclasses.dataclass(frozen=True)
+class _LocalGP(bo.FixedGP):
+    """Algorithm 1 with the acquisition climbed only from beside the best point."""
+
+    def most_promising(self, key: jax.Array, model: Belief) -> jax.Array:
+        def score(point: jax.Array) -> jax.Array:
+            belief = gp.predict(model.posterior, point)
+            return ACQUISITIONS[self.acquisition](*belief, model.incumbent, self.xi)
+
+        start = model.incumbent_x + 0.01 * jax.random.normal(key, model.incumbent_x.shape)
+        return ascend(score, start.clip(0, 1), 0, 1, evaluations=8, radius=0.1)[0]
+
+
+PROCESSES = {"each": bo.FixedGP, "additive": bo.AdditiveGP, "local": _LocalGP}
 
 
 def curves(study: Study) -> pd.DataFrame:
@@ -44,7 +67,7 @@ def curves(study: Study) -> pd.DataFrame:
 
 @in_float64
 def search(
-    study: Study, channels: int, method: str, xi: float = 0.01, additive: bool = False
+    study: Study, channels: int, method: str, xi: float = 0.01, process: str = "each"
 ) -> pd.DataFrame:
     """By `repeat` and `iteration`, the best `objective` that Algorithm 1 has recorded.
 
@@ -54,9 +77,9 @@ def search(
 
     def measure() -> pd.DataFrame:
         states, sizes = queue.channel_states(channels), study.sizes
-        repeats = sizes.additive_repeats if additive else sizes.repeats
+        repeats = sizes.additive_repeats if process == "additive" else sizes.repeats
         found = _optimize(
-            study, SEARCH_RATE, states, "shared", _method(method, xi, additive), repeats
+            study, SEARCH_RATE, states, "shared", _method(method, xi, process), repeats
         )
         best = np.maximum.accumulate(found.values, axis=1)[:, STARTS - 1 :]
         repeat, iteration = np.indices(best.shape).reshape(2, -1)
@@ -66,7 +89,7 @@ def search(
         where = {"repeat": repeat, "iteration": iteration}
         return pd.DataFrame(where | {name: table.ravel() for name, table in values.items()})
 
-    name = f"search-{channels}-channels-{'additive-' * additive}{method}-xi-{xi:g}"
+    name = f"search-{channels}-channels-{process}-{method}-xi-{xi:g}"
     return study.samples(name, measure)
 
 
@@ -120,15 +143,18 @@ def optimum(
 def _performance(
     weights: np.ndarray, rate: float, states: queue.States, scheme: queue.Scheme
 ) -> pd.DataFrame:
+    """`not_offered` is eMBB's throughput if it loses each mini-slot offered, used or not."""
     rows = [jax.device_get(queue.evaluate(own, rate, states, scheme)) for own in weights]
-    return pd.DataFrame(rows).astype(float).assign(rate=rate).reset_index(names="repeat")
+    offered = (weights * np.asarray(puncture_cost(states.embb_rate_mbps))).sum(axis=-1)
+    table = pd.DataFrame(rows).astype(float).reset_index(names="repeat")
+    return table.assign(rate=rate, not_offered=1 - offered @ np.asarray(states.probability))
 
 
-def _method(name: str, xi: float = 0.01, additive: bool = False) -> bo.Method:
+def _method(name: str, xi: float = 0.01, process: str = "each") -> bo.Method:
     """As printed, so nothing keeps a search from trying a point again."""
     if name == "random":
         return bo.RandomSearch()
-    return (bo.AdditiveGP if additive else bo.FixedGP)(name, float(xi), revisits=True)
+    return PROCESSES[process](name, float(xi), revisits=True)
 
 
 def _optimize(

@@ -9,7 +9,18 @@ from functools import partial
 import pandas as pd
 
 from eval.papers import zhang_runs as runs
-from eval.papers.claims import Cause, Claim, Finding, Whose, above, all_of, below, equals
+from eval.papers.claims import (
+    Cause,
+    Claim,
+    Experiment,
+    Finding,
+    Whose,
+    above,
+    all_of,
+    below,
+    by_experiment,
+    equals,
+)
 from eval.papers.study import Study
 from jaxran import queue
 from jaxran.run.intervals import Interval, mean_interval
@@ -18,20 +29,15 @@ _RIVALS: dict[str, queue.Scheme] = {"Benchmark 1": "none", "Benchmark 2": "per-c
 _EVERYONE: dict[str, queue.Scheme] = {"shared": "shared", **_RIVALS}
 _SEARCH = Cause(Whose.OURS, "Our search stops short: it holds at the exact optimum.")
 _EQUATIONS = Cause(Whose.PAPER, "The exact optimum of eqs. 6 to 8 does not show it either.")
-_BENCHMARKS = Cause(
-    Whose.UNKNOWN,
-    "The exact optimum does not show it either.",
-    "the paper charges its benchmarks in a way that it does not state, since its figures for"
-    " Benchmark 1 break eq. 8.",
-)
+_OFFERS = "Benchmark 1 charged for each mini-slot that it offers, used or not"
 _QUOTED_RATE = 0.02
 
 
 class _Schemes:
     """Each scheme's performance at EI's weights, or at the optimum."""
 
-    def __init__(self, study: Study, is_exact: bool) -> None:
-        self.study, self.is_exact = study, is_exact
+    def __init__(self, study: Study, is_exact: bool, pays_for_offers: bool = False) -> None:
+        self.study, self.is_exact, self.pays_for_offers = study, is_exact, pays_for_offers
         self.few, self.many = study.sizes.channels[0], study.sizes.channels[-1]
 
     def of(
@@ -39,6 +45,8 @@ class _Schemes:
     ) -> pd.DataFrame:
         """[repeats, rates]. An exact figure comes twice, which gives it an interval of no width."""
         system = self.study, scheme, channels, success
+        if self.pays_for_offers and (metric, scheme) == ("embb_utility", "none"):
+            metric = "not_offered"
         if not self.is_exact:
             return runs.optimised(*system).pivot(index="repeat", columns="rate", values=metric)
         row = runs.optimum(*system, self.study.sizes.rates).set_index("rate")[metric]
@@ -110,16 +118,22 @@ def _quoted(metric: str, values: tuple[float, float], rounding: float, s: _Schem
     )
 
 
+def _exactly(judge: Judge, best: _Schemes) -> Experiment:
+    return Experiment(Whose.OURS, "the exact optimum in place of our search", partial(judge, best))
+
+
 def scheme_claims(study: Study) -> Iterator[Claim]:
     """In the paper's order. The second finding is at the exact optimum."""
     found, best = _Schemes(study, False), _Schemes(study, True)
     wider = f"from B = {found.few} to {found.many}"
 
     def claim(
-        figure: str, text: str, paper: str, judge: Judge, cause: Cause = _BENCHMARKS
+        figure: str, text: str, paper: str, judge: Judge, cause: Cause | None = None
     ) -> Claim:
-        second = judge(best)
-        return Claim(figure, text, paper, judge(found), _SEARCH if second.holds else cause, second)
+        offers = Experiment(Whose.READING, _OFFERS, partial(judge, _Schemes(study, False, True)))
+        first, second = judge(found), judge(best)
+        cause = cause or by_experiment(first, [_exactly(judge, best), offers])
+        return Claim(figure, text, paper, first, _SEARCH if second.holds else cause, second)
 
     def least(s: _Schemes) -> Finding:
         return above(mean_interval(s.of("embb_utility", "shared", s.few).min(axis=1)), 0.8, "%")
@@ -145,7 +159,10 @@ def scheme_claims(study: Study) -> Iterator[Claim]:
 
     where = f"Benchmark 1 at {_QUOTED_RATE} packets a mini-slot, with the two labels swapped"
     served = partial(_quoted, "served", (0.01631, 0.01981), 5e-6)
-    yield claim("12", f"{where}: packets served", "0.01631; 0.01981", served)
+    unswapped = partial(_quoted, "served", (0.01981, 0.01631), 5e-6, found)
+    tries = [Experiment(Whose.READING, "the labels as printed", unswapped), _exactly(served, best)]
+    cause = by_experiment(served(found), tries, "the paper's search ends far from the optimum.")
+    yield claim("12", f"{where}: packets served", "0.01631; 0.01981", served, cause)
     broken = (
         f"Eq. 8 takes at most the {_QUOTED_RATE} packets that arrive, so it gives 98 % or more."
     )

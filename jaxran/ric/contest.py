@@ -134,15 +134,22 @@ class Contest:
         rehearsed = self._rehearse(runner, FIXED, finalists, _FINAL_INTERVALS, round=2)
         single = finalists[0, rehearsed.mean(axis=0).argmax()]
         own = configs[np.argsort(-rewards, axis=1)[:, :_FINALISTS]]
-        finalists = np.hstack([own, np.full((len(own), 1), single)])
-        best = self._rehearse(runner, FIXED, finalists, _FINAL_INTERVALS, round=2).argmax(axis=1)
+        rival = np.full(len(own), single)
+        best = self.best_of(np.column_stack([own, rival]), _FINAL_INTERVALS, round=2)
         # A winner may only have been spared a rare burst or load, so it meets that config again.
-        finalists = np.column_stack([finalists[np.arange(len(own)), best], finalists[:, -1]])
-        best = self._rehearse(runner, FIXED, finalists, _DUEL_INTERVALS, round=3).argmax(axis=1)
-        return {
-            BEST_SINGLE: self._score(runner, FIXED, single),
-            ORACLE: self._score(runner, FIXED, finalists[np.arange(len(own)), best]),
-        }
+        best = self.best_of(np.column_stack([best, rival]), _DUEL_INTERVALS, round=3)
+        return {BEST_SINGLE: self.play(FIXED, single), ORACLE: self.play(FIXED, best)}
+
+    def best_of(self, finalists: np.ndarray, intervals: int, round: int) -> np.ndarray:
+        """[cells] the action with each cell's best reward in a rehearsal.
+
+        Args:
+            finalists: [cells, actions] those to try.
+            intervals: The length of each try.
+            round: Rehearsals of different rounds, from 1 up, meet different fading and arrivals.
+        """
+        rewards = self._rehearse(self._runner(CONTROLLER)[0], FIXED, finalists, intervals, round)
+        return finalists[np.arange(len(finalists)), rewards.argmax(axis=1)]
 
     def baseline(self, name: str) -> Episodes:
         """Play "rp", "drra" or "dbo_admm", at its best numerology pair and power share."""

@@ -12,7 +12,7 @@ from PIL import Image
 import jaxran
 from eval.papers import algorithm_1, claims, page, zhang_runs
 from eval.papers.__main__ import chosen
-from eval.papers.claims import Verdict
+from eval.papers.claims import Verdict, Whose
 from eval.papers.reproduce import reproduce
 from eval.papers.study import TINY, Sizes, Study
 from jaxran import InputError
@@ -60,15 +60,32 @@ def test_algorithm_1_settles_on_each_trials_best_config():
 def test_every_claim_that_fails_names_its_cause(study):
     rows = (study.folder / "claims.md").read_text().splitlines()
     failed = [row for row in rows if "**does not hold**" in row]
-    assert failed and all(re.search(r"\*\*(The paper's|Ours|Unknown)\.\*\* \w", r) for r in failed)
+    causes = "|".join(whose.value.capitalize() for whose in Whose)
+    assert failed and all(re.search(rf"\*\*({causes})\.\*\* \w", row) for row in failed)
 
 
-def test_a_study_of_the_first_format_opens_as_it_is(tmp_path, capsys):
-    folder = shutil.copytree(FIXTURES / "0.1.0" / "papers", tmp_path / "old")
+def test_experiments_run_only_on_a_failure_and_stop_at_the_first_that_explains_it():
+    fails, holds = (claims.above(claims.exact(value)) for value in (-1, 2))
+    tries = [
+        claims.Experiment(Whose.OURS, "more steps", lambda: fails),
+        claims.Experiment(Whose.READING, "other noise", lambda: holds),
+        claims.Experiment(Whose.CHANNEL, "no shadowing", pytest.fail),
+    ]
+    assert str(claims.by_experiment(fails, tries)) == (
+        "**A reading.** With other noise: +2. Not with more steps."
+    )
+    assert str(claims.by_experiment(fails, tries[:1])) == "**Unknown.** With more steps: -1."
+    assert not claims.by_experiment(holds, tries[2:]).evidence
+
+
+@pytest.mark.parametrize("release", ["0.1.0", "0.2.0"])
+def test_a_study_of_an_earlier_format_opens_as_it_is(release, tmp_path, capsys):
+    folder = shutil.copytree(FIXTURES / release / "papers", tmp_path / "old")
+    (folder / "zhang-3.png").touch()  # the fixtures leave most pictures out
     before = (folder / "zhang-3.csv").read_bytes()
     with Study(folder, Sizes()) as old:
         reproduce(old, ["zhang-3"])
-        with pytest.raises(InputError, match=r"jaxran 0\.1\.0 that lacks zhang-4"):
+        with pytest.raises(InputError, match=f"jaxran {release} that lacks zhang-4"):
             reproduce(old, ["zhang-4"])
     assert "zhang-3.png" in capsys.readouterr().out
     assert (folder / "zhang-3.csv").read_bytes() == before
@@ -91,9 +108,9 @@ def test_the_plotted_points_are_the_closed_form_and_the_samples_means(study):
         (k - 8) * np.exp(-0.5) * 0.5**k / np.prod(np.arange(1.0, k + 1)) for k in range(9, 20)
     )
     assert points["B = 8, analysis", 1.0] == pytest.approx(excess, rel=1e-4)
-    samples = pd.read_csv(study.folder / "samples" / "baselines-load-1.5-min-rate-10-users-4.csv")
+    samples = pd.read_csv(study.folder / "samples" / "rp_printed-load-1.5-min-rate-10-users-4.csv")
     drawn = pd.read_csv(study.folder / "setayesh-7.csv").query("line == 'RP' and x == 10")
-    expected = samples.query("policy == 'rp_printed'")["embb_throughput_mbps"].mean()
+    expected = samples["embb_throughput_mbps"].mean()
     assert drawn["mean"].iloc[0] == pytest.approx(expected)
 
 
