@@ -16,10 +16,11 @@ import tyro
 
 import jaxran
 from jaxran import Recipe, Scenario, bounds, scheduler_trainer, schedulers, train_in_folder
-from jaxran.learn.objectives import PUNCTURE_PRICE, UNSERVED_PRICE, embb_outcome, urllc_outcome
+from jaxran.learn.objectives import embb_outcome, urllc_outcome
 from jaxran.learn.scoring import draw_problems
 from jaxran.ops.sums import count, held_by, total
 from jaxran.schedulers.attention import Attention, Slice
+from jaxran.schedulers.problems import PUNCTURE_PRICE, UNSERVED_PRICE
 from jaxran.slices import pick
 
 SEED = 1  # of the problems, which no training or choice of recipe has met
@@ -39,9 +40,8 @@ def trained(slice: Slice, steps: int, out: Path) -> dict[str, Attention]:
     for name, recipe in RECIPES.items():
         recipe = recipe.replace(objective="paper", **sizes)
         trainer = scheduler_trainer(slice, Scenario.paper(), recipe)
-        own[name] = train_in_folder(trainer, jax.random.key(0), out / f"{slice}-{name}")[
-            0
-        ].scheduler
+        state, _ = train_in_folder(trainer, jax.random.key(0), out / f"{slice}-{name}")
+        own[name] = state.scheduler
     return own | {"converged": study}
 
 

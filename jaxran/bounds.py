@@ -12,12 +12,13 @@ import numpy as np
 from scipy import optimize, sparse
 
 from jaxran import checks
-from jaxran.learn.objectives import PUNCTURE_PRICE, UNSERVED_PRICE
 from jaxran.schedulers.power import SHORTFALL_PRICE, penalty_power
 from jaxran.schedulers.problems import (
     BUDGET_SLACK,
     NOBODY,
+    PUNCTURE_PRICE,
     SATISFIED_AT,
+    UNSERVED_PRICE,
     EmbbProblem,
     UrllcProblem,
 )

@@ -60,7 +60,7 @@ def test_the_first_tutorial_runs_small(name, folder, jaxran_cli):
             else:
                 code, _, errors = jaxran_cli(*arguments(small))
                 assert code == 0, errors
-    assert all([*Path("results", run).glob("*.png")] for run in ("cell", "load"))
+    assert all([*Path("results", run).rglob("*.png")] for run in ("cell", "load"))
 
 
 def test_the_check_fails_a_wrong_value_or_command(tmp_path, monkeypatch):

@@ -14,9 +14,7 @@ from jaxran.radio.phy import EmbbSent
 from jaxran.radio.phy.shannon import user_rates_mbps
 from jaxran.schedulers import EmbbAllocation, EmbbProblem, UrllcAllocation, UrllcProblem
 from jaxran.schedulers.power import SHORTFALL_PRICE
-from jaxran.schedulers.problems import SATISFIED_AT
-
-PUNCTURE_PRICE, UNSERVED_PRICE = 2, 10  # in watts, in Setayesh's eq. 20
+from jaxran.schedulers.problems import PUNCTURE_PRICE, SATISFIED_AT, UNSERVED_PRICE
 
 
 class Punctures(NamedTuple):

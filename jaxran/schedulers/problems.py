@@ -21,6 +21,7 @@ from jaxran.slices import MAX_BLOCKS
 NOBODY = -1
 BUDGET_SLACK = 1 + 1e-5  # allows for float32 rounding in a sum of powers
 SATISFIED_AT = 0.999  # of the minimum rate
+PUNCTURE_PRICE, UNSERVED_PRICE = 2, 10  # in watts, in Setayesh's eq. 20
 MEAN_RATE_SLOTS = 100  # the window of the mean rates that eMBB schedulers see
 
 
