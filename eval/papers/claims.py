@@ -66,14 +66,15 @@ class Experiment(NamedTuple):
 
 def by_experiment(finding: Finding, experiments: Iterable[Experiment], guess: str = "") -> Cause:
     """The first experiment under which a failed claim appears, and those tried before it."""
-    tried: list[str] = []
+    tried: dict[str, str] = {}
     for whose, change, judge in experiments if finding.verdict is Verdict.FAILS else ():
         result = judge()
         if result.verdict in (Verdict.HOLDS, Verdict.DIRECTION):
-            before = f" Not with {'; '.join(t.split(':')[0] for t in tried)}." * bool(tried)
+            before = f" Not with {'; '.join(tried)}." * bool(tried)
             return Cause(whose, f"With {change}: {result.ours}.{before}")
-        tried.append(f"{change}: {result.ours}")
-    return Cause(Whose.UNKNOWN, " ".join(f"With {each}." for each in tried), guess)
+        tried[change] = result.ours
+    evidence = " ".join(f"With {change}: {ours}." for change, ours in tried.items())
+    return Cause(Whose.UNKNOWN, evidence, guess)
 
 
 class Claim(NamedTuple):
