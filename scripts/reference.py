@@ -32,8 +32,8 @@ NOTICE = f"This page is generated from the code by `{COMMAND}`. Do not edit it."
 
 # The modules whose `__all__` is public, and the public names of modules that have none.
 PACKAGES = ["", ".radio", ".radio.nr", ".network", ".schedulers", ".rare", ".queue", ".bo"]
+PACKAGES += [".bounds"]
 NAMES = {
-    "bounds": ["urllc_optimum", "UrllcOptimum", "embb_bound", "EmbbBound"],
     "gym": ["SlicingGym", "SlicingVectorGym", "SchedulingGym", "SchedulingVectorGym"],
     "ric.contest": ["Contest"],
     "run.intervals": ["mean_interval", "share_interval", "Interval"],
