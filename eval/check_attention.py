@@ -24,6 +24,7 @@ from jaxran.schedulers.problems import PUNCTURE_PRICE, UNSERVED_PRICE
 from jaxran.slices import pick
 
 SEED = 1  # of the problems, which no training or choice of recipe has met
+SAMPLES, MOVES = 64, 4
 WEIGHTS = Path(__file__).parent / "papers" / "weights"
 RECIPES = {
     "printed": Recipe(samples=1, batch=64),
@@ -45,14 +46,41 @@ def trained(slice: Slice, steps: int, out: Path) -> dict[str, Attention]:
     return own | {"converged": study}
 
 
+def eq_13(problem: Any, owner: jax.Array) -> jax.Array:
+    """The objective of an assignment, with the paper's own powers."""
+    allocation = schedulers.penalty_power(problem, owner, headroom_mbps=0)
+    return embb_outcome(problem, allocation).reward(problem, paper=True)
+
+
 @jax.jit
 @functools.partial(jax.vmap, in_axes=(None, 0))
 def on_eq_13(scheduler: Attention, problem: Any) -> tuple[jax.Array, jax.Array]:
-    """The objective and the owners, with the paper's own powers."""
+    """The objective and the owners."""
     problem = problem.complete()
     owner = scheduler.policy.greedy(scheduler.weights, problem).owner
-    allocation = schedulers.penalty_power(problem, owner, headroom_mbps=0)
-    return embb_outcome(problem, allocation).reward(problem, paper=True), owner
+    return eq_13(problem, owner), owner
+
+
+@jax.jit
+def best_sampled(scheduler: Attention, key: jax.Array, problem: Any) -> jax.Array:
+    """The best objective among decodings drawn as in training."""
+    problem, policy = problem.complete(), scheduler.policy
+    encoding = policy.encode(scheduler.weights, problem)
+
+    def sampled(key: jax.Array) -> jax.Array:
+        return eq_13(problem, policy.sample(scheduler.weights, key, problem, encoding)[0].owner)
+
+    return jax.vmap(sampled)(jax.random.split(key, SAMPLES)).max()
+
+
+@jax.jit
+def after_a_move(problem: Any, owner: jax.Array) -> tuple[jax.Array, jax.Array]:
+    """The best objective and owners that giving one PRB to another user can reach."""
+    problem = problem.complete()
+    user, prb = np.indices(problem.gain.shape).reshape(2, -1, 1)
+    owners = jnp.where(prb == np.arange(len(owner)), user, owner)
+    scores = jax.vmap(eq_13, (None, 0))(problem, owners)
+    return scores.max(), owners[scores.argmax()]
 
 
 @jax.jit
@@ -78,7 +106,7 @@ def show(name: str, limit: np.ndarray, scores: dict[str, Any], among: np.ndarray
 
 def main(
     steps: int = 500,
-    embb_problems: int = 50,
+    embb_problems: int = 100,
     urllc_problems: int = 500,
     out: Path = Path("results/check-attention"),
 ) -> None:
@@ -100,15 +128,23 @@ def main(
     scores = {}
     for name, scheduler in trained("embb", steps, out).items():
         scores[name], owners = jax.device_get(on_eq_13(scheduler, problems))
+    each = [pick(problems, index) for index in range(embb_problems)]
+    keys = jax.random.split(jax.random.fold_in(key, 1), embb_problems)
+    scores["its best sample"] = np.array([*map(best_sampled, [scheduler] * len(keys), keys, each)])
+    for moves in range(1, MOVES + 1):
+        moved, owners = zip(*map(after_a_move, each, owners), strict=True)
+        scores[f"{moves} moved"] = np.array(moved)
     best = [
-        bounds.embb_penalty_bound(pick(problems, index), 3, 0.3, start=owner)
-        for index, owner in enumerate(owners)
+        bounds.embb_penalty_bound(problem, 8, 0.2 + 0.002 * abs(float(score)), start=owner)
+        for problem, score, owner in zip(each, moved, owners, strict=True)
     ]
     found, limit = np.array([bound[:2] for bound in best]).T
     scores |= {"the solver's best": found}
+    is_narrow = np.array(problems.usable.sum(axis=1) < problems.gain.shape[1])
     show("eMBB", limit, scores, np.ones(embb_problems, bool))
     show("  the optimum is above 0", limit, scores, found > 0)
-    show("  it is not", limit, scores, found <= 0)
+    show("  it is not", limit, scores, (found <= 0) & ~is_narrow)
+    show("  there are fewer PRBs than users", limit, scores, is_narrow)
 
 
 if __name__ == "__main__":
