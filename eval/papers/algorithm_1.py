@@ -1,8 +1,8 @@
 """Setayesh's Algorithm 1 in each trial: live as printed, or until it converges.
 
 The paper runs it until its weights stop moving. At the printed step sizes that takes far more
-intervals than a study can simulate. So `converged` takes larger steps with a smaller network, and
-meets one recorded interval of each config in place of a fresh one.
+intervals than a study can simulate. So all but `live` take larger steps with a smaller network,
+and meet one recorded interval of each config in place of a fresh one.
 """
 
 import functools
@@ -46,17 +46,22 @@ class Table(NamedTuple):
         return cls(np.float32(seen), np.float32(reward(mbps, *ssrs, loss=0, mhz=mhz)))
 
 
-class _Recorded:
-    """An environment in the gymnax protocol whose parameters are a `Table`. It never ends."""
+class _Recorded(NamedTuple):
+    """An environment in the gymnax protocol that never ends. Its state counts the steps.
 
-    num_actions = len(_CONFIGS.embb_blocks)
+    Its parameters are a `Table` of several trials, and it spends `stay` steps in each.
+    """
 
-    def reset(self, key: Array, table: Table) -> tuple[Array, tuple[()]]:
-        return jnp.zeros(observed.PAPERS, jnp.float32), ()
+    stay: int
+    num_actions: int = len(_CONFIGS.embb_blocks)
 
-    def step(self, key: Array, state: tuple[()], action: Array, table: Table) -> tuple[Any, ...]:
-        seen, never = table.observation[action], jnp.bool_(False)
-        return seen, state, table.reward[action], never, never, {"final_observation": seen}
+    def reset(self, key: Array, tables: Table) -> tuple[Array, Array]:
+        return jnp.zeros(observed.PAPERS, jnp.float32), jnp.int32(0)
+
+    def step(self, key: Array, steps: Array, action: Array, tables: Table) -> tuple[Any, ...]:
+        seen, reward = (part[steps // self.stay, action] for part in tables)
+        never = jnp.bool_(False)
+        return seen, steps + 1, reward, never, never, {"final_observation": seen}
 
 
 def live(keys: Array, env: SlicingEnv, steps: int) -> dict[str, np.ndarray]:
@@ -74,18 +79,43 @@ def live(keys: Array, env: SlicingEnv, steps: int) -> dict[str, np.ndarray]:
 
 
 def converged(keys: Array, tables: Table, steps: int) -> np.ndarray:
-    """[trials] the likeliest action after `steps` updates."""
-    return jax.device_get(_learner(steps)((keys, tables), LARGER_STEPS.numbers()))
+    """[trials, configs] the actions from the likeliest down, after `steps` updates.
+
+    No action changes a later reward, so the best one is the same under any discount. This takes
+    none, and halves the actor's steps. Otherwise the actor settles early on a worse config.
+    """
+    patient = {"discount": 0.0, "actor_learning_rate": 1e-3}
+    return _ranked(keys, Table(*(part[:, None] for part in tables)), steps, **patient)
+
+
+def hurried(keys: Array, tables: Table, steps: int) -> np.ndarray:
+    """The same at the paper's discount, with `LARGER_STEPS` as they are."""
+    return _ranked(keys, Table(*(part[:, None] for part in tables)), steps)
+
+
+def handed_on(keys: Array, tables: Table, steps: int) -> np.ndarray:
+    """The same for an agent that has first spent `steps` in each of the other trials."""
+    trials = np.arange(len(keys))
+    order = (trials[:, None] + 1 + trials) % len(trials)
+    return _ranked(keys, Table(*(part[order] for part in tables)), steps)
+
+
+def _ranked(keys: Array, tables: Table, stay: int, **changes: float) -> np.ndarray:
+    numbers = LARGER_STEPS.replace(**changes).numbers()
+    logits = jax.device_get(_learner(stay)((keys, tables), numbers))
+    return np.argsort(-logits, axis=1, kind="stable")
 
 
 @functools.cache
-def _learner(steps: int) -> Callable[[Any, Any], Array]:
+def _learner(stay: int) -> Callable[[Any, Any], Array]:
     def learn(row: tuple[Array, Table], numbers: dict[str, Any]) -> Array:
-        weights_key, run_key = (jax.random.fold_in(row[0], stream) for stream in (1, 2))
-        recipe = LARGER_STEPS.replace(steps=steps, **numbers)
+        key, tables = row
+        weights_key, run_key = (jax.random.fold_in(key, stream) for stream in (1, 2))
+        recipe = LARGER_STEPS.replace(steps=stay * len(tables.reward), **numbers)
         start = _untrained(weights_key, recipe)
-        weights, at, *_ = online_trainer(_Recorded(), recipe, row[1], start=start).run(run_key)[0]
-        return start.agent.logits(weights.actor, at.actor_memory, at.observation)[1].argmax()
+        trainer = online_trainer(_Recorded(stay), recipe, tables, start=start)
+        weights, at, *_ = trainer.run(run_key)[0]
+        return start.agent.logits(weights.actor, at.actor_memory, at.observation)[1]
 
     return on_devices(learn)
 

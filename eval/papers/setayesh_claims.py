@@ -47,13 +47,14 @@ class System:
     drra: str = "drra"
     dbo_admm: str = "dbo_admm"
     shadowing: float = Point().shadowing
+    noise: float = Point().noise
     is_thermal: bool = False  # Fig. 8 alone, where both slices have PRBs of one width
 
     def of(self, metric: str, points: Iterable[Point], baseline: str = "") -> pd.Series:
         """By trial, the mean over `points`: the system's own, or a baseline's."""
         rivals = dict(zip(_BASELINES, (self.rp, self.drra, self.dbo_admm), strict=True))
         policy = rivals.get(baseline, self.policy)
-        here = [point._replace(shadowing=self.shadowing) for point in points]
+        here = [point._replace(shadowing=self.shadowing, noise=self.noise) for point in points]
         return sum(runs.played(self.study, point, policy)[metric] for point in here) / len(here)
 
     def fall(self, metric: str, points: list[Point], baseline: str = "") -> pd.Series:
@@ -77,16 +78,22 @@ class System:
 Judge = Callable[[System], Finding]
 Change = tuple[Whose, str, dict[str, object]]
 
-# All but the first also take each trial's best config, which is quicker than learning it.
-_FOR_ALL = {"drra": runs.DRRA_FOR_ALL, "dbo_admm": runs.DBO_FOR_ALL}
+# They start from each trial's best config, which is quicker than learning it.
 BEST: Change = Whose.OURS, "each trial's best config", {}
 MARGIN: Change = Whose.OURS, "no margin", {"policy": runs.NO_MARGIN, "rp": runs.RP_NO_MARGIN}
-RIVALS: Change = Whose.READING, "baselines that give up on no user", _FOR_ALL
+LONG: Change = Whose.OURS, "one long interval", {"policy": runs.LONG}
+UNTUNED: Change = Whose.READING, "untuned baselines", dict(runs.UNTUNED)
+QUIET: Change = Whose.READING, "the band's noise shared out", {"noise": -121.4}
 THERMAL: Change = Whose.READING, "thermal noise", {"is_thermal": True}
 SHADOW: Change = Whose.CHANNEL, "no shadowing", {"shadowing": 0}
-THERMAL_SHADOW: Change = Whose.CHANNEL, "both", THERMAL[2] | SHADOW[2]
-_USUAL = (BEST, RIVALS, SHADOW, MARGIN)
-_ALONE = (BEST, SHADOW, MARGIN)  # where neither DRRA nor DBO-ADMM has a part
+
+
+def _both(first: Change, second: Change) -> Change:
+    return second[0], f"{first[1]} and {second[1]}", first[2] | second[2]
+
+
+_USUAL = (BEST, SHADOW, UNTUNED, MARGIN, QUIET, _both(UNTUNED, QUIET))
+_ALONE = (BEST, SHADOW, QUIET, _both(QUIET, SHADOW), MARGIN)  # where no baseline has a part
 
 
 def claims(study: Study) -> list[Claim]:
@@ -121,8 +128,8 @@ def _gains(
 
     where = "mean over loads" if figure == 6 else f"at {points[0].min_rate:g} Mbit/s"
     for name, paper in zip(_BASELINES, percents, strict=True):
-        text, changes = f"{_WORDS[metric]} over {name}, {where}", _ALONE if name == "RP" else _USUAL
-        yield _claim(study, figure, text, f"+{paper} %", partial(judge, name, paper), changes)
+        text = f"{_WORDS[metric]} over {name}, {where}"
+        yield _claim(study, figure, text, f"+{paper} %", partial(judge, name, paper))
 
 
 def _over_each(lead: Callable[[str], pd.Series]) -> Finding:
@@ -134,7 +141,13 @@ def _leads(metric: str, points: list[Point], s: System) -> Finding:
 
 
 def _least(metric: str, points: list[Point], limit: float, s: System) -> Finding:
-    return above(min(mean_interval(s.of(metric, [point])) for point in points), limit)
+    """An experiment begins at the last point, and stops at one that fails."""
+    values = []
+    for point in reversed(points):
+        values.append(mean_interval(s.of(metric, [point])))
+        if s.policy not in (PRINTED, CONTROLLER) and values[-1].high <= limit:
+            break
+    return above(min(values), limit)
 
 
 def _load(study: Study) -> Iterator[Claim]:
@@ -180,7 +193,7 @@ def _numerology(study: Study) -> Iterator[Claim]:
                 for other in table.columns.drop(winner)
             )
 
-        return _claim(study, 8, text, "above 0", judge, (THERMAL, SHADOW, THERMAL_SHADOW))
+        return _claim(study, 8, text, "above 0", judge, (THERMAL, SHADOW, _both(THERMAL, SHADOW)))
 
     yield claim("Numerology 1 has the highest CCDF from 31 to 91 Mbit/s: its mean lead", "share", 1)
     yield claim("Numerology 1 has the highest eMBB SSR: its lead", EMBB_SSR, 1)
@@ -195,12 +208,16 @@ def _time(study: Study) -> Iterator[Claim]:
 
     late = live[live["interval"] > 0.9 * study.sizes.long_intervals]
     printed = near_settled(late.groupby("trial")[THROUGHPUT].mean())
-    hurried = Experiment(
-        Whose.READING,
-        "steps 200 times as large",
-        lambda: near_settled(System(study, runs.HURRIED).of(THROUGHPUT, points)),
-    )
-    cause, entropy = by_experiment(printed, [hurried]), live.groupby("interval")["entropy"].mean()
+
+    def in_time(policy: str) -> Finding:
+        return near_settled(System(study, policy).of(THROUGHPUT, points))
+
+    readings = {
+        "steps 200 times as large": runs.HURRIED,
+        "those steps and weights handed on from trial to trial": runs.HANDED_ON,
+    }
+    tries = (Experiment(Whose.READING, k, partial(in_time, v)) for k, v in readings.items())
+    cause, entropy = by_experiment(printed, tries), live.groupby("interval")["entropy"].mean()
     evidence = (
         f"{cause.evidence} As printed, the policy's entropy goes from {entropy.iloc[0]:.4f} to"
         f" {entropy.iloc[-1]:.4f}, and a blind choice has {math.log(216):.4f}."
@@ -223,7 +240,8 @@ def _users(study: Study) -> Iterator[Claim]:
         "The least Jain index for any number of users",
         partial(_least, "embb_jain", points, 0.9),
     )
-    yield _claim(study, 10, text, "over 0.9", least, (BEST, MARGIN, SHADOW))
+    changes = BEST, LONG, SHADOW, _both(LONG, SHADOW), QUIET
+    yield _claim(study, 10, text, "over 0.9", least, changes)
     text = "It is within the baselines' range: its lead over the lowest"
     yield _claim(study, 10, text, "0 or more", in_range)
     text = "eMBB SSR is above every baseline's: its lead"

@@ -23,18 +23,19 @@ from jaxran.ric import contest
 from jaxran.ric.contest import CONTROLLER, Contest, Episodes
 from jaxran.ric.episodes import FIXED, following
 from jaxran.ric.ppo import PPO, ppo_trainer
-from jaxran.schedulers import EmbbAllocation, EmbbProblem, baselines
-from jaxran.slices import standard_configs
+from jaxran.schedulers import EmbbAllocation, EmbbProblem
 
 PRINTED, BEST_CONFIG, RP_PRINTED = "printed", "best_config", "rp_printed"
-NO_MARGIN, RP_NO_MARGIN, HURRIED = "no_margin", "rp_no_margin", "hurried"
-DRRA_FOR_ALL, DBO_FOR_ALL, LIVE = "drra_for_all", "dbo_admm_for_all", "algorithm_1_live"
+NO_MARGIN, RP_NO_MARGIN, LONG = "no_margin", "rp_no_margin", "long_interval"
+LIVE, HURRIED, HANDED_ON = "algorithm_1_live", "hurried", "handed_on"
+UNTUNED = {name: f"{name}_untuned" for name in contest.BASELINES}
 DRAWN = (PRINTED, BEST_CONFIG, CONTROLLER, RP_PRINTED, *contest.BASELINES)
 EMBB_WEIGHTS = (0.01, 5)
 THROUGHPUT, EMBB_SSR, URLLC_SSR = "embb_throughput_mbps", "embb_ssr", "urllc_ssr"
 METRICS = (THROUGHPUT, EMBB_SSR, URLLC_SSR, "embb_jain", "urllc_lost", "urllc_arrived")
 WEIGHTS = Path(__file__).with_name("weights")
 _FINALISTS = 4  # of a trial's configs, which are rehearsed for longer
+_LIKELIEST = 32  # of Algorithm 1's configs, from which the rewards that it met pick the finalists
 _shipped = functools.cache(Controller.paper)  # a newly loaded one would compile again
 
 
@@ -155,8 +156,6 @@ class _Contests(NamedTuple):
     controller: Contest  # jaxran's defaults
     printed: Contest
     no_margin: Contest
-    drra_for_all: Contest
-    dbo_for_all: Contest
 
     def at(self, point: Point) -> "_Contests":
         return _Contests(*(c.under(scenario=point.scenario(), reward=point.reward()) for c in self))
@@ -178,52 +177,51 @@ def _contests(sizes: Sizes) -> _Contests:
     def unaware(key: jax.Array, problem: EmbbProblem) -> EmbbAllocation:
         return embb(key, problem._replace(margin=0 * problem.margin))
 
-    def in_fixed_bands(key: jax.Array, problem: EmbbProblem) -> EmbbAllocation:
-        return schedulers.penalty_power(problem, schedulers.round_robin(key, problem).owner)
-
-    drra = default.under(
-        configs=standard_configs(scenario, splits=[(0, 1, 0)]),
-        embb=baselines.drra_embb_for_all,
-        urllc=baselines.drra_urllc,
-    )
-    no_margin, dbo = printed.under(embb=unaware), default.under(embb=in_fixed_bands)
-    return _Contests(default, printed, no_margin, drra, dbo)
+    return _Contests(default, printed, printed.under(embb=unaware))
 
 
 def _players(study: Study, point: Point) -> dict[str, Callable[[], Episodes]]:
     sizes, contests = study.sizes, _contests(study.sizes).at(point)
     default, printed = contests.controller, contests.printed
 
-    def learned(steps: int) -> Episodes:
-        tables = _tables(study, point, PRINTED)
-        return printed.play(FIXED, algorithm_1.converged(printed.keys, tables, steps))
+    def ranked(learn: Callable[..., np.ndarray], steps: int) -> np.ndarray:
+        return learn(printed.keys, _tables(study, point, PRINTED), steps)
 
-    def best(kind: str) -> Episodes:
-        player = getattr(contests, kind)
-        # No figure needs attention's table without shadowing, and the defaults' is far quicker.
-        table = _tables(study, point, PRINTED if point.shadowing else CONTROLLER)
-        finalists = np.argsort(-table.reward, axis=1)[:, :_FINALISTS]
-        return player.play(FIXED, player.best_of(finalists, sizes.intervals, round=2))
+    def settled(player: Contest, ranking: np.ndarray) -> np.ndarray:
+        return player.best_of(ranking[:, :_FINALISTS], sizes.intervals, round=2)
+
+    def learned() -> Episodes:
+        likeliest = ranked(algorithm_1.converged, sizes.learning_steps)[:, :_LIKELIEST]
+        met = np.take_along_axis(_tables(study, point, PRINTED).reward, likeliest, axis=1)
+        ranking = np.take_along_axis(likeliest, np.argsort(-met), axis=1)
+        return printed.play(FIXED, settled(printed, ranking))
+
+    def in_time(learn: Callable[..., np.ndarray]) -> Episodes:
+        return printed.play(FIXED, ranked(learn, sizes.long_intervals)[:, 0])
+
+    def best(player: Contest, **scored: int) -> Episodes:
+        # No figure needs attention's table on another channel, and the defaults' is far quicker.
+        is_drawn = (point.shadowing, point.noise) == (Point().shadowing, Point().noise)
+        table = _tables(study, point, PRINTED if is_drawn else CONTROLLER)
+        return player.under(**scored).play(FIXED, settled(player, np.argsort(-table.reward)))
 
     def ours() -> Episodes:
         actor = _train_further(sizes, study.key(1), _shipped().actor, default.env.default_params)
         return default.play(following(dataclasses.replace(_shipped(), actor=jax.device_get(actor))))
 
-    def drra_for_all() -> Episodes:
-        rewards = contests.drra_for_all.each_config()["reward"]
-        return contests.drra_for_all.play(FIXED, rewards.mean(axis=0).argmax())
-
+    rivals = {name: printed if name == "rp" else default for name in contest.BASELINES}
     return {
-        PRINTED: lambda: learned(sizes.learning_steps),
-        HURRIED: lambda: learned(sizes.long_intervals),
-        BEST_CONFIG: lambda: best(PRINTED),
-        NO_MARGIN: lambda: best(NO_MARGIN),
+        PRINTED: learned,
+        HURRIED: lambda: in_time(algorithm_1.hurried),
+        HANDED_ON: lambda: in_time(algorithm_1.handed_on),
+        BEST_CONFIG: lambda: best(printed),
+        LONG: lambda: best(printed, slots=sizes.intervals * sizes.slots, intervals=1),
+        NO_MARGIN: lambda: best(contests.no_margin),
         CONTROLLER: ours,
         RP_PRINTED: lambda: printed.baseline("rp"),
         RP_NO_MARGIN: lambda: contests.no_margin.baseline("rp"),
-        DRRA_FOR_ALL: drra_for_all,
-        DBO_FOR_ALL: lambda: contests.dbo_for_all.baseline("dbo_admm"),
         **{name: functools.partial(default.baseline, name) for name in contest.BASELINES},
+        **{UNTUNED[k]: functools.partial(v.baseline, k, tuned=False) for k, v in rivals.items()},
     }
 
 

@@ -124,6 +124,19 @@ def optimised(
 
 
 @in_float64
+def stalled(study: Study, scheme: queue.Scheme, channels: int, rate: float) -> pd.DataFrame:
+    """By `repeat`, the metrics of the best of the random starts, as line 13 would record it."""
+
+    def measure() -> pd.DataFrame:
+        states, whole = queue.channel_states(channels), _method("ei", process="additive")
+        sizes = {"steps": 0, "initial_points": STARTS, "repeats": study.sizes.scheme_repeats}
+        found = queue.optimize(study.key(), rate, states, scheme, method=whole, **sizes)
+        return _performance(found.weights, rate, states, scheme)
+
+    return study.samples(f"stalled-{scheme}-{channels}-channels-rate-{rate:g}", measure)
+
+
+@in_float64
 def optimum(
     study: Study, scheme: queue.Scheme, channels: int, success: float, rates: Sequence[float]
 ) -> pd.DataFrame:

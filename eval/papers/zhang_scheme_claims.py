@@ -30,6 +30,7 @@ _EVERYONE: dict[str, queue.Scheme] = {"shared": "shared", **_RIVALS}
 _SEARCH = Cause(Whose.OURS, "Our search stops short: it holds at the exact optimum.")
 _EQUATIONS = Cause(Whose.PAPER, "The exact optimum of eqs. 6 to 8 does not show it either.")
 _OFFERS = "Benchmark 1 charged for each mini-slot that it offers, used or not"
+_STALLED = "a search that never improves on the best of its five random starts"
 _QUOTED_RATE = 0.02
 
 
@@ -72,6 +73,16 @@ class _Schemes:
         return _overall(
             *(self.of(metric, scheme, b, 0.8) - self.of(metric, scheme, b) for b in ends)
         )
+
+
+class _Stalled(_Schemes):
+    """The performance at the quoted load after a search that gets nowhere."""
+
+    def of(
+        self, metric: str, scheme: queue.Scheme, channels: int, success: float = 0.9
+    ) -> pd.DataFrame:
+        samples = runs.stalled(self.study, scheme, channels, _QUOTED_RATE)
+        return samples.pivot(index="repeat", columns="rate", values=metric)
 
 
 Judge = Callable[[_Schemes], Finding]
@@ -160,8 +171,12 @@ def scheme_claims(study: Study) -> Iterator[Claim]:
     where = f"Benchmark 1 at {_QUOTED_RATE} packets a mini-slot, with the two labels swapped"
     served = partial(_quoted, "served", (0.01631, 0.01981), 5e-6)
     unswapped = partial(_quoted, "served", (0.01981, 0.01631), 5e-6, found)
-    tries = [Experiment(Whose.READING, "the labels as printed", unswapped), _exactly(served, best)]
-    cause = by_experiment(served(found), tries, "the paper's search ends far from the optimum.")
+    tries = [
+        Experiment(Whose.READING, "the labels as printed", unswapped),
+        _exactly(served, best),
+        Experiment(Whose.READING, _STALLED, partial(served, _Stalled(study, False))),
+    ]
+    cause = by_experiment(served(found), tries)
     yield claim("12", f"{where}: packets served", "0.01631; 0.01981", served, cause)
     broken = (
         f"Eq. 8 takes at most the {_QUOTED_RATE} packets that arrive, so it gives 98 % or more."

@@ -151,9 +151,14 @@ class Contest:
         rewards = self._rehearse(self._runner(CONTROLLER)[0], FIXED, finalists, intervals, round)
         return finalists[np.arange(len(finalists)), rewards.argmax(axis=1)]
 
-    def baseline(self, name: str) -> Episodes:
-        """Play "rp", "drra" or "dbo_admm", at its best numerology pair and power share."""
+    def baseline(self, name: str, tuned: bool = True) -> Episodes:
+        """Play "rp", "drra" or "dbo_admm", at its best numerology pair and power share.
+
+        If it is not `tuned`, the cells take the pairs and shares in turn.
+        """
         runner, policy = self._runner(name)
+        if not tuned:
+            return self._score(runner, policy, np.arange(self.cells) % self._variants())
         few = self._first(_TUNING_CELLS)
         rewards = few._rehearse(runner, policy, np.arange(self._variants())[None], 2, round=1)
         return self._score(runner, policy, rewards.mean(axis=0).argmax())

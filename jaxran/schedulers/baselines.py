@@ -15,7 +15,7 @@ from jaxran.flows import MAX_USERS
 from jaxran.ops import ranking
 from jaxran.ops.sums import count, held_by, total_by_user
 from jaxran.schedulers.calling import FRUGAL, scheduler
-from jaxran.schedulers.power import FAR, admit_power, cheapest_first, penalty_power, water_fill
+from jaxran.schedulers.power import FAR, admit_power, cheapest_first, water_fill
 from jaxran.schedulers.problems import (
     BUDGET_SLACK,
     NOBODY,
@@ -88,23 +88,16 @@ def drra_embb(key: Array, problem: EmbbProblem) -> EmbbAllocation:
     in turn until they settle. Each PRB then goes to its largest shareholder, and the powers are
     solved once more. A user that half of the slice could not satisfy has no minimum.
     """
-    end = _relax(lax.stop_gradient(problem), keeps_all=False)
+    end = _relax(lax.stop_gradient(problem))
     return admit_power(problem._replace(margin=end.punctured), _rounded(jnp.exp(end.log_share)))
 
 
-@scheduler
-def drra_embb_for_all(key: Array, problem: EmbbProblem) -> EmbbAllocation:
-    """Another reading of DRRA: it gives up on no user's minimum, and has eq. 13's powers."""
-    end = _relax(lax.stop_gradient(problem), keeps_all=True)
-    return penalty_power(problem._replace(margin=end.punctured), _rounded(jnp.exp(end.log_share)))
-
-
-def _relax(problem: EmbbProblem, keeps_all: bool) -> _Relaxed:
+def _relax(problem: EmbbProblem) -> _Relaxed:
     users, usable = len(problem.gain), problem.usable
     prbs, mbps_per_nat = jnp.maximum(count(usable), 1), problem.prb_mhz / math.log(2)
     equal_w = usable * problem.budget_w / prbs
     reach_mbps = mbps_per_nat * jnp.log1p(equal_w * problem.gain).sum(axis=1)
-    is_kept = keeps_all | (0.6 * reach_mbps >= problem.min_rate_mbps)
+    is_kept = 0.6 * reach_mbps >= problem.min_rate_mbps
     target_mbps = jnp.where(is_kept, 1.1 * problem.min_rate_mbps, 0)
     log_gain = jnp.log(jnp.clip(problem.gain, 1 / FAR, FAR))
 

@@ -53,7 +53,7 @@ def test_algorithm_1_settles_on_each_trials_best_config():
         "urllc_arrived": np.ones((2, 216)),
     }
     tables = algorithm_1.Table.of(results, 1, jaxran.Reward.paper())
-    actions = algorithm_1.converged(jax.random.split(jax.random.key(0), 2), tables, 2000)
+    actions = algorithm_1.converged(jax.random.split(jax.random.key(0), 2), tables, 2000)[:, 0]
     np.testing.assert_allclose(tables.reward[[0, 1], actions], 0.6 + 0.4 - 5 * 0.09, rtol=1e-5)
 
 

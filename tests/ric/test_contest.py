@@ -141,3 +141,14 @@ def test_twins_do_not_fill_the_shortlist(link, monkeypatch):
     chosen = Contest(env, KEYS).yardsticks()
     assert split[chosen[contest.BEST_SINGLE]] == 5 and np.all(split[chosen[contest.ORACLE]] == 5)
     assert played[0] == (12 if link == "nr" else 216)
+
+
+def test_a_baseline_is_tuned_or_takes_each_variant_in_turn(monkeypatch):
+    def rehearsed(self, runner, policy, choices, intervals, round):
+        return {"reward": 1.0 * (choices == 7)}
+
+    monkeypatch.setattr(Contest, "_rehearsed", rehearsed)
+    monkeypatch.setattr(Contest, "_score", lambda self, runner, policy, choices: choices)
+    rivals = Contest(SlicingEnv(Scenario()), cell_keys(KEY, 0, 36))
+    assert rivals.baseline("rp") == 7
+    assert np.bincount(rivals.baseline("rp", tuned=False)).tolist() == [2] * 18

@@ -42,11 +42,8 @@ def test_drra_comes_close_to_guarantee():
     assert np.all(drra > 0.9 * ours) and drra[0] > fair[0]
 
 
-def test_only_drra_for_all_serves_a_user_whose_minimum_is_out_of_reach():
+def test_drra_drops_a_user_whose_minimum_is_out_of_reach():
     gain = np.random.default_rng(3).exponential(size=(3, 12)) * [[1e5], [1e4], [3]]
     problem = EmbbProblem(gain, 0.72, budget_w=0.75, min_rate_mbps=8.0)
-    dropped, kept = (
-        oracles.rates_mbps(problem, scheduler(KEY, problem))[2]
-        for scheduler in (baselines.drra_embb, baselines.drra_embb_for_all)
-    )
-    assert dropped == 0 and 1 < kept < 8
+    rates = oracles.rates_mbps(problem, baselines.drra_embb(KEY, problem))
+    assert rates[2] == 0 and rates[:2].min() >= 8
