@@ -9,6 +9,7 @@ import jax
 import jax.numpy as jnp
 import optax
 from jax import Array, lax
+from jax.tree_util import Partial
 from jax.typing import ArrayLike
 
 from jaxran import checks
@@ -17,7 +18,7 @@ from jaxran.learn.objectives import Punctures, embb_outcome, urllc_outcome
 from jaxran.ops.compiler import on_cpu
 from jaxran.ops.sums import held_by
 from jaxran.run.chunks import mean_over_devices
-from jaxran.run.training import MAX_STEPS, PEAK_RATE_DOC, Trainer, adam
+from jaxran.run.training import MAX_STEPS, PEAK_RATE_DOC, Pace, Trainer
 from jaxran.scenario import Scenario
 from jaxran.schedulers import UrllcScheduler, guarantee, serve_first
 from jaxran.schedulers.attention import Attention, Slice
@@ -118,7 +119,7 @@ def scheduler_trainer(
     )
     power = "penalty" if recipe.objective == "paper" else "admit"
     curve = ["log_likelihood"] if recipe.objective == "imitate" else ["reward", "users"]
-    optimizer = adam(recipe.learning_rate, recipe.steps)
+    pace = Pace(recipe.learning_rate, recipe.steps)
 
     def init(key: Array) -> State:
         weights_key, key = jax.random.split(key)
@@ -126,9 +127,9 @@ def scheduler_trainer(
             scheduler = Attention.untrained(weights_key, slice, recipe.width, recipe.layers, power)
         else:
             scheduler = Attention(start.weights, slice, start.width, start.layers, power)
-        return State(scheduler, optimizer.init(scheduler), key, jnp.int32(0))
+        return State(scheduler, pace.adam().init(scheduler), key, jnp.int32(0))
 
-    def step(state: State) -> tuple[State, dict[str, Array]]:
+    def step(pace: Pace, state: State) -> tuple[State, dict[str, Array]]:
         def gradients(state: State, numbers: Array) -> Any:
             def keys(index: Array) -> Array:
                 key = jax.random.fold_in(jax.random.fold_in(state.key, state.step), index)
@@ -154,7 +155,7 @@ def scheduler_trainer(
         own_gradient = optax.tree.size(state.scheduler) // 25
         at_once = _DRAWN_ON_CPU if on_cpu() else max(_WORK_ON_GPU // (work + own_gradient), 1)
         gradient, scalars = mean_over_devices(gradients, state, recipe.batch, at_once)
-        updates, moments = optimizer.update(gradient, state.optimizer)
+        updates, moments = pace.adam().update(gradient, state.optimizer)
         scheduler: Any = optax.apply_updates(state.scheduler, updates)
         return State(scheduler, moments, state.key, state.step + 1), scalars
 
@@ -163,7 +164,9 @@ def scheduler_trainer(
 
     settings = {"slice": slice, "recipe": recipe, "scenario": scenario, "start": start}
     under = functools.partial(scheduler_trainer, slice, recipe=recipe, urllc=urllc, start=start)
-    return Trainer(init, step, recipe.steps, save, settings | {"urllc": urllc}, under=under)
+    return Trainer(
+        init, Partial(step, pace), recipe.steps, save, settings | {"urllc": urllc}, under=under
+    )
 
 
 def _lesson(

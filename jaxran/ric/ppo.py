@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 import jax
 import jax.numpy as jnp
 from jax import Array, lax
+from jax.tree_util import Partial
 from jax.typing import ArrayLike
 
 from jaxran import checks
@@ -14,7 +15,7 @@ from jaxran.ric.agent import MAX_HIDDEN, MAX_UNITS, Agent, Memory
 from jaxran.ric.controller import Controller
 from jaxran.ric.rollout import Learner, Position, Transition, Weights, act, begin, entropy, taken
 from jaxran.run.chunks import mean_over_devices, spread
-from jaxran.run.training import MAX_STEPS, PEAK_RATE_DOC, Trainer, adam
+from jaxran.run.training import MAX_STEPS, PEAK_RATE_DOC, Pace, Trainer
 from jaxran.settings import Settings, number, size
 
 MAX_TRANSITIONS = 2**22  # cells x horizon
@@ -90,7 +91,7 @@ def ppo_trainer(
 def _functions(learner: Learner) -> tuple[Any, Any]:
     env, params, recipe, agent = learner.env, learner.params, learner.recipe, learner.agent
     valid = recipe.check()
-    optimizer = adam(recipe.learning_rate, recipe.steps * recipe.epochs * recipe.minibatches)
+    pace = Pace(recipe.learning_rate, recipe.steps)
     together = math.prod(getattr(env, "cell_axes", ()))  # cells that share an episode
     group = -(-recipe.cells // (recipe.minibatches * together))
     episodes = group * recipe.minibatches
@@ -99,21 +100,23 @@ def _functions(learner: Learner) -> tuple[Any, Any]:
         weights_key, env_key, key = jax.random.split(key, 3)
         at = jax.vmap(lambda k: begin(agent, env, params, k))(jax.random.split(env_key, episodes))
         weights = checks.nan_unless(valid, learner.first_weights(weights_key, at.observation[0]))
-        return State(weights, optimizer.init(weights), at, key, jnp.int32(0))
+        return State(weights, pace.adam().init(weights), at, key, jnp.int32(0))
 
     def collect(row: tuple[Position, Array], common: Any) -> tuple[Position, Rollout]:
-        (start, key), (weights, params, recipe) = row, common
+        (start, key), (weights, params, discounts) = row, common
         keys = jax.random.split(key, recipe.horizon)
         end, seen = lax.scan(lambda at, k: act(agent, env, params, weights, at, k), start, keys)
         memories = (start.actor_memory, start.critic_memory)
-        return end, Rollout(memories, seen, advantages(seen, recipe.discount, recipe.gae_lambda))
+        return end, Rollout(memories, seen, advantages(seen, *discounts))
 
-    def step(state: State) -> tuple[State, dict[str, Array]]:
+    def step(pace: Pace, state: State) -> tuple[State, dict[str, Array]]:
         key, rollout_key, order_key = jax.random.split(state.key, 3)
         rows = (state.at, jax.random.split(rollout_key, episodes))
-        at, rollouts = spread(collect)(rows, (state.weights, params, recipe))
+        discounts = recipe.discount, recipe.gae_lambda
+        at, rollouts = spread(collect)(rows, (state.weights, params, discounts))
         scale = (rollouts.advantage.mean(), rollouts.advantage.std() + 1e-8)
-        bonus = recipe.entropy_weight * (1 - state.step / recipe.steps)
+        bonus = recipe.entropy_weight * (1 - state.step / pace.steps)
+        optimizer = pace.adam(recipe.epochs * recipe.minibatches)
 
         def gradients(common: Any, numbers: Array) -> Any:
             weights, batch, *constants = common
@@ -142,7 +145,7 @@ def _functions(learner: Learner) -> tuple[Any, Any]:
             jnp.mean, rollouts.seen.scalars
         )
 
-    return init, step
+    return init, Partial(step, pace)
 
 
 def advantages(seen: Transition, discount: Any, gae_lambda: Any) -> Array:

@@ -16,6 +16,7 @@ import jax.numpy as jnp
 import numpy as np
 import optax
 from jax import Array, lax
+from jax.tree_util import Partial
 
 from jaxran import checks
 from jaxran.ric import observation as observed
@@ -24,7 +25,7 @@ from jaxran.ric.controller import TRAINED_FOR_OTHERS, Controller
 from jaxran.ric.env import SlicingEnv
 from jaxran.ric.outcomes import Outcomes
 from jaxran.ric.rollout import entropy
-from jaxran.run.training import MAX_STEPS, PEAK_RATE_DOC, Trainer, adam
+from jaxran.run.training import MAX_STEPS, PEAK_RATE_DOC, Pace, Trainer
 from jaxran.settings import Settings, number, size
 
 _HELD_OUT_ONE_IN = 12  # of the table's groups of four cells, and of a batch's episodes
@@ -93,7 +94,7 @@ def replay_trainer(
     if start is not None:
         start.check_trains_in(env)
         checks.require(start.agent.codes.shape == agent.codes.shape, TRAINED_FOR_OTHERS)
-    optimizer, rewards = adam(recipe.learning_rate, recipe.steps), outcomes.rewards(env)
+    pace, rewards = Pace(recipe.learning_rate, recipe.steps), outcomes.rewards(env)
     is_held_out = np.arange(len(rewards)) // 4 % _HELD_OUT_ONE_IN == 0
     checks.require(not is_held_out.all(), "the table needs more than four cells")
     trained = recipe.cells - recipe.cells // _HELD_OUT_ONE_IN
@@ -105,13 +106,13 @@ def replay_trainer(
         actor = start.actor if start else agent.init(weights_key, outcomes.first[0])[0]
         forecast = jnp.zeros((agent.hidden, len(shortlist), 3), jnp.float32)
         weights = checks.nan_unless(valid, Weights(actor, forecast))
-        return State(weights, optimizer.init(weights), key, jnp.int32(0))
+        return State(weights, pace.adam().init(weights), key, jnp.int32(0))
 
-    def step(state: State) -> tuple[State, dict[str, Array]]:
+    def step(pace: Pace, state: State) -> tuple[State, dict[str, Array]]:
         key, own_key, held_key, play_key = jax.random.split(state.key, 4)
         own = jax.random.choice(own_key, np.flatnonzero(~is_held_out), (trained,), p=chances)
         held = jax.random.choice(held_key, np.flatnonzero(is_held_out), (recipe.cells - trained,))
-        done = state.step / recipe.steps
+        done = state.step / pace.steps
         bonus = recipe.entropy_weight * _LAST_ENTROPY**done
         change = params.load.load_change_probability
 
@@ -127,7 +128,7 @@ def replay_trainer(
             return total, curve | {"held_out_regret": scores["regret"][:, trained:].mean()}
 
         gradient, curve = jax.grad(loss, has_aux=True)(state.weights)
-        changes, moments = optimizer.update(gradient, state.optimizer)
+        changes, moments = pace.adam().update(gradient, state.optimizer)
         kept = 1 - recipe.weight_decay * (1 - done)
         weights = jax.tree.map(lambda weight, d: kept * weight + d, state.weights, changes)
         return State(weights, moments, key, state.step + 1), curve
@@ -144,7 +145,7 @@ def replay_trainer(
     def under(reward: Any) -> Trainer:
         return replay_trainer(env.but(reward=reward), outcomes, recipe, start=start)
 
-    return Trainer(init, step, recipe.steps, save, made_from, under=under)
+    return Trainer(init, Partial(step, pace), recipe.steps, save, made_from, under=under)
 
 
 def _chances(rewards: np.ndarray) -> np.ndarray:

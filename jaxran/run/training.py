@@ -11,6 +11,7 @@ import jax.numpy as jnp
 import numpy as np
 import optax
 from jax import Array, lax
+from jax.tree_util import Partial
 
 from jaxran.errors import InputError
 from jaxran.run import store
@@ -66,10 +67,27 @@ class Trainer(NamedTuple):
         return lax.scan(lambda state, _: self.step(state), self.init(key), length=self.steps)
 
 
-def adam(peak_rate: Any, updates: int) -> optax.GradientTransformation:
-    """Adam with clipped gradients. The rate rises for 5 % of the updates, then falls to 2 %."""
-    shape = optax.warmup_cosine_decay_schedule(0.1, 1, updates // 20, updates, 0.02)
-    return optax.chain(optax.clip_by_global_norm(1.0), optax.adam(lambda n: peak_rate * shape(n)))
+class Pace(NamedTuple):
+    """A training's peak rate and length.
+
+    A step that has it bound by `jax.tree_util.Partial` is given it by `fit` as an argument. So a
+    short trial and the full training share one compiled program.
+    """
+
+    peak_rate: Any
+    steps: Any
+
+    def adam(self, updates_a_step: int = 1) -> optax.GradientTransformation:
+        """Adam with clipped gradients. The rate rises for 5 % of the updates, then falls to 2 %."""
+        updates = self.steps * float(updates_a_step)
+        rising = updates // 20
+
+        def rate(done: Any) -> Array:  # optax's schedules cannot take a traced length
+            cosine = jnp.cos(jnp.pi * jnp.minimum((done - rising) / (updates - rising), 1))
+            early = 0.1 + 0.9 * done / jnp.maximum(rising, 1)
+            return self.peak_rate * jnp.where(done < rising, early, 0.51 + 0.49 * cosine)
+
+        return optax.chain(optax.clip_by_global_norm(1.0), optax.adam(rate))
 
 
 def fit(
@@ -88,11 +106,13 @@ def fit(
     A resumed run ends with the same state as an unbroken one on the same devices.
     """
     everywhere = jax.NamedSharding(mesh(), jax.P())
-    step = jax.jit(trainer.step, out_shardings=everywhere)
+    bound = trainer.step if isinstance(trainer.step, Partial) else Partial(trainer.step)
+    step = jax.jit(lambda bound, state: bound(state), out_shardings=everywhere)
     # Fresh, resumed and later states all get one type and placement, and so one compilation.
     state = jax.device_put(jax.jit(trainer.init)(key), everywhere)
     # An entry stays NaN for the steps of a release that did not record it.
-    curve = {name: np.full(trainer.steps, np.nan, np.float32) for name in step.eval_shape(state)[1]}
+    names = step.eval_shape(bound, state)[1]
+    curve = {name: np.full(trainer.steps, np.nan, np.float32) for name in names}
 
     def like(stored: dict[str, Any]) -> Any:
         return state, {name: values[: stored["done"]] for name, values in curve.items()}
@@ -108,7 +128,7 @@ def fit(
 
     saved_at = time.monotonic()
     while done < trainer.steps:
-        state, scalars = step(state)
+        state, scalars = step(bound, state)
         for name, value in jax.device_get(scalars).items():
             curve[name][done] = value
         done += 1

@@ -14,13 +14,14 @@ import jax.numpy as jnp
 import optax
 from jax import Array, lax
 from jax.flatten_util import ravel_pytree
+from jax.tree_util import Partial
 
 from jaxran import checks
 from jaxran.cell import series
 from jaxran.cell.metrics import Metrics
 from jaxran.cell.timeline import CellState, waiting_for
 from jaxran.run.chunks import spread
-from jaxran.run.training import MAX_STEPS, PEAK_RATE_DOC, Trainer, adam
+from jaxran.run.training import MAX_STEPS, PEAK_RATE_DOC, Pace, Trainer
 from jaxran.scenario import Scenario
 from jaxran.schedulers.learned_weights import MAX_WIDTH, Learned
 from jaxran.scheduling.env import SchedulingEnv
@@ -82,18 +83,18 @@ def evolution_trainer(
         checks.require(
             not env.lane.mini_slots, "the learned scheduler needs a flow that goes by slot"
         )
-    valid, optimizer = recipe.check(), adam(recipe.learning_rate, recipe.steps)
+    valid, pace = recipe.check(), Pace(recipe.learning_rate, recipe.steps)
 
     def init(key: Array) -> State:
         weights_key, key = jax.random.split(key)
         first = checks.nan_unless(valid, start or Learned.untrained(weights_key, recipe.width))
-        return State(first, optimizer.init(first), key)
+        return State(first, pace.adam().init(first), key)
 
-    def step(state: State) -> tuple[State, dict[str, Array]]:
+    def step(pace: Pace, state: State) -> tuple[State, dict[str, Array]]:
         key, *keys = jax.random.split(state.key, 1 + len(envs))
         each = [_gradient(*both, state.scheduler, recipe) for both in zip(envs, keys, strict=True)]
         gradient, curve = jax.tree.map(lambda *values: sum(values) / len(values), *each)
-        changes, moments = optimizer.update(gradient, state.optimizer)
+        changes, moments = pace.adam().update(gradient, state.optimizer)
         return State(optax.apply_updates(state.scheduler, changes), moments, key), curve
 
     def save(path: Path, state: State, notes: Mapping[str, Any]) -> None:
@@ -106,7 +107,11 @@ def evolution_trainer(
         for number, env in enumerate(envs)
     }
     return Trainer(
-        init, step, recipe.steps, save, {"recipe": recipe, "env": played, "start": start}
+        init,
+        Partial(step, pace),
+        recipe.steps,
+        save,
+        {"recipe": recipe, "env": played, "start": start},
     )
 
 
