@@ -84,13 +84,12 @@ def converged(keys: Array, tables: Table, steps: int) -> np.ndarray:
     No action changes a later reward, so the best one is the same under any discount. This takes
     none, and halves the actor's steps. Otherwise the actor settles early on a worse config.
     """
-    patient = {"discount": 0.0, "actor_learning_rate": 1e-3}
-    return _ranked(keys, Table(*(part[:, None] for part in tables)), steps, **patient)
+    return hurried(keys, tables, steps, discount=0.0, actor_learning_rate=1e-3)
 
 
-def hurried(keys: Array, tables: Table, steps: int) -> np.ndarray:
-    """The same at the paper's discount, with `LARGER_STEPS` as they are."""
-    return _ranked(keys, Table(*(part[:, None] for part in tables)), steps)
+def hurried(keys: Array, tables: Table, steps: int, **changes: float) -> np.ndarray:
+    """The same by `LARGER_STEPS`, which has the paper's discount, with any `changes` to it."""
+    return _ranked(keys, Table(*(part[:, None] for part in tables)), steps, **changes)
 
 
 def handed_on(keys: Array, tables: Table, steps: int) -> np.ndarray:

@@ -184,20 +184,19 @@ def _players(study: Study, point: Point) -> dict[str, Callable[[], Episodes]]:
     sizes, contests = study.sizes, _contests(study.sizes).at(point)
     default, printed = contests.controller, contests.printed
 
-    def ranked(learn: Callable[..., np.ndarray], steps: int) -> np.ndarray:
-        return learn(printed.keys, _tables(study, point, PRINTED), steps)
-
     def settled(player: Contest, ranking: np.ndarray) -> np.ndarray:
         return player.best_of(ranking[:, :_FINALISTS], sizes.intervals, round=2)
 
     def learned() -> Episodes:
-        likeliest = ranked(algorithm_1.converged, sizes.learning_steps)[:, :_LIKELIEST]
-        met = np.take_along_axis(_tables(study, point, PRINTED).reward, likeliest, axis=1)
+        table = _tables(study, point, PRINTED)
+        likeliest = algorithm_1.converged(printed.keys, table, sizes.learning_steps)[:, :_LIKELIEST]
+        met = np.take_along_axis(table.reward, likeliest, axis=1)
         ranking = np.take_along_axis(likeliest, np.argsort(-met), axis=1)
         return printed.play(FIXED, settled(printed, ranking))
 
     def in_time(learn: Callable[..., np.ndarray]) -> Episodes:
-        return printed.play(FIXED, ranked(learn, sizes.long_intervals)[:, 0])
+        ranking = learn(printed.keys, _tables(study, point, PRINTED), sizes.long_intervals)
+        return printed.play(FIXED, ranking[:, 0])
 
     def best(player: Contest, **scored: int) -> Episodes:
         # No figure needs attention's table on another channel, and the defaults' is far quicker.

@@ -129,8 +129,7 @@ def stalled(study: Study, scheme: queue.Scheme, channels: int, rate: float) -> p
 
     def measure() -> pd.DataFrame:
         states, whole = queue.channel_states(channels), _method("ei", process="additive")
-        sizes = {"steps": 0, "initial_points": STARTS, "repeats": study.sizes.scheme_repeats}
-        found = queue.optimize(study.key(), rate, states, scheme, method=whole, **sizes)
+        found = _optimize(study, rate, states, scheme, whole, study.sizes.scheme_repeats, steps=0)
         return _performance(found.weights, rate, states, scheme)
 
     return study.samples(f"stalled-{scheme}-{channels}-channels-rate-{rate:g}", measure)
@@ -177,7 +176,9 @@ def _optimize(
     scheme: queue.Scheme,
     method: bo.Method,
     repeats: int,
+    steps: int | None = None,
 ) -> queue.Searched:
     """One key serves all methods and schemes, so that a repeat's runs share their first points."""
-    sizes = {"steps": study.sizes.iterations, "initial_points": STARTS, "repeats": repeats}
+    steps = study.sizes.iterations if steps is None else steps
+    sizes = {"steps": steps, "initial_points": STARTS, "repeats": repeats}
     return queue.optimize(study.key(), rate, states, scheme, method=method, **sizes)
